@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LAYERS := schemas producers stream_processors sinks analytics
+LAYERS := schemas producers stream_processors sinks analytics evaluation
 TREE := build/tree
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from aer.producers import rehearsal
 from aer.producers.ambient_trace import ambient_ids
 from aer.producers.chain import Chain, RunHeader
 from aer.producers.delegation import Handoff
@@ -18,7 +19,7 @@ from aer.producers.profile_data import opening, with_profile
 from aer.producers.recorder import recorder
 from aer.producers.repair import as_name, build, listed, tool_call_fields, with_invalid
 from aer.producers.values import as_text
-from aer.schemas.events import Amended, Chained, Closed, Started, Step
+from aer.schemas.events import Amended, Chained, Closed, Event, Started, Step
 from aer.schemas.fields import now
 
 if TYPE_CHECKING:
@@ -62,6 +63,15 @@ class RunWriter:
                 "labels": {**parent.labels, **labels} if isinstance(labels, Mapping) else labels or parent.labels,
                 "authority": parent.delegate(fields.get("authority"), "process" if remote else "child_run"),
             }
+        self._copies: list[Event] | None = None
+        if (replay := rehearsal.current()) is not None:
+            header = replace(header, origin="replay")
+            if replay.run_id is None:
+                replay.run_id, self._copies = header.run_id, replay.events
+                header = replace(header, investigation_id=replay.investigation_id or header.run_id)
+                labels = {**(fields.get("labels") or {}), **replay.labels}
+                task = replay.task or fields.get("task")
+                fields = {**fields, "parent_run_id": replay.source_run_id, "task": task, "labels": labels}
         self.profile, fields = opening(fields)
         started = build(Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report)
         self.header = replace(header, run_started_at=now())
@@ -177,6 +187,8 @@ class RunWriter:
                 labels=started.labels,
                 authority=started.authority,
             )
+        if self._copies is not None:
+            self._copies.append(sealed.event)
         recorder.write(sealed)
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.commands import ROOT, sql
 
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
-LAYERS = ("schemas", "producers", "stream_processors", "sinks", "analytics")
+LAYERS = ("schemas", "producers", "stream_processors", "sinks", "analytics", "evaluation")
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 

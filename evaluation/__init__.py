@@ -1,0 +1,6 @@
+"""Replay, scoring and experiments. What is exported here needs only the base install."""
+
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.scoring import Attempt, Score, Scorer
+
+__all__ = ["Attempt", "RecordedRun", "Score", "Scorer"]

@@ -1,0 +1,1 @@
+"""Running a dataset across variants, ranking them, and gating a release on the result."""

@@ -1,0 +1,1 @@
+"""Asking a model, over the OpenAI chat protocol or Anthropic's."""

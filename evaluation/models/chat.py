@@ -1,0 +1,49 @@
+"""What goes to a model and comes back. Messages and tools are in OpenAI's chat form, whatever the provider."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from aer.schemas.parts import Tokens
+
+Message = Mapping[str, Any]
+
+
+class Request(NamedTuple):
+    """`parameters` are the provider's own, such as temperature."""
+
+    model: str
+    messages: Sequence[Message]
+    tools: Sequence[Mapping[str, Any]] = ()
+    parameters: Mapping[str, Any] = {}
+
+
+class AskedCall(NamedTuple):
+    """`arguments` is the text that the model wrote, which may not be JSON."""
+
+    call_id: str
+    tool: str
+    arguments: str
+
+
+class Reply(NamedTuple):
+    """`cost` is None without a price. `faults` say what was malformed or cut off; whatever could be read is kept."""
+
+    text: str | None = None
+    calls: tuple[AskedCall, ...] = ()
+    tokens: Tokens | None = None
+    cost: float | None = None
+    duration_ms: float | None = None
+    faults: tuple[str, ...] = ()
+
+
+class Ask(Protocol):
+    def __call__(self, request: Request, /) -> Reply:
+        """May be called from many threads. Raises `ModelError` once retrying is no use."""
+
+
+class ModelError(Exception):
+    """No reply could be had for this request. It says nothing of the model's quality."""
+
+
+class ModelUnusable(ModelError):
+    """No other request will do better: a wrong key, address or model name, or no credit. Stop, and tell the user."""

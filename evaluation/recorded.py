@@ -1,0 +1,68 @@
+"""A whole run, as replays and scorers read it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+from aer.analytics.run_record import RunRecord
+from aer.schemas.events import Closed, Event, Plan, Started, Step, Verdict
+from aer.schemas.parts import ToolCall
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    """Steps have their amendments applied. A case from a file is one of these too, with no id and no events."""
+
+    run_id: str | None = None
+    investigation_id: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    started: Started = field(default_factory=Started)
+    plans: tuple[Plan, ...] = ()
+    steps: tuple[Step, ...] = ()
+    verdict: Verdict | None = None
+    closed: Closed | None = None
+    missing_events: int = 0
+    events: tuple[Event, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Self:
+        """From the events of one run, those outside its chain included."""
+        given = tuple(events)
+        record = RunRecord(sorted(given, key=lambda event: event.seq or 0))
+        payloads = [event.payload for event in record.chain.values()]
+        first = next(iter(record.chain.values()), None) or next(iter(given), None)
+        names = ("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version")
+        return cls(
+            **{name: getattr(first, name) for name in names if first},
+            started=next((payload for payload in payloads if isinstance(payload, Started)), Started()),
+            plans=tuple(payload for payload in payloads if isinstance(payload, Plan)),
+            steps=tuple(sorted((folded.step for folded in record.by_id.values()), key=lambda step: step.sequence)),
+            verdict=next((payload for payload in reversed(payloads) if isinstance(payload, Verdict)), None),
+            closed=next((payload for payload in payloads if isinstance(payload, Closed)), None),
+            missing_events=record.missing,
+            events=given,
+        )
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for step in self.steps for call in step.tool_calls]
+
+    @property
+    def request(self) -> str:
+        """What the agent was asked: the first user message, else the trigger's summary, else the task's name."""
+        said = self.steps[0].user_message if self.steps else self.closed and self.closed.user_message
+        return said or (self.started.trigger and self.started.trigger.summary) or self.started.task or ""
+
+    @property
+    def answer(self) -> str:
+        """What the user was left with: the verdict's summary, else the last thing that the agent said."""
+        said = (step.agent_message for step in reversed(self.steps) if step.agent_message)
+        return (self.verdict and self.verdict.summary) or next(said, "")
+
+    @property
+    def error(self) -> str | None:
+        """Why the run failed, if it did."""
+        return (self.closed.error or "failed") if self.closed and self.closed.status == "failed" else None

@@ -1,0 +1,101 @@
+"""The one interface of scorers and evaluators: a callable that takes an `Attempt`."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, SupportsFloat
+
+from aer.evaluation.recorded import RecordedRun
+from aer.producers.assessing import assess
+from aer.schemas.fields import MAX_NAME_CHARS
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An output to judge, and the task that it answers.
+
+    `run` made it, if a run did. `source` is the recorded run that it repeats. `expected` holds the other fields of
+    its case in a dataset, such as `expected`, `category` or `entities`.
+    """
+
+    task: str
+    output: str
+    run: RecordedRun | None = None
+    source: RecordedRun | None = None
+    expected: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Score(NamedTuple):
+    """Higher is better. `cost` is what judging cost, in US dollars."""
+
+    value: float
+    reason: str | None = None
+    cost: float | None = None
+
+
+Scorer = Callable[[Attempt], Any]
+"""Gives a number, a bool, a `Score`, a dict of those by name, or None where it does not apply. It may be async."""
+
+
+class ScorerError(ValueError):
+    """A scorer gave something that is not a score. That is an error, and never a zero."""
+
+
+def name_of(scorer: Scorer) -> str:
+    """Its `name` attribute, else the function's own name. Its assessments are called this."""
+    named = scorer.func if isinstance(scorer, partial) and not hasattr(scorer, "name") else scorer
+    return str(getattr(named, "name", None) or getattr(named, "__name__", None) or type(named).__name__)
+
+
+def assessor_of(scorer: Scorer) -> str:
+    """Leaves out the scorer's version, so that scoring again replaces the earlier score."""
+    return f"scorer:{name_of(scorer)}"
+
+
+def scores_of(scorer: Scorer, attempt: Attempt) -> dict[str, Score]:
+    """By assessment name. Raises whatever the scorer raises, or `ScorerError`."""
+    given = settled(scorer(attempt))
+    named = given if isinstance(given, Mapping) else {name_of(scorer): given}
+    return {name: _checked(name, value) for name, value in named.items() if value is not None}
+
+
+def record_scores(run_id: str, scorer: Scorer, scores: Mapping[str, Score]) -> None:
+    """As assessments, with the scorer's `version` attribute if it has one."""
+    for name, score in scores.items():
+        known = {"version": getattr(scorer, "version", None), "cost": score.cost}
+        attributes = {key: value for key, value in known.items() if value is not None}
+        assess(run_id, name, score.value, assessor_of(scorer), reason=score.reason, attributes=attributes or None)
+
+
+def settled(result: Any) -> Any:
+    """What a user's function gave, awaited if need be. The caller's thread may have an event loop of its own."""
+    if not inspect.isawaitable(result):
+        return result
+
+    async def wait(pending: Awaitable[Any]) -> Any:
+        return await pending
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as elsewhere:
+            return elsewhere.submit(copy_context().run, asyncio.run, wait(result)).result()
+    return asyncio.run(wait(result))
+
+
+def _checked(name: object, given: object) -> Score:
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_CHARS:
+        raise ScorerError(f"a score's name must be text of 1 to {MAX_NAME_CHARS:,} characters, not {name!r:.80}")
+    value, *more = given if isinstance(given, tuple) and 0 < len(given) <= len(Score._fields) else (given,)
+    if not isinstance(value, SupportsFloat) or not math.isfinite(value):
+        raise ScorerError(f"{name} gave {given!r:.80}; give a finite number, a bool, a Score, a dict of them, or None")
+    if name == "correct" and not 0 <= float(value) <= 1:
+        raise ScorerError(f'"correct" is from 0 to 1, not {float(value):g}')
+    return Score(float(value), *more)

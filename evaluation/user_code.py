@@ -1,0 +1,37 @@
+"""Loading a user's function from its name."""
+
+import sys
+from collections.abc import Callable
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from aer.producers.values import describe
+from aer.sinks.results import QueryError
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    """`module:function`, looked for in the working folder first, or `path/file.py:function`. Raises `QueryError`."""
+    module, _, attribute = name.rpartition(":")
+    if not module or not attribute:
+        raise QueryError(f"{name!r} is not module:function or file.py:function")
+    folder = Path.cwd()
+    if module.endswith(".py"):
+        if not (path := Path(module).expanduser()).is_file():
+            raise QueryError(f"{name} cannot be loaded: there is no file {path}")
+        folder, module = path.resolve().parent, path.stem
+    else:
+        path = None
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        loaded = import_module(module)
+        found: Any = reduce(getattr, attribute.split("."), loaded)
+    except (Exception, SystemExit) as error:
+        raise QueryError(f"{name} cannot be loaded: {describe(error)}") from error
+    if path and Path(loaded.__file__ or "").resolve() != path.resolve():
+        raise QueryError(f"{name} cannot be loaded: another module is called {module}; rename the file")
+    if not callable(found):
+        raise QueryError(f"{name} is a {type(found).__name__}, not a function")
+    return found  # type: ignore[no-any-return]

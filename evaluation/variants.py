@@ -1,0 +1,34 @@
+"""What a run is repeated with, and the labels that say so on the new run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+# These names are stored in runs' labels, so they never change.
+REPLAY_OF = "aer.replay_of"  # the source's run id
+MODE = "aer.replay_mode"  # mock or live
+PACE = "aer.replay_pace"  # free or stepwise
+EXPERIMENT = "aer.experiment"
+DATASET = "aer.dataset"  # its version: a digest of its cases
+VARIANT = "aer.variant"
+CASE = "aer.case"
+REPEAT = "aer.repeat"  # from 1
+CRITICAL = "aer.critical"  # "true", or absent
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What is None stays as it was recorded. `prompt` is the system prompt's text; `agent` is module:function.
+
+    Without an agent, `config` holds the model's request parameters, such as temperature.
+    """
+
+    model: str | None = None
+    prompt: str | None = None
+    prompt_version: str | None = None
+    agent: str | None = None
+    config: Mapping[str, Any] = field(default_factory=dict)
+
+
+NOT_RECORDED = "Not in the record: the replay did not run this call, and has no result for it."
+"""The error of a call that a mock replay could not answer. It is stored, so it never changes."""
