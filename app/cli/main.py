@@ -22,6 +22,7 @@ from aer.cli import (
     transfer,
     trust,
 )
+from aer.cli.eval import eval_
 from aer.cli.output import notice
 from aer.schemas.failures import Halt, Outage
 from aer.settings import SettingsError
@@ -78,7 +79,7 @@ for command in (
         transfer.import_,
         transfer.export,
     ),
-    *(report.report, compare.compare),
+    *(report.report, compare.compare, eval_),
     *(operate.status, ship.ship, operate.serve, operate.process, operate.sink),
     *(trust.verify, trust.rebuild, dead_letters.dead_letters, keeping.pin, keeping.erase, keeping.gc),
     *(trust.backup, trust.restore),
