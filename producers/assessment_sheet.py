@@ -53,7 +53,7 @@ class Sheet:
 
 def judgement(name: str, value: str, assessor: str, reason: str | None, *, decimal_comma: bool = False) -> Assessment:
     """Raises ValueError, saying what is wrong."""
-    name = "correct" if _key(name) == "correct" else name  # "Correct." would silently count in no report
+    name = "correct" if heading_key(name) == "correct" else name  # "Correct." would silently count in no report
     number = _number(value, unsure="" if name == "correct" else ",." if decimal_comma else ",")
     if name == "correct" and not 0 <= number <= 1:
         raise ValueError(f'"correct" is from 0 to 1, not {value[:40]}')
@@ -65,15 +65,15 @@ def judgement(name: str, value: str, assessor: str, reason: str | None, *, decim
 
 def read_sheet(data: bytes, names: Sequence[str] = (), assessor: str = "unknown", reason: str | None = None) -> Sheet:
     """`names` are columns of values, or the name for a `value` column. The others fill in what a row leaves blank."""
-    lines = io.StringIO(_text(data), newline="").readlines()
+    lines = io.StringIO(sheet_text(data), newline="").readlines()
     start, delimiter, header = _header(lines, names)
     columns = {role: _position(header, headings) for role, headings in _HEADINGS.items()}
     valued = _value_columns(header, names, columns)
-    rows = [(line, cells) for line, cells in _rows(lines, start, delimiter) if any(cells)]
+    rows = [(line, cells) for line, cells in sheet_rows(lines, start, delimiter) if any(cells)]
     commas = any(re.search(r"\d,\d", cell) for _, cells in rows for at, _ in valued for cell in cells[at : at + 1])
     sheet = Sheet()
     for line, cells in rows:
-        if [_key(cell) for cell in cells] == header:  # files that were joined end to end
+        if [heading_key(cell) for cell in cells] == header:  # files that were joined end to end
             continue
         if any(cells[len(header) :]):
             sheet.problems.append((line, f"it has more cells than the header; quote text that has {delimiter!r} in it"))
@@ -115,7 +115,7 @@ def _number(written: str, unsure: str) -> float:
     raise ValueError(f"the value {written[:40]!r} is not a number, a percentage, true, false, yes or no")
 
 
-def _text(data: bytes) -> str:
+def sheet_text(data: bytes) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")):
         raise BadSheet("it is a workbook or another binary file; save it as CSV")
     encoding = json.detect_encoding(data)
@@ -127,18 +127,20 @@ def _text(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold())
 
 
 def _header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
     """How many lines end with the header, its delimiter and its headings. A title or a sep= line may come first."""
     csv.field_size_limit(2**31 - 1)
-    values = {*_HEADINGS["value"], *map(_key, names or ["correct"])}
+    values = {*_HEADINGS["value"], *map(heading_key, names or ["correct"])}
     lacking = f"no line among the first {_HEADER_WITHIN} is a header with a run_id column"
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for delimiter in ",;\t|":
-            header = [_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            header = [
+                heading_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ]
             if set(_HEADINGS["run_id"]).intersection(header):
                 if values.intersection(header):
                     return number, delimiter, header
@@ -156,7 +158,7 @@ def _position(header: list[str], headings: Sequence[str]) -> int | None:
 
 def _value_columns(header: list[str], names: Sequence[str], columns: dict[str, int | None]) -> list[tuple[int, str]]:
     """Where the values are, each with the name of its assessment if the row gives none."""
-    own = {name: _position(header, [_key(name)]) for name in names or ["correct"]}
+    own = {name: _position(header, [heading_key(name)]) for name in names or ["correct"]}
     found = [(at, name) for name, at in own.items() if at is not None]
     value = columns["value"]
     if value is not None and not found and len(own) == 1:
@@ -168,7 +170,7 @@ def _value_columns(header: list[str], names: Sequence[str], columns: dict[str, i
     return found
 
 
-def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def sheet_rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start + 1
     try:
