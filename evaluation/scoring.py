@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, NamedTuple
 
 from aer.evaluation.recorded import RecordedRun
 from aer.producers.assessing import assess
@@ -90,11 +90,15 @@ def settled(result: Any) -> Any:
     return asyncio.run(wait(result))
 
 
-def _checked(name: object, given: object) -> Score:
+def _checked(name: object, given: Any) -> Score:
     if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_CHARS:
         raise ScorerError(f"a score's name must be text of 1 to {MAX_NAME_CHARS:,} characters, not {name!r:.80}")
     value, *more = given if isinstance(given, tuple) and 0 < len(given) <= len(Score._fields) else (given,)
-    if not isinstance(value, SupportsFloat) or not math.isfinite(value):
+    try:
+        is_number = math.isfinite(value)
+    except (TypeError, ValueError, OverflowError):
+        is_number = False
+    if not is_number:
         raise ScorerError(f"{name} gave {given!r:.80}; give a finite number, a bool, a Score, a dict of them, or None")
     if name == "correct" and not 0 <= float(value) <= 1:
         raise ScorerError(f'"correct" is from 0 to 1, not {float(value):g}')
