@@ -1,0 +1,49 @@
+"""Tools and the user, answered from the record."""
+
+import threading
+
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.matching import Unmatched, is_thought
+from aer.producers.repair import as_name
+from aer.schemas.parts import ToolCall
+
+
+def has_result(call: ToolCall) -> bool:
+    """False if none was seen, or only its digest is kept."""
+    return call.output is not None or call.error is not None
+
+
+class Answers:
+    """For one replay. Thread-safe."""
+
+    def __init__(self, source: RecordedRun) -> None:
+        self._calls = source.tool_calls
+        self._unmatched = Unmatched(self._calls)
+        self._is_fixture = source.run_id is None
+        turns = [step.user_message for step in source.steps if step.user_message]
+        self._turns = iter(turns[1:] if turns[:1] == [source.request] else turns)
+        self._lock = threading.Lock()
+
+    def answer(self, tool: str, input: str | None) -> ToolCall | None:
+        """The recorded call that answers this one, which has an output or an error. None if there is none.
+
+        Each result is given once: what a tool would do on being called again is not in the record. The exceptions
+        are `think`, which does nothing, and the outputs that a dataset's case supplies.
+        """
+        call = ToolCall(tool=as_name(tool) or "(missing)", input=input)
+        with self._lock:
+            place = self._unmatched.take(call)
+            if place is None and (self._is_fixture or is_thought(call)):
+                place = max(self._unmatched.places(call), default=None)
+        return self._calls[place] if place is not None and has_result(self._calls[place]) else None
+
+    def user_turn(self) -> str | None:
+        """The user's next turn after the request. Last words that the agent never answered are not a turn."""
+        with self._lock:
+            return next(self._turns, None)
+
+    def were_made(self, places: range, *, thoughts_too: range) -> bool:
+        """Whether these of the source's calls have all been asked for. Thoughts count only among `thoughts_too`."""
+        with self._lock:
+            left = (place for place in places if not self._unmatched.is_taken(place))
+            return all(place not in thoughts_too and is_thought(self._calls[place]) for place in left)

@@ -1,0 +1,121 @@
+"""Runs a recorded run again, with another model, prompt or agent."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from aer.evaluation.models.chat import Ask, Message, ModelError, ModelUnusable, Reply, Request
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.paces import Pacer
+from aer.evaluation.replay.toolset import Toolset, toolset_of
+from aer.evaluation.replay.transcribing import BY_MODEL, Transcriber
+from aer.evaluation.scoring import settled
+from aer.evaluation.variants import MODE, PACE, REPLAY_OF, Variant
+from aer.producers import scope
+from aer.producers.eliciting.questions import as_object
+from aer.producers.rehearsal import Rehearsal, rehearsing
+from aer.producers.repair import tool_call_fields
+from aer.producers.run import Run
+from aer.producers.run_writer import milliseconds_since
+from aer.producers.values import describe
+from aer.schemas.hashing import sha256
+from aer.schemas.parts import ToolCall
+from aer.sinks.results import QueryError
+
+Tools = Mapping[str, Callable[..., Any]]
+_SPARE_STEPS = 50
+
+
+def rerun(
+    source: RecordedRun,
+    variant: Variant,
+    ask: Ask,
+    *,
+    live: bool = False,
+    stepwise: bool = False,
+    tools: Tools | None = None,
+    labels: Mapping[str, str] = {},
+    max_steps: int | None = None,
+    timeout: float | None = None,
+) -> RecordedRun:
+    """Records the replay and returns it. Thread-safe. `tools` are called only if `live`.
+
+    `max_steps` bounds a free run's requests; by default, at twice the source's steps and 50 more. `timeout` is for
+    the whole run, in seconds, and is checked before each request. It, or a `ModelError`, gives a failed run.
+    `ModelUnusable` and anything else close the run as failed, and are raised.
+    """
+    max_steps = max_steps or 2 * len(source.steps) + _SPARE_STEPS
+    if variant.agent:
+        from aer.evaluation.replay.own_agent import rerun_agent
+
+        options: dict[str, Any] = {"tools": tools, "labels": labels, "max_steps": max_steps, "timeout": timeout}
+        return rerun_agent(source, variant, ask, live=live, stepwise=stepwise, **options)
+    if not (model := variant.model or source.model):
+        raise QueryError(f"{source.run_id or 'the case'} does not say which model it used; give one with --model")
+    if live and (stepwise or tools is None):
+        raise QueryError("a live replay runs free, and needs real tools or an agent")
+    prompt = source.started.system_prompt if variant.prompt is None else variant.prompt
+    toolset = toolset_of(source)
+    # With none of its own in the history, a model would state a plan before every step.
+    offer = [it for it in toolset.definitions if not stepwise or toolset.added[it["function"]["name"]].role != "plan"]
+    deadline = time.monotonic() + timeout if timeout else None
+
+    def asked(messages: Sequence[Message]) -> Reply:
+        if deadline and time.monotonic() > deadline:
+            raise ModelError(f"the replay timed out after {timeout:g} s")
+        system = [{"role": "system", "content": prompt}] if prompt else []
+        return ask(Request(model, [*system, *messages], offer, variant.config))
+
+    how = {MODE: "live" if live else "mock", PACE: "stepwise" if stepwise else "free"}
+    how |= {REPLAY_OF: source.run_id} if source.run_id else {}
+    rehearsal = Rehearsal(source.run_id, source.investigation_id, source.started.task, {**how, **labels})
+    with rehearsing(rehearsal):
+        run = _begin(source, variant, model, prompt, toolset)
+        pacer = Pacer(source, toolset, asked, record := Transcriber(run, toolset))
+        real = partial(_really, run, tools or {}) if live else None
+        try:
+            record.close(pacer.stepwise() if stepwise else pacer.free(max_steps, real))
+        except BaseException as error:
+            record.close(None, str(error) if isinstance(error, ModelError) else describe(error))
+            if isinstance(error, ModelUnusable) or not isinstance(error, ModelError):
+                raise
+    return RecordedRun.of(rehearsal.events)
+
+
+def _begin(source: RecordedRun, variant: Variant, model: str, prompt: str | None, toolset: Toolset) -> Run:
+    """Not through `start_investigation`, which would take a parent from the caller's scope or AER_PARENT."""
+    changed = prompt != source.started.system_prompt
+    version = f"sha256:{sha256(prompt or '')[:12]}" if changed else source.prompt_version
+    fields = {
+        "agent": source.agent or "eval",
+        "agent_version": source.agent_version,
+        "model": model,
+        "prompt_version": variant.prompt_version or version,
+        **source.started.model_dump(include={"trigger", "authority", "context_snapshot", "tool_definitions"}),
+        "system_prompt": prompt,
+        "attributes": {BY_MODEL: {"inferred_tools": toolset.inferred, "config": dict(variant.config)}},
+    }
+    return Run._begin(source.investigation_id, fields, None, remote=False)
+
+
+def _really(run: Run, tools: Tools, tool: str, arguments: str) -> ToolCall:
+    """A tool's failure is its result, which the model hears."""
+    began = time.perf_counter()
+    result: dict[str, Any]
+    if tool not in tools:
+        result = {"error": f"There is no tool named {tool}."}
+    elif (given := as_object(arguments)) is None:
+        result = {"error": f"The arguments for {tool} were not a JSON object. Call it again."}
+    else:
+        # As inside a recorded call, so that a function with `@aer.tool` does not record itself a second time.
+        scope.enter(run, call=scope.InCall(f"step_{run._own_writer().step_count + 1:03d}"))
+        try:
+            output = settled(tools[tool](**given))
+            result = {"output": "" if output is None else output}
+        except Exception as error:
+            result = {"error": error}
+        finally:
+            scope.leave()
+    call = {"tool": tool, "input": arguments, "duration_ms": milliseconds_since(began), **result}
+    return ToolCall(**tool_call_fields(call))

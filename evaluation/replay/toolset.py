@@ -1,0 +1,92 @@
+"""The tools that a replay offers its model."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.matching import arguments_of
+from aer.producers.eliciting.definitions import Definition, asking, offered
+from aer.producers.eliciting.questions import Added, as_object, own_tools
+from aer.schemas.parts import ToolCall
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "params_json_schema")
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+_DEEPEST_INFERRED = 8
+
+
+class Toolset(NamedTuple):
+    """`inferred` names the tools whose parameters are known only from their recorded calls."""
+
+    definitions: list[Definition]
+    added: dict[str, Added]
+    inferred: list[str]
+
+    @property
+    def elicits(self) -> bool:
+        return any(added.role != "tool" for added in self.added.values())
+
+
+def toolset_of(source: RecordedRun) -> Toolset:
+    """A source with plans or a verdict is given the tools and questions that ask for them."""
+    functions = {function["name"]: function for function in _functions(_parsed(source.started.tool_definitions))}
+    calls: dict[str, list[ToolCall]] = {}
+    for call in source.tool_calls:
+        calls.setdefault(call.tool, []).append(call)
+    # Sorted, since the order of the calls would be a hint.
+    inferred = sorted(name for name in calls if "parameters" not in functions.get(name, {}))
+    for name in inferred:
+        examples = [as_object(arguments_of(call)) for call in calls[name]]
+        functions[name] = {**functions.get(name, {"name": name}), "parameters": _schema(examples)}
+    bare = {"parameters": {"type": "object", "properties": {}}}
+    definitions = [{"type": "function", "function": bare | function} for function in functions.values()]
+    if source.plans or source.verdict:
+        definitions = [asking(definition) for definition in definitions]
+        for tool in own_tools(offered(definitions), plan=bool(source.plans), verdict=source.verdict is not None):
+            function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+            definitions.append({"type": "function", "function": function})
+    return Toolset(definitions, offered(definitions), inferred)
+
+
+def _parsed(text: str | None) -> Any:
+    try:
+        return json.loads(text or "[]")
+    except (ValueError, RecursionError):  # cut, or withheld
+        return []
+
+
+def _functions(given: Any) -> Iterator[Definition]:
+    """From the forms of OpenAI, Anthropic, Gemini, Bedrock and MCP, a list of names, or a mapping by name."""
+    if isinstance(given, Mapping):
+        named = isinstance(given.get("name"), str) or "function" in given
+        by_name = [{"name": name, **one} if isinstance(one, Mapping) else name for name, one in given.items()]
+        given = [given] if named else given.get("tools", by_name)
+    for item in given if isinstance(given, list) else ():
+        if isinstance(item, str):
+            item = _parsed(item) if item.startswith("{") else {"name": item}
+        if not isinstance(item, Mapping):
+            continue
+        yield from _functions(item.get("functionDeclarations") or item.get("function_declarations"))
+        inner = item.get("function") or item.get("toolSpec") or item
+        if isinstance(inner, Mapping) and isinstance(inner.get("name"), str) and inner["name"]:
+            function = {key: inner[key] for key in ("name", "description") if isinstance(inner.get(key), str)}
+            schema = next((inner[key] for key in _SCHEMA_KEYS if inner.get(key) is not None), None)
+            schema = _parsed(schema) if isinstance(schema, str) else schema
+            if isinstance(schema, dict) and isinstance(schema := schema.get("json", schema), dict):
+                if isinstance(schema.get("type"), str) or isinstance(schema.get("properties"), dict):
+                    function["parameters"] = {"type": "object", **schema}
+            yield function
+
+
+def _schema(examples: Sequence[Any], depth: int = 0) -> dict[str, Any]:
+    """Names and types alone. A recorded value would tell the model what to ask for."""
+    kinds = {_TYPES[type(example)] for example in examples if example is not None}
+    if len(kinds) != 1 or depth > _DEEPEST_INFERRED:
+        return {}
+    (kind,), given = kinds, [example for example in examples if example is not None]
+    if kind == "array":
+        return {"type": kind, "items": _schema([item for example in given for item in example], depth + 1)}
+    if kind != "object":
+        return {"type": kind}
+    names = dict.fromkeys(name for example in given for name in example)
+    return {"type": kind, "properties": {name: _schema([one.get(name) for one in given], depth + 1) for name in names}}
