@@ -79,9 +79,14 @@ def run_details(store: Reader, run_id: str) -> Row | None:
         ),
         "related": rows(
             "SELECT run_id, agent, status, step_count, summary,"
-            " multiIf(run_id = {parent:String}, 'parent', parent_run_id = {run:String}, 'child', 'other') AS relation"
+            " multiIf(run_id = {source:String}, 'source', run_id = {parent:String}, 'parent',"
+            "     origin = 'replay' AND (replay_of IS NOT NULL OR {origin:String} != 'replay'), 'replay',"
+            "     parent_run_id = {run:String}, 'child', 'other') AS relation"
             f" FROM runs WHERE investigation_id = {{investigation:String}} AND NOT {_OURS}"
-            f" ORDER BY indexOf(['parent', 'child', 'other'], relation), started_at, run_id LIMIT {_MOST}",
+            " ORDER BY indexOf(['source', 'parent', 'child', 'other', 'replay'], relation), started_at, run_id"
+            f" LIMIT {_MOST}",
+            source=run["replay_of"] or "",
+            origin=run["origin"],
             investigation=run["investigation_id"],
             parent=run["parent_run_id"] or "",
         ),

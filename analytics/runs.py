@@ -16,6 +16,7 @@ _SHORTEST_PREFIX = 4
 _NEWEST_FIRST = "ORDER BY started_at DESC NULLS LAST, run_id"
 _EXACT = ("agent", "agent_version", "model", "prompt_version", "task", "status", "investigation_id", "category")
 _CONDITIONS = {
+    "origin": "origin = {origin:String}",
     "since": "started_at >= fromUnixTimestamp64Micro({since:Int64})",
     "until": "started_at < fromUnixTimestamp64Micro({until:Int64})",
     "pinned": "run_id IN (SELECT run_id FROM pins WHERE name = {pinned:String})",
@@ -62,6 +63,7 @@ class RunFilter:
     tools: list[str] | None = None
     run_ids: list[str] | None = None
     among: list[str] | None = None
+    origin: str | None = None
 
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on the runs view, and its parameters. No user text enters the SQL."""
@@ -94,8 +96,8 @@ def list_runs(store: Reader, chosen: RunFilter, limit: int | None = None, column
 
 
 def find_runs(store: Reader, identifier: str) -> Result:
-    """The run with this id; else the investigation's runs; else the runs whose ids start with it."""
-    conditions = ["run_id = {id:String}", "investigation_id = {id:String}"]
+    """The run with this id; else the investigation's runs, without its replays; else the runs whose ids start so."""
+    conditions = ["run_id = {id:String}", "investigation_id = {id:String} AND origin != 'replay'"]
     if len(identifier) >= _SHORTEST_PREFIX:
         conditions.append("startsWith(run_id, {id:String})")
     for condition in conditions:
@@ -109,7 +111,8 @@ def related_runs(store: Reader, run: Row, limit: int = 200) -> list[Row]:
     """The other runs of a run's investigation, its parent and children first."""
     return store.query(
         "SELECT * FROM runs WHERE investigation_id = {investigation:String} AND run_id != {run:String}"
-        " ORDER BY run_id = {parent:String} OR ifNull(parent_run_id, '') = {run:String} DESC, started_at, run_id"
+        " ORDER BY run_id = {parent:String} DESC, origin = 'replay', ifNull(parent_run_id, '') = {run:String} DESC,"
+        " started_at, run_id"
         f" LIMIT {limit:d}",
         {"investigation": run["investigation_id"], "run": run["run_id"], "parent": run["parent_run_id"] or ""},
     ).records()

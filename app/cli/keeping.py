@@ -27,7 +27,8 @@ def pin(
 ) -> None:
     """Put runs in a named set, which exempts them from retention.
 
-    An ID is a run or an investigation; filters choose many at once. With neither, the pins are listed.
+    An ID is a run or an investigation; filters choose many at once, and replays only with --origin replay. With
+    neither, the pins are listed.
     """
     from aer.producers.chain import standalone
     from aer.schemas.events import Pin
@@ -44,8 +45,10 @@ def pin(
         print_rows(pins, form)
         return
     with connect() as store:
-        found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns="run_id")]
-        run_ids = list(dict.fromkeys(run["run_id"] for runs in found for run in runs.records()))
+        found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns="run_id, origin")]
+        replays_too = identifiers or remove or chosen.origin or any(label.startswith("aer.") for label in chosen.labels)
+        runs = (run for named in found for run in named.records() if replays_too or run["origin"] != "replay")
+        run_ids = list(dict.fromkeys(run["run_id"] for run in runs))
         changes = [(run_id, name or "pinned") for run_id in run_ids]
         if remove:
             held = store.query("SELECT run_id, name FROM pins WHERE {name:String} IN ('', name)", {"name": name or ""})

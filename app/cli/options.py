@@ -92,6 +92,7 @@ _FILTERS = (
     click.option("--investigation", "investigation_id", metavar="ID", help="Only this investigation."),
     click.option("--label", "labels", metavar="NAME=VALUE", multiple=True, callback=_labels, help="Only this label."),
     click.option("--outcome", type=click.Choice(["right", "wrong", "any", "none"]), help="Only runs assessed so."),
+    click.option("--origin", type=click.Choice(["live", "import", "otlp", "replay"]), help="Only runs recorded so."),
     click.option("--pinned", metavar="SET", help="Only runs pinned in this set."),
     click.option("--since", type=Instant(), help="Started since: an age (2h, 7d) or an ISO time, UTC unless it says."),
     click.option("--until", type=Instant(), help="Started before."),

@@ -40,7 +40,7 @@ def _why_empty() -> str:
 
 def _print_runs(runs: Result, form: str) -> None:
     """JSON and CSV have every column of the runs view. A table has those that fit, and that some run fills."""
-    optional = ["verdict", "task", "agent", "steps", "investigation", "model"]
+    optional = ["verdict", "task", "agent", "steps", "investigation", "replay of", "model"]
     if form == "table":
         briefs = [_brief(run) for run in runs.records()]
         columns = [name for name in briefs[0] if any(brief[name] is not None for brief in briefs)]
@@ -56,6 +56,7 @@ def _brief(run: dict[str, Any]) -> dict[str, Any]:
         "started (UTC)": run["started_at"] and run["started_at"][:16].replace("T", " "),
         "investigation": None if run["investigation_id"] == run["run_id"] else run["investigation_id"],
         **{name: run[name] for name in ("agent", "model", "task", "status")},
+        "replay of": run.get("replay_of") or ("a case" if run["origin"] == "replay" else None),
         "steps": run["step_count"],
         "verdict": run["summary"] or run["category"],
     }

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from aer.analytics.run_record import Folded, RunRecord, amend
 from aer.cli.story_page import Page, counted, duration, joined, printable
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
+from aer.evaluation.variants import REPLAY_OF
 from aer.schemas.events import Amended, Artifact, Assessment, Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import Authority
 
@@ -92,7 +93,8 @@ def _tell_context(page: Page, started: Started) -> None:
         origin = joined(trigger.source, trigger.reference, trigger.severity and f"severity {trigger.severity}")
         page.field("trigger", joined(trigger.summary, origin, by="\n"))
     if started.parent_run_id:
-        page.field("started by", joined(f"run {started.parent_run_id}", started.parent_step_id, by=" at "))
+        link = "replay of" if started.labels.get(REPLAY_OF) == started.parent_run_id else "started by"
+        page.field(link, joined(f"run {started.parent_run_id}", started.parent_step_id, by=" at "))
     for source in sources:
         amounts = ((source.chunks_retrieved, "chunk"), (source.total_tokens, "token"))
         size = joined(*(counted(number, noun) for number, noun in amounts if number is not None))
@@ -219,12 +221,14 @@ def _tell_assessments(page: Page, events: Sequence[Event]) -> None:
 def _tell_related(page: Page, run: Row, related: Sequence[Row]) -> None:
     def relation(other: Row) -> str:
         if other["run_id"] == run.get("parent_run_id"):
-            return "parent"
+            return "source" if run.get("replay_of") else "parent"
+        if other.get("replay_of") or other.get("origin") == "replay" != run.get("origin"):
+            return "replay"
         return "child" if other.get("parent_run_id") == run["run_id"] else "other"
 
     if related:
         page.section("Other runs of this investigation")
-    shown = sorted(related, key=lambda other: ("parent", "child", "other").index(relation(other)))
+    shown = sorted(related, key=lambda other: ("source", "parent", "child", "other", "replay").index(relation(other)))
     for other in shown if page.full else shown[:_MOST_RELATED]:
         page.field(relation(other), other["run_id"])
         page.field("", joined(other["agent"], other["status"], counted(other["step_count"], "step")))

@@ -117,7 +117,7 @@ def test_any_callable_is_a_scorer_and_writes_assessments(aer_events):
 
     with aer.start_investigation(agent="a") as run:
         record_scores(run.run_id, several, asyncio.run(from_a_running_loop()))
-    found = [event.payload for event in aer_events.events if event.payload.kind == "assessment"]
+    found = aer_events.assessments
     assert [(one.name, one.value, one.assessor, one.reason) for one in found] == [
         ("short", 1, "scorer:several", None),
         ("polite", 0.5, "scorer:several", "curt"),

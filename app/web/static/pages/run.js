@@ -89,6 +89,8 @@ function introduction(run, live) {
   );
   const actions = [
     live,
+    run.replay_of &&
+      h("a.button", { href: url("/compare", "", { a: run.replay_of, b: run.run_id }) }, icon("compare"), "Its source"),
     h("a.button", { href: url("/runs", "", { task: run.task, pick: run.run_id }) }, icon("compare"), "Compare with…"),
     run.status !== "running" &&
       h("a.button", { href: url("/review", "", { run: run.run_id }) }, icon("review"), "Review"),
@@ -96,6 +98,7 @@ function introduction(run, live) {
   const marks = [
     status(run.status),
     outcome(run.outcome),
+    run.origin === "replay" && badge("Replay", "accent"),
     run.labels.simulated === "true" && badge("Simulated data", "warn"),
   ];
   const tokens = run.tokens_input == null ? null : Number(run.tokens_input) + Number(run.tokens_output);

@@ -68,7 +68,11 @@ const COLUMNS = [
       const name = h("a.plain", { href: runUrl(run.run_id) }, run.summary ?? run.task ?? run.investigation_id);
       return twoLines(
         name,
-        format.joined(run.investigation_id, run.summary && run.task, run.parent_run_id && "child run"),
+        format.joined(
+          run.investigation_id,
+          run.summary && run.task,
+          run.origin === "replay" ? "replay" : run.parent_run_id && "child run",
+        ),
       );
     },
   },

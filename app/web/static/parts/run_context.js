@@ -56,7 +56,7 @@ function context(started) {
     facts([
       ["Trigger", triggerFacts(started)],
       [
-        "Started by",
+        started.labels?.["aer.replay_of"] ? "Replay of" : "Started by",
         parent &&
           h("a.mono", { href: runUrl(parent, { step: started.parent_step_id }) }, started.parent_step_id ?? parent),
       ],
