@@ -9,6 +9,7 @@ export const FILTERS = {
   status: "Status",
   outcome: "Outcome",
   category: "Category",
+  origin: "Origin",
   alerted: "Alert",
   replanned: "Re-planned",
   investigation_id: "Investigation",
