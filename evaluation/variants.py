@@ -32,3 +32,8 @@ class Variant:
 
 NOT_RECORDED = "Not in the record: the replay did not run this call, and has no result for it."
 """The error of a call that a mock replay could not answer. It is stored, so it never changes."""
+
+# The labels with which `aer eval` resumes and rescores. They are stored, so they never change.
+VARIANT_DIGEST = "aer.variant_digest"  # of the variant's settings
+ROUND = "aer.round"  # from 1; --again begins the next
+EXPECTED = "aer.expected"  # the case's fields for scorers, as JSON; absent if it has none
