@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from aer.analytics.grouping import Grouping
+from aer.analytics.loops import LOOPING
 from aer.analytics.population import GroupNames, ReportOptions
 from aer.analytics.report import Chart, Column, Coverage, Report, Table
 from aer.analytics.runs import Row, RunFilter
@@ -44,22 +45,7 @@ SELECT
     dateDiff('second', min(started_at), max(started_at)) AS seconds
 FROM chosen"""
 
-# Loops come from the calls, not from tool_loop alerts, which depend on how the rule was set when each run was stored.
-# A run's row lists its first tools, so only runs that repeat a tool, or go on past that list, need their calls read.
-_MEASURES = """, repeating AS (
-    SELECT run_id FROM chosen
-    WHERE tool_call_count > length(tools)
-        OR arrayExists(n -> n > 2 AND tools[n] = tools[n - 1] AND tools[n] = tools[n - 2], arrayEnumerate(tools))
-), looping AS (
-    WITH
-        coalesce(nullIf(trimBoth(input, ' \\t\\r\\n'), ''), input_digest, '{{}}') AS text,
-        arraySort(JSONExtractKeysAndValuesRaw(text)) AS fields,
-        cityHash64(tool, fields, if(empty(fields), text, '')) AS call,
-        arrayMap(made -> made.3, arraySort(groupArray((sequence, position, call)))) AS calls
-    SELECT run_id FROM tool_calls WHERE run_id IN repeating GROUP BY run_id
-    HAVING arrayExists((a, b, c) -> a = b AND b = c,
-        arraySlice(calls, 3), arrayPopBack(arraySlice(calls, 2)), arrayPopBack(arrayPopBack(calls)))
-)
+_MEASURES = """, {looping}
 SELECT
     {groups} AS shown,
     toDateTime(toStartOfInterval(started_at, INTERVAL {interval}), 'UTC') AS period,
@@ -95,7 +81,7 @@ def report(store: Reader, chosen: RunFilter, options: Options) -> Report:
     population, parameters = grouping.population(chosen, options)
     (span,) = store.query(population + _SPAN, parameters).records()
     every = options.every or _usual_step(span["seconds"] or 0)
-    sql = _MEASURES.format(groups=grouping.largest(), interval=_STEPS[every].interval, most=_MOST_ROWS)
+    sql = _MEASURES.format(looping=LOOPING, groups=grouping.largest(), interval=_STEPS[every].interval, most=_MOST_ROWS)
     sums = store.query(population + sql, parameters).records() if span["runs"] else []
 
     rows = [grouping.cells(row["shown"]) | _measured(row) for row in sums if row["level"] == "group" and row["shown"]]

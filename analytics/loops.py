@@ -1,0 +1,19 @@
+"""Which runs make the same call three times in a row."""
+
+# Loops come from the calls, not from tool_loop alerts, which depend on how the rule was set when each run was stored.
+# A run's row lists its first tools, so only runs that repeat a tool, or go on past that list, need their calls read.
+# These follow a table `chosen` in a WITH clause. They spell "{}" with char, so that they can be in a template.
+LOOPING = """repeating AS (
+    SELECT run_id FROM chosen
+    WHERE tool_call_count > length(tools)
+        OR arrayExists(n -> n > 2 AND tools[n] = tools[n - 1] AND tools[n] = tools[n - 2], arrayEnumerate(tools))
+), looping AS (
+    WITH
+        coalesce(nullIf(trimBoth(input, ' \\t\\r\\n'), ''), input_digest, char(123, 125)) AS text,
+        arraySort(JSONExtractKeysAndValuesRaw(text)) AS fields,
+        cityHash64(tool, fields, if(empty(fields), text, '')) AS call,
+        arrayMap(made -> made.3, arraySort(groupArray((sequence, position, call)))) AS calls
+    SELECT run_id FROM tool_calls WHERE run_id IN repeating GROUP BY run_id
+    HAVING arrayExists((a, b, c) -> a = b AND b = c,
+        arraySlice(calls, 3), arrayPopBack(arraySlice(calls, 2)), arrayPopBack(arrayPopBack(calls)))
+)"""
