@@ -1,0 +1,141 @@
+"""The stored runs that make up an experiment, and which of them count."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from aer.analytics.population import GroupName
+from aer.analytics.reports.compare_names import column_of, spoken
+from aer.analytics.runs import RunFilter
+from aer.evaluation.variants import CASE, CRITICAL, DATASET, EXPERIMENT, REPEAT, REPLAY_OF, VARIANT
+from aer.sinks.results import QueryError, Reader, Result
+
+CRITICAL_SET = "critical"
+_LISTED = 8
+
+_CRITICAL = f"(SELECT run_id FROM pins WHERE name = '{CRITICAL_SET}')"
+_COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, tool_error_count, cost, duration_ms, error,
+        tokens_input + tokens_output AS tokens, labels['{DATASET}'] AS dataset,
+        toUInt32OrNull(labels['{REPEAT}']) AS repeat"""
+# A resumed experiment tries again what failed, so one attempt can have several runs.
+_EVALUATED = f"""
+    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant,
+        coalesce(nullIf(labels['{CASE}'], ''), task) AS case_name,
+        labels['{CRITICAL}'] = 'true' OR run_id IN {_CRITICAL} OR labels['{REPLAY_OF}'] IN {_CRITICAL} AS critical
+    FROM runs WHERE labels['{EXPERIMENT}'] = {{{{experiment:String}}}} AND {{where}}
+    ORDER BY status = 'completed' DESC, started_at DESC, run_id DESC
+    LIMIT 1 BY labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"""
+_STORED = f"""
+    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant, task AS case_name,
+        ifNull(task IN (SELECT task FROM runs WHERE run_id IN {_CRITICAL}), false) AS critical
+    FROM runs WHERE {{among}} AND {{where}}"""
+_SCORES = """scores AS (
+    SELECT run_id, name, avg(value) AS score FROM assessments
+    WHERE run_id IN (SELECT run_id FROM chosen{completed}) GROUP BY run_id, name
+)"""
+_KINDS = f"""
+SELECT (SELECT count() FROM runs WHERE labels['{EXPERIMENT}'] = {{name:String}}),
+    (SELECT count() FROM pins WHERE name = {{name:String}})
+"""
+_ALL = f"""
+SELECT * FROM (
+    SELECT labels['{EXPERIMENT}'] AS experiment, 'eval' AS kind, uniqExact(labels['{VARIANT}']) AS variants,
+        uniqExact(labels['{CASE}']) AS cases, count() AS runs, round(sum(cost), 6) AS cost,
+        argMax(nullIf(labels['{DATASET}'], ''), started_at) AS dataset, max(started_at) AS last_run
+    FROM runs WHERE experiment != '' GROUP BY experiment
+    UNION ALL
+    SELECT name, 'pinned', uniqExact(ifNull(model, '')), uniqExact(ifNull(task, run_id)), count(), round(sum(cost), 6),
+        NULL, max(started_at)
+    FROM runs JOIN (SELECT run_id, name FROM pins) AS pinned USING run_id GROUP BY name
+) ORDER BY kind, last_run DESC NULLS LAST, experiment LIMIT 10000
+"""
+
+
+class ExperimentOptions(BaseModel):
+    """`by` is what a variant is. Without it, that is the variant of `aer eval run`, or else the model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    by: GroupName | None = None
+
+
+Options = TypeVar("Options", bound=ExperimentOptions)
+
+
+def checked(model: type[Options], options: Options | Mapping[str, Any] | None) -> Options:
+    """Values may be text, as in a URL. Raises `QueryError` for one that cannot be used."""
+    if isinstance(options, model):
+        return options
+    try:
+        return model.model_validate({key: value for key, value in dict(options or {}).items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise QueryError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+class Experiment(NamedTuple):
+    """`tables` begins a query. It defines `chosen`, the runs that count, and `scores`, by run and name.
+
+    `kind` is what its variants are, in words. A run's score is the mean over its assessors.
+    """
+
+    name: str | None
+    kind: str
+    evaluated: bool
+    tables: str
+    parameters: dict[str, Any]
+
+    @classmethod
+    def find(cls, store: Reader, name: str | None, chosen: RunFilter, by: str | None = None) -> Self:
+        """The runs of the evaluation with this name, else of the pinned set; with no name, all but replays."""
+        evaluated, pinned = store.query(_KINDS, {"name": name}).rows[0] if name else (0, 0)
+        if name and not evaluated and not pinned:
+            names = [row[0] for row in experiments(store).rows]
+            raise QueryError(f"no experiment or pinned set is called {name!r}{_offer(name, names)}. See `aer eval ls`.")
+        where, parameters = chosen.where()
+        own = f"coalesce(nullIf(labels['{VARIANT}'], ''), model)" if evaluated else "model"
+        column, more = column_of(by) if by else (own, {})
+        among = "run_id IN (SELECT run_id FROM pins WHERE name = {experiment:String})" if name else "origin != 'replay'"
+        runs = (_EVALUATED if evaluated else _STORED).format(by=column, where=where, among=among)
+        scores = _SCORES.format(completed=" WHERE status = 'completed'" if evaluated else "")
+        kind = spoken(by) if by else "variant" if evaluated else "model"
+        parameters |= more | {"experiment": name or ""}
+        return cls(name or None, kind, bool(evaluated), f"WITH chosen AS ({runs}\n), {scores}", parameters)
+
+    def query(self, store: Reader, rest: str, **parameters: Any) -> Result:
+        return store.query(self.tables + rest, self.parameters | parameters)
+
+    def variant(self, store: Reader, given: str) -> str:
+        """The variant with this name, or the only one whose name begins so."""
+        found = self.query(
+            store,
+            "\nSELECT DISTINCT variant FROM chosen"
+            " ORDER BY startsWith(variant, {given:String}) DESC, variant LIMIT 1000",
+            given=given,
+        )
+        names: list[str] = [row[0] for row in found.rows]
+        starting = [given] if given in names else [name for name in names if name.startswith(given)]
+        if len(starting) > 1:
+            raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
+        if not starting:
+            place = f"in {self.name!r}" if self.name else "among the chosen runs"
+            raise QueryError(f"no {self.kind} {place} is called {given!r}{_offer(given, names) or '; no runs match'}")
+        return starting[0]
+
+
+def experiments(store: Reader) -> Result:
+    """Evaluations, newest first, and then pinned sets. `runs` and `cost` include attempts that were made again."""
+    return store.query(_ALL)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED
+    return ", ".join(repr(name[:100]) for name in names[:_LISTED]) + f" and {more:,} more" * (more > 0)
+
+
+def _offer(given: str, names: list[str]) -> str:
+    if near := [name for name in names if given.lower() in name.lower()] or get_close_matches(given, names):
+        return f"; the nearest are {listed(near)}"
+    return f"; there are {listed(names)}" if names else ""
