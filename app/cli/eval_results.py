@@ -1,0 +1,153 @@
+"""`aer eval ls`, `leaderboard` and `gate`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aer.analytics.runs import RunFilter
+from aer.cli.options import connect, filter_options, format_option, settings
+from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
+from aer.cli.reporting import print_report
+from aer.cli.story_page import counted, printable
+
+if TYPE_CHECKING:
+    from aer.evaluation.experiments.gate import Gate
+
+_CASES_PRINTED = 10
+_LABEL_WIDTH = 18
+
+_by_option = click.option(
+    "--by",
+    metavar="GROUP",
+    help="What a variant is: model, version, prompt, agent or label:NAME. [an evaluation's own variants; else model]",
+)
+_report_file = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@format_option
+def ls(form: str) -> None:
+    """List the experiments: evaluations, and sets of pinned runs."""
+    from aer.evaluation.experiments.results import experiments
+
+    with connect() as store:
+        found = experiments(store)
+    if found.rows or form != "table":
+        print_rows(found, form)
+    if not found.rows:
+        notice(
+            "No experiments yet. `aer eval run` makes one, and `aer eval leaderboard` ranks stored runs as they are."
+        )
+
+
+@click.command()
+@click.argument("experiment", required=False)
+@_by_option
+@click.option("--sort", metavar="COLUMN", help="Order by this column, highest first. [the first score]")
+@click.option("--ascending", is_flag=True, help="Lowest first.")
+@click.option("--variant", metavar="NAME", help="List this variant's runs, with each one's case and scores.")
+@click.option("--only", metavar="COLUMN", help="With --variant: only the runs behind this cell, such as errors.")
+@filter_options
+@click.option("--sql", is_flag=True, help="Print the SQL in place of the result.")
+@format_option
+def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str, **options: Any) -> None:
+    """Rank an experiment's variants by their scores.
+
+    EXPERIMENT is an evaluation or a pinned set. Without it, the stored runs that pass the filters are ranked, with
+    each task as a case.
+    """
+    from aer.evaluation.experiments import leaderboard as board
+
+    with connect() as store:
+        report = board.leaderboard(store, experiment, chosen, options)
+    print_report(report, form, sql=sql)
+
+
+@click.command()
+@click.argument("experiment", required=False)
+@click.option("--baseline", required=True, metavar="VARIANT", help="What is released now: a name, or its start.")
+@click.option("--candidate", required=True, metavar="VARIANT", help="What would replace it.")
+@click.option("--baseline-experiment", metavar="NAME", help="The baseline's experiment, if it is another.")
+@_by_option
+@click.option("--score", multiple=True, metavar="NAME", help="A score to test. Can be repeated. [all the baseline's]")
+@click.option("--tolerance", type=float, help="The fall in a mean to accept; 0.05 is 5 points. [0]")
+@click.option("--alpha", type=float, help="How often an unchanged agent may fail, over all scores. [0.05]")
+@click.option("--strict", is_flag=True, help="Fail on the observed mean, with no test. For deterministic suites.")
+@click.option("--critical", multiple=True, metavar="CASE", help="A case that must not fall at all. Can be repeated.")
+@click.option(
+    "--allow",
+    multiple=True,
+    type=click.Choice(["errors", "missing", "unscored", "unpaired", "few"]),
+    help="Pass in spite of this. Can be repeated.",
+)
+@click.option("--explain", type=int, metavar="CASES", help="How many fallen cases to diagnose. [50; prints 10]")
+@click.option("--junit", type=_report_file, help="Write JUnit XML here.")
+@click.option("--markdown", type=_report_file, help="Write Markdown here.")
+@filter_options
+@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", help="How to print it.")
+def gate(
+    experiment: str | None, chosen: RunFilter, junit: Path | None, markdown: Path | None, form: str, **options: Any
+) -> None:
+    """Exit 1 if the candidate is worse than the baseline on the same cases, and show why.
+
+    It also fails if a critical case falls, or if the candidate has errors or missing or unscored cases.
+    """
+    from aer.evaluation.experiments.gate import gate as run_gate
+    from aer.evaluation.experiments.junit import junit as as_junit
+    from aer.evaluation.experiments.markdown import markdown as as_markdown
+    from aer.monitoring import load_rules
+
+    rules = load_rules(settings())
+    with connect() as store:
+        result = run_gate(store, experiment, chosen, options, rules)
+    try:  # first, since a reader such as `head` may stop the printing
+        if junit:
+            _write(junit, as_junit(result), "--junit")
+        if markdown:
+            _write(markdown, as_markdown(result).encode(), "--markdown")
+    finally:
+        if form == "json":
+            print_json(result.as_json())
+        else:
+            _print_gate(result, _CASES_PRINTED if options["explain"] is None else options["explain"])
+    sys.exit(0 if result.passed else 1)
+
+
+def _write(path: Path, content: bytes, option: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:  # exit status 1 would say that the candidate is worse
+        raise click.BadParameter(f"{path} cannot be written: {error.strerror}", param_hint=option) from None
+
+
+def _print_gate(result: "Gate", most: int) -> None:
+    """The verdict comes last, where the end of a CI log shows it."""
+    from aer.evaluation.experiments import gate_wording as wording
+
+    cases = wording.notable(result)
+    shown: dict[str, str] = {}
+    for number, case in enumerate(cases[: most + TABLE_LIMIT]):
+        click.echo(f"{click.style(_one_line(case.name), bold=True)}  {_one_line(wording.summary(case))}")
+        if number < most:
+            for label, text, is_diff in wording.explanation(case, shown):
+                lines = printable(text).split("\n") if is_diff else [_one_line(text)]
+                print(f"  {label:{_LABEL_WIDTH}}" + f"\n  {'':{_LABEL_WIDTH}}".join(lines))
+            print()
+    if len(cases) > most:
+        print(f"In all, {counted(len(cases), 'case')} fell or could not be checked. --explain N shows more of them.\n")
+    if result.scores:
+        print_rows(wording.score_table(result).result(), "table")
+    click.secho(wording.method(result), dim=True)
+    for warning in result.warnings:
+        click.secho(f"Warning: {_one_line(warning)}", fg="yellow")
+    verdict, colour = ("PASSED", "green") if result.passed else ("FAILED", "red")
+    click.secho(f"\n{verdict}: {_one_line(wording.headline(result))}", fg=colour, bold=True)
+    for failure in result.failures:
+        print(f"  {_one_line(failure.message)}")
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))

@@ -1,0 +1,216 @@
+"""Whether a candidate may be released in place of a baseline."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from aer.analytics.runs import RunFilter
+from aer.evaluation.experiments.diagnosis import diagnose
+from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up, scored_runs
+from aer.evaluation.experiments.gate_decision import ScoreCheck, decide
+from aer.evaluation.experiments.results import Experiment, ExperimentOptions, checked, listed
+from aer.sinks.results import QueryError, Reader
+from aer.stream_processors.rules import Rules, RuleSettings
+from aer.stream_processors.rules.findings import counted
+
+Allowed = Literal["errors", "missing", "unscored", "unpaired", "few"]
+
+_COARSE = 0.2  # a test that needs more than this share of the cases to go wrong is said to have too few
+_GAPS: dict[Allowed, str] = {
+    "errors": "The candidate has errors on {cases}. Run it again",
+    "missing": "The candidate has no run of {cases}. Run it on them",
+    "unscored": "The candidate lacks a score on {cases}. Score them",
+}
+_SMALL_SUITE = "Add cases, mark the ones that must not fall as critical, or use --strict to fail on the observed mean."
+
+
+class Options(ExperimentOptions):
+    """`score` names the scores to test; with none, it is all that the baseline has. `explain` counts cases."""
+
+    baseline: str
+    candidate: str
+    baseline_experiment: str | None = None
+    score: tuple[str, ...] = ()
+    tolerance: Annotated[float, Field(ge=0, le=1e12)] = 0.0
+    alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+    strict: bool = False
+    critical: tuple[str, ...] = ()
+    allow: tuple[Allowed, ...] = ()
+    explain: Annotated[int, Field(ge=0, le=10_000)] = 50
+
+
+class Failure(NamedTuple):
+    kind: Literal["regression", "critical"] | Allowed
+    message: str
+
+
+@dataclass
+class Gate:
+    """It passes if it has no `failures`. The cases that fail it come first, and then the others that fell."""
+
+    experiment: str | None
+    baseline: str
+    candidate: str
+    options: Options
+    scores: list[ScoreCheck]
+    cases: list[Case]
+    failures: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {"passed": self.passed, **asdict(self), "options": self.options.model_dump(mode="json")}
+        fields["failures"] = [failure._asdict() for failure in self.failures]
+        for case in fields["cases"]:
+            case["drops"] = [drop._asdict() for drop in case["drops"]]
+        return fields
+
+
+def gate(
+    store: Reader,
+    experiment: str | None,
+    chosen: RunFilter,
+    options: Options | Mapping[str, Any],
+    rules: Rules | None = None,
+) -> Gate:
+    """Raises `QueryError` for a name that matches nothing, so that a misspelling never passes."""
+    asked = checked(Options, options)
+    new = old = Experiment.find(store, experiment, chosen, asked.by)
+    if asked.baseline_experiment not in (None, experiment):
+        old = Experiment.find(store, asked.baseline_experiment, chosen, asked.by)
+    baseline, candidate = old.variant(store, asked.baseline), new.variant(store, asked.candidate)
+    if old is new and baseline == candidate:
+        raise QueryError(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
+    before, after = scored_runs(store, old, baseline), scored_runs(store, new, candidate)
+    cases, pairs = pair_up(before, after, _score_names(asked, before, after))
+    _mark_critical(cases, asked.critical)
+    checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)
+    label = baseline if old is new else f"{baseline} in {old.name or 'stored runs'}"
+    result = Gate(new.name, label, candidate, asked, checks, cases)
+    _judge_scores(result)
+    _judge_critical(result)
+    _judge_gaps(result, unpaired=[name for name, found in pairs.items() if not found and name in asked.score])
+    _judge_size(result)
+    result.warnings += _mismatches(before, after)
+    if any(len(first) != len(second) for found in pairs.values() for first, second in found):
+        result.warnings.append("The sides have different numbers of repeats. The test uses as many of each, the last.")
+    cases.sort(key=lambda case: (not case.fails, not case.drops, not case.gap, not case.critical, -_fall(case)))
+    fallen = [case for case in cases if case.drops][: asked.explain]
+    runs = [(case.baseline_run or "", case.candidate_run or "", case.drops[0].score) for case in fallen]
+    for case, diagnosis in zip(fallen, diagnose(store, runs, rules or Rules(RuleSettings())), strict=True):
+        case.diagnosis = diagnosis
+    return result
+
+
+def amount(check: ScoreCheck, value: float) -> str:
+    return f"{value:.1%}" if check.is_share else f"{value:,.4g}"
+
+
+def _fall(case: Case) -> float:
+    return case.drops[0].baseline - case.drops[0].candidate if case.drops else 0.0
+
+
+def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]) -> list[str]:
+    old, new = ({name for run in runs for name in run.scores} for runs in (before, after))
+    if unknown := [name for name in asked.score if name not in old | new]:
+        known = f"they have {listed(sorted(old | new))}" if old | new else "they have no scores"
+        raise QueryError(f"score: neither side has one called {unknown[0]!r}; {known}")
+    return list(dict.fromkeys(asked.score)) or sorted(old or new, key=lambda name: (name != "correct", name))
+
+
+def _mark_critical(cases: list[Case], names: tuple[str, ...]) -> None:
+    by_name = {case.name: case for case in cases}
+    for name in names:
+        if name not in by_name:
+            raise QueryError(f"critical: there is no case {name!r}; the cases are {listed(list(by_name)) or 'none'}")
+        by_name[name].critical = True
+
+
+def _judge_scores(result: Gate) -> None:
+    asked = result.options
+    for check in result.scores:
+        fall = f"{check.name} fell from {amount(check, check.baseline)} to {amount(check, check.candidate)}"
+        fall += f" over {counted(check.cases, 'case')}"
+        fall += f", beyond the tolerance of {asked.tolerance:g}" * bool(asked.tolerance)
+        if check.regressed:
+            chance = "" if asked.strict else " (p < 0.001)" if check.p < 0.001 else f" (p = {check.p:.3f})"
+            result.failures.append(Failure("regression", f"{fall}{chance}."))
+        elif check.fell:
+            result.warnings.append(f"{fall}. Chance could do that (p = {check.p:.3f}); --strict would fail it.")
+    regressed = {check.name for check in result.scores if check.regressed}
+    for case in result.cases:
+        case.fails = any(drop.score in regressed for drop in case.drops)
+
+
+def _judge_critical(result: Gate) -> None:
+    """Neither the tolerance nor --allow applies. A new case, which the baseline lacks, has nothing to fall from."""
+    critical = [case for case in result.cases if case.critical]
+    fallen = [case for case in critical if case.drops]
+    unseen = [case for case in critical if case.gap in _GAPS and not case.drops]
+    for cases, what in ((fallen, "fell"), (unseen, "could not be checked")):
+        if cases:
+            names = listed([case.name for case in cases])
+            result.failures.append(Failure("critical", f"{counted(len(cases), 'critical case')} {what}: {names}."))
+        for case in cases:
+            case.fails = True
+
+
+def _judge_gaps(result: Gate, unpaired: list[str]) -> None:
+    for gap, wording in _GAPS.items():
+        if cases := [case for case in result.cases if case.gap == gap]:
+            which = f"{counted(len(cases), 'case')}: {listed([case.name for case in cases])}"
+            fact, _, advice = wording.partition(". ")
+            _object(result, gap, f"{fact.format(cases=which)}.", advice)
+            for case in cases:
+                case.fails |= gap not in result.options.allow
+    alone = sum(case.gap == "unpaired" for case in result.cases)
+    lacking = f"The baseline has no score for {alone:,} of the {counted(len(result.cases), 'case')}."
+    if not result.scores:
+        fact = "No case has a score on both sides, so nothing was compared."
+        _object(result, "unpaired", fact, "Run and score both on the same cases")
+    elif unpaired:
+        _object(result, "unpaired", f"No case has {listed(unpaired)} on both sides.", "Score both")
+    elif 2 * alone > len(result.cases):
+        _object(result, "unpaired", lacking, "Run the baseline on them")
+    elif alone:
+        result.warnings.append(f"{lacking} Those were not compared.")
+
+
+def _judge_size(result: Gate) -> None:
+    """A test that could not have failed says nothing by passing."""
+    if result.options.strict or not result.scores or any(check.regressed for check in result.scores):
+        return
+    best = min(result.scores, key=lambda check: (check.fewest or check.cases + 1) / check.cases)
+    too_few = f"With {counted(best.cases, 'case')} there are too few to see a regression"
+    if best.fewest is None:
+        fact = f"{too_few}: the test would pass even if every one went from right to wrong."
+        if any(check.fell for check in result.scores):
+            _object(result, "few", f"{fact} The mean did fall.", "Add cases, or judge by the mean with --strict")
+        else:
+            result.warnings.append(f"{fact} {_SMALL_SUITE}")
+    elif best.fewest > _COARSE * best.cases:
+        needed = f"unless it is large: {best.fewest:,} would have to go from right to wrong"
+        result.warnings.append(f"{too_few} {needed}. {_SMALL_SUITE}")
+
+
+def _object(result: Gate, kind: Allowed, fact: str, advice: str) -> None:
+    if kind in result.options.allow:
+        result.warnings.append(f"{fact} That is allowed.")
+    else:
+        result.failures.append(Failure(kind, f"{fact} {advice}, or pass --allow {kind}."))
+
+
+def _mismatches(before: list[ScoredRun], after: list[ScoredRun]) -> Iterator[str]:
+    old, new = (sorted({run.dataset for run in runs if run.dataset}) for runs in (before, after))
+    if len({*old, *new}) > 1:
+        yield (
+            f"The dataset's versions differ: {listed(old) or 'none'} in the baseline and {listed(new) or 'none'} in"
+            " the candidate. Cases are paired by name, and may have changed."
+        )
+    if taskless := sum(run.case is None for run in (*before, *after)):
+        yield f"Runs with no task cannot be paired, so {taskless:,} were left out."
