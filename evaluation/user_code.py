@@ -13,6 +13,13 @@ from aer.sinks.results import QueryError
 
 def load_function(name: str) -> Callable[..., Any]:
     """`module:function`, looked for in the working folder first, or `path/file.py:function`. Raises `QueryError`."""
+    if not callable(found := load_object(name)):
+        raise QueryError(f"{name} is a {type(found).__name__}, not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def load_object(name: str) -> Any:
+    """As `load_function`, for any attribute."""
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise QueryError(f"{name!r} is not module:function or file.py:function")
@@ -32,6 +39,4 @@ def load_function(name: str) -> Callable[..., Any]:
         raise QueryError(f"{name} cannot be loaded: {describe(error)}") from error
     if path and Path(loaded.__file__ or "").resolve() != path.resolve():
         raise QueryError(f"{name} cannot be loaded: another module is called {module}; rename the file")
-    if not callable(found):
-        raise QueryError(f"{name} is a {type(found).__name__}, not a function")
-    return found  # type: ignore[no-any-return]
+    return found
