@@ -54,6 +54,8 @@ class RecordedRun:
     def request(self) -> str:
         """What the agent was asked: the first user message, else the trigger's summary, else the task's name."""
         said = self.steps[0].user_message if self.steps else self.closed and self.closed.user_message
+        if not said and len(self.steps) > 1 and self.steps[0].agent_message and not self.steps[0].tool_calls:
+            said = self.steps[1].user_message  # the agent greeted the user first
         return said or (self.started.trigger and self.started.trigger.summary) or self.started.task or ""
 
     @property
