@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from aer.connection import Connection
+from aer.evaluation.experiments.ledger import erase_journals
 from aer.producers.chain import Sealed, seal, standalone
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.segments import REFUSED, blank
@@ -54,6 +55,7 @@ def erase(store: Connection, target: Target, requested_by: str | None, reason: s
     tombstones = [*_tombstones(target, requested_by, reason), *_tombstones_of_traces(store, target)]
     spool = spool_events(store.settings, tombstones)  # first, so that the erasure goes ahead whatever happens here
     _blank_spools(store.settings, target)
+    erase_journals(store.settings.home, [target.investigation_id, *target.run_ids])
     ((off_disk,),) = store.perform("erase", tombstones=[event.model_dump() for event, _ in tombstones]).rows
     await_arrival(store.settings, store, spool)
     return bool(off_disk)

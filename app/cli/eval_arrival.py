@@ -1,0 +1,43 @@
+"""Waiting until the store has every attempt and score, since what it lacks would be paid for again."""
+
+import time
+
+from aer.connection import Connection
+from aer.producers.schema_catalog import decoder_for
+from aer.producers.spool import Spool
+from aer.recording import flush
+from aer.schemas.events import Assessment, Event
+from aer.schemas.failures import Outage
+from aer.sending import await_arrival, on_their_way
+
+_PATIENCE_SECONDS = 60
+
+
+def await_evaluations(store: Connection) -> None:
+    """Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store."""
+    settings = store.settings
+    if not flush(_PATIENCE_SECONDS) and settings.cluster is None:
+        raise Outage("some runs or scores could not be recorded. Mend what the warning says, and run this again.")
+    if settings.cluster is None:
+        return  # the store takes in its spool before any answer
+    await_arrival(settings, store, Spool(settings.spool))
+    decoder = decoder_for(settings.cluster)
+
+    def coming() -> set[str]:
+        events = (raw.decode(decoder, Event).message for raw in on_their_way(settings, store))
+        return {event.event_id for event in events if isinstance(event, Event) and _is_of_an_evaluation(event)}
+
+    awaited, deadline = coming(), time.monotonic() + _PATIENCE_SECONDS
+    while awaited:
+        if time.monotonic() > deadline:
+            raise Outage(
+                f"{len(awaited):,} events of evaluations are safe in Kafka, but have not reached the store. Start"
+                " `aer serve`, or `aer process` and `aer sink`, and run this again."
+            )
+        time.sleep(0.5)
+        awaited &= coming()
+
+
+def _is_of_an_evaluation(event: Event) -> bool:
+    payload = event.payload
+    return event.origin == "replay" or (isinstance(payload, Assessment) and payload.assessor.startswith("scorer:"))

@@ -1,0 +1,97 @@
+"""Every combination of models, prompts, agents and configurations, each under a readable name."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from aer.evaluation.experiments.dataset import digest
+from aer.evaluation.variants import Variant
+from aer.sinks.results import QueryError
+
+MAX_VARIANTS = 1_000
+_LONGEST_NAME = 160
+_CONFIG = 'KEY=VALUE, KEY=V1,V2 or JSON such as {"temperature": 0}'
+
+
+class Entrant(NamedTuple):
+    """`digest` is of all that makes it this variant. Its name is only for reading."""
+
+    name: str
+    digest: str
+    variant: Variant
+
+
+def configurations(given: Sequence[str]) -> list[dict[str, Any]]:
+    """Each KEY is an axis of the matrix. JSON objects are alternatives, on one axis together."""
+    axes: dict[str | None, list[dict[str, Any]]] = {}
+    for text in map(str.strip, given):
+        key, equals, values = (part.strip() for part in text.partition("="))
+        if text.startswith(("{", "[")):
+            found = _value(text)
+            found = found if isinstance(found, list) else [found]
+            if not found or not all(isinstance(one, dict) for one in found):
+                raise QueryError(f"--config {text[:80]} is not a JSON object; give {_CONFIG}")
+            axes.setdefault(None, []).extend(found)
+        elif key and equals and values:
+            listed = _value(f"[{values}]")
+            if isinstance(listed, str):
+                if values.startswith(("{", "[")):
+                    raise QueryError(f"--config {key}: {values[:80]} is not valid JSON")
+                listed = [_value(value.strip()) for value in values.split(",") if value.strip()]
+            axes.setdefault(key, []).extend({key: value} for value in listed)
+        else:
+            raise QueryError(f"--config {text[:80]!r} is not {_CONFIG}")
+    if twice := [key for whole in axes.get(None, ()) for key in whole if key in axes]:
+        raise QueryError(f"--config gives {twice[0]} both in JSON and by itself; keep one")
+    _within_limit(*axes.values())
+    return [{key: value for part in parts for key, value in part.items()} for parts in product(*axes.values())]
+
+
+def entrants(
+    models: Sequence[str],
+    prompts: Sequence[tuple[str, str]],
+    agents: Sequence[str],
+    configs: Sequence[Mapping[str, Any]],
+    *,
+    tag: str | None = None,
+    manner: Sequence[str] = (),
+) -> list[Entrant]:
+    """`prompts` are texts with their versions. `manner` has words for how it runs, such as "live".
+
+    A name depends on no other variant, so that it lasts as the matrix grows; but a lone variant is called by its tag.
+    """
+    _within_limit(models, prompts, agents, configs)
+    found: dict[str, Entrant] = {}
+    for agent, model, (prompt, version), config in product(
+        agents or [None], models or [None], prompts or [(None, None)], configs or [{}]
+    ):
+        settings = [f"{key}={_written(config[key])}" for key in sorted(config)]
+        name = "+".join(filter(None, [tag, agent, model, version, *settings, *manner])) or "recorded"
+        identity = digest([tag, agent, model, prompt, config, sorted(manner)])[:12]
+        name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}~{identity[:6]}"
+        found.setdefault(identity, Entrant(name, identity, Variant(model, prompt, version, agent, config)))
+    return [entrant._replace(name=tag) if tag and len(found) == 1 else entrant for entrant in found.values()]
+
+
+def _within_limit(*axes: Sequence[object]) -> None:
+    size = 1
+    for axis in axes:
+        size *= len(axis) or 1
+    if size > MAX_VARIANTS:
+        raise QueryError(f"the matrix has {size:,} variants, and the limit is {MAX_VARIANTS:,}")
+
+
+def _value(text: str) -> Any:
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    try:
+        return json.loads({"True": "true", "False": "false"}.get(text, text), parse_constant=refuse)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _written(value: Any) -> str:
+    is_word = isinstance(value, str) and value.isprintable() and _value(value) == value
+    return value if is_word else json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)

@@ -1,0 +1,35 @@
+"""Doing jobs a few at a time."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_parallel(jobs: Iterable[Callable[[], T]], concurrency: int, stopped: Callable[[], object]) -> Iterator[T]:
+    """Results, as they come. Jobs are drawn in the caller's thread, one for each that ends, until `stopped()`.
+
+    The threads are daemons, where an executor's would keep the process alive for a model that never answers.
+    """
+    ended: queue.SimpleQueue[tuple[T] | BaseException] = queue.SimpleQueue()
+
+    def do(job: Callable[[], T]) -> None:
+        try:
+            ended.put((job(),))
+        except BaseException as error:
+            ended.put(error)
+
+    waiting, running = iter(jobs), 0
+    while True:
+        while running < concurrency and not stopped() and (job := next(waiting, None)):
+            threading.Thread(target=do, args=(job,), daemon=True).start()
+            running += 1
+        if not running:
+            return
+        result = ended.get()
+        running -= 1
+        if isinstance(result, BaseException):
+            raise result
+        yield result[0]
