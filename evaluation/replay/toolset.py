@@ -72,9 +72,9 @@ def _functions(given: Any) -> Iterator[Definition]:
             function = {key: inner[key] for key in ("name", "description") if isinstance(inner.get(key), str)}
             schema = next((inner[key] for key in _SCHEMA_KEYS if inner.get(key) is not None), None)
             schema = _parsed(schema) if isinstance(schema, str) else schema
-            if isinstance(schema, dict) and isinstance(schema := schema.get("json", schema), dict):
-                if isinstance(schema.get("type"), str) or isinstance(schema.get("properties"), dict):
-                    function["parameters"] = {"type": "object", **schema}
+            schema = schema.get("json", schema) if isinstance(schema, dict) else None
+            if isinstance(schema, dict) and (schema.get("type") == "object" or "properties" in schema):
+                function["parameters"] = {"type": "object", **schema}
             yield function
 
 

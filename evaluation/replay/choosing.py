@@ -1,0 +1,50 @@
+"""Which runs to replay, and with which real tools."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from aer.analytics.runs import Row, RunFilter, find_runs
+from aer.evaluation.user_code import load_object
+from aer.sinks.results import QueryError, Reader
+
+MOST_RUNS = 10_000  # they are all read before the first is replayed, so that the store is free meanwhile
+
+
+def chosen_runs(store: Reader, identifiers: Sequence[str], chosen: RunFilter, limit: int | None) -> list[Row]:
+    """Rows of the runs view, for the runs that the ids name and the filters allow. Only an id reaches a replay."""
+    named = {run["run_id"]: run for identifier in identifiers for run in _named(store, identifier)}
+    if named and chosen == RunFilter():
+        runs = list(named.values())
+    else:
+        where, parameters = replace(chosen, run_ids=list(named) or None).where()
+        query = f"SELECT * FROM runs WHERE {where} AND origin != 'replay' ORDER BY started_at DESC NULLS LAST, run_id"
+        runs = store.query(f"{query} LIMIT {min(limit or MOST_RUNS + 1, MOST_RUNS + 1):d}", parameters).records()
+    if not (runs := runs[:limit]):
+        raise QueryError("no run matches; see `aer ls`. Filters never choose replays, so name those by their ids")
+    if len(runs) > MOST_RUNS:
+        raise QueryError(f"over {MOST_RUNS:,} runs match, the most for one replay; narrow the filters, or give --limit")
+    return runs
+
+
+def load_tools(name: str) -> dict[str, Callable[..., Any]]:
+    """From `module:attribute`: a mapping by tool name, or functions that have their tools' names."""
+    found = load_object(name)
+    if isinstance(found, Mapping):
+        tools = dict(found)
+    else:
+        functions = found if isinstance(found, Iterable) else [found]
+        tools = {getattr(function, "__name__", None): function for function in functions}
+    if not tools or not all(isinstance(tool, str) and callable(function) for tool, function in tools.items()):
+        raise QueryError(f"{name} must be a mapping of tool names to functions, or a list of named functions")
+    return tools
+
+
+def _named(store: Reader, identifier: str) -> list[Row]:
+    runs = find_runs(store, identifier).records()
+    if not runs:
+        raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+    if len(runs) > 1 and any(run["investigation_id"] != identifier for run in runs):
+        some = ", ".join(run["run_id"] for run in runs[:5])
+        raise QueryError(f"{identifier} is the start of {len(runs):,} runs' ids, such as {some}; give more of it")
+    return runs

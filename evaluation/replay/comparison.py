@@ -1,0 +1,197 @@
+"""A replay against its source, from the two records alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay import flags
+from aer.evaluation.replay.conclusions import same_conclusion
+from aer.evaluation.replay.conversation import Turn, is_transcript, turns_of
+from aer.evaluation.replay.matching import Unmatched, is_thought
+from aer.evaluation.replay.pairing import EQUIVALENT, Pair, pair_free, pair_stepwise
+from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED
+from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
+from aer.producers.repair import attribute_fields
+from aer.schemas.parts import ToolCall
+
+_SHOWN_CHARS = 300
+
+
+class StepComparison(NamedTuple):
+    """`step_id` is the source's. `equivalent` is None for a step that the replay did not reach."""
+
+    step_id: str | None
+    replay_step_id: str | None
+    relation: str
+    equivalent: bool | None
+    recorded: str | None
+    replayed: str | None
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A measure that the two runs cannot support is None. So are all of them after an `error`."""
+
+    replay_run_id: str | None
+    source_run_id: str | None
+    task: str | None
+    model: str | None
+    mode: str | None
+    pace: str | None
+    steps: list[StepComparison]
+    flags: list[str]
+    cost: float | None
+    error: str | None = None
+    converged: bool | None = None
+    method: str | None = None
+    equivalent_steps: float | None = None
+    unanswered_calls: int | None = None
+    call_overlap: float | None = None
+    evidence_overlap: float | None = None
+    replan_shift: int | None = None
+    source_hypotheses: int | None = None
+    replay_hypotheses: int | None = None
+    source_conclusion: str | None = None
+    replay_conclusion: str | None = None
+    divergence: StepComparison | None = None
+
+    @property
+    def first_divergence(self) -> str | None:
+        """The source's step; or the replay's, if it added one."""
+        return self.divergence and (self.divergence.step_id or self.divergence.replay_step_id)
+
+
+def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
+    by_model = attribute_fields(replay.started.attributes).get(BY_MODEL)
+    ending = attribute_fields(replay.closed and replay.closed.attributes)
+    notes = {step.step_id: attribute_fields(step.attributes) for step in replay.steps}
+    error = replay.error if replay.closed else "the replay has not ended"
+    recorded, replayed = turns_of(source), turns_of(replay, verbatim=by_model is not None)
+    unanswered = sum(call.error == NOT_RECORDED for call in replay.tool_calls)
+    stepwise = replay.started.labels.get(PACE) == "stepwise"
+    limited = ending.get(STOPPED) == "step_limit"
+    stopped = not stepwise and bool(unanswered or limited)
+    if stepwise and by_model is not None:
+        by_position = {notes[turn.step_id].get(STANDS_FOR, -1): turn for turn in replayed}
+        pairs = pair_stepwise(recorded, by_position, whole=not error)
+    else:
+        pairs = pair_free(recorded, replayed, cut_short=stopped or bool(error))
+    converged, method = (None, None) if error else _convergence(source, replay, pairs, stopped=stopped, limited=limited)
+    if converged is False and method in ("answer", "summary"):
+        pairs = _with_last_message_differing(pairs)
+
+    steps = [_step(pair, notes) for pair in pairs]
+    raised = [*(flag for step in steps if step.equivalent is not None for flag in step.flags), *flags.of_source(source)]
+    raised += _of_replay(source, replay, by_model, bool(ending.get(FAULTS)), limited)
+    costs = [part.cost for part in (*replay.steps, replay.closed) if part and part.cost is not None]
+    labels = replay.started.labels
+    known = (replay.run_id, source.run_id, source.started.task, replay.model, labels.get(MODE), labels.get(PACE))
+    facts = (*known, steps, flags.in_order(raised), sum(costs) if costs else None)
+    if error:
+        return Comparison(*facts, error=error)
+    judged = [step.equivalent for step in steps if step.equivalent is not None]
+    plans_compare = bool(source.plans and replay.plans) and not (stepwise or stopped)
+    was, now = (run.verdict and 1 + len(run.verdict.alternatives_rejected) for run in (source, replay))
+    return Comparison(
+        *facts,
+        converged=converged,
+        method=method,
+        equivalent_steps=sum(judged) / len(judged) if judged else None,
+        unanswered_calls=unanswered,
+        call_overlap=_overlap(source.tool_calls, replay.tool_calls),
+        evidence_overlap=_evidence_overlap(source, replay, pairs if stepwise else None),
+        replan_shift=len(replay.plans) - len(source.plans) if plans_compare else None,
+        source_hypotheses=was if now else None,
+        replay_hypotheses=now if was else None,
+        source_conclusion=_conclusion(source),
+        replay_conclusion=None if stopped and not converged else _conclusion(replay),
+        divergence=next((step for step in steps if step.equivalent is False), None),
+    )
+
+
+def _convergence(
+    source: RecordedRun, replay: RecordedRun, pairs: Sequence[Pair], *, stopped: bool, limited: bool
+) -> tuple[bool | None, str | None]:
+    if limited:
+        return False, "step_limit"
+    if stopped:
+        left = Unmatched(source.tool_calls)
+        if any(left.take(call) is None and call.error == NOT_RECORDED for call in replay.tool_calls):
+            return False, "left_record"
+        if any(pair.relation == "unanswered" for pair in pairs) or not is_transcript(source):
+            return None, "record_incomplete"
+    last = next((pair for pair in reversed(pairs) if pair.recorded), None)
+    if last and last.recorded and is_transcript(source) and (last.recorded.calls or not source.answer.strip()):
+        return last.relation in EQUIVALENT, "last_step"
+    return same_conclusion(source, replay)
+
+
+def _with_last_message_differing(pairs: list[Pair]) -> list[Pair]:
+    """Messages are equivalent whatever their words, but for the answer by which convergence was judged."""
+    spoken = [at for at, pair in enumerate(pairs) if pair.recorded and pair.recorded.text and not pair.recorded.calls]
+    return [
+        pair._replace(relation="differs") if at in spoken[-1:] and pair.relation in ("reworded", "reordered") else pair
+        for at, pair in enumerate(pairs)
+    ]
+
+
+def _step(pair: Pair, notes: dict[str, dict[str, Any]]) -> StepComparison:
+    relation, recorded, replayed = pair
+    raised = list(flags.of_calls(recorded.calls)) if recorded else []
+    raised += ["malformed_reply"] if replayed and notes[replayed.step_id].get(FAULTS) else []
+    equivalent = None if relation == "not_reached" else relation in EQUIVALENT
+    ids = (recorded.step_id if recorded else None, replayed.step_id if replayed else None)
+    return StepComparison(*ids, relation, equivalent, _told(recorded), _told(replayed), flags.in_order(raised))
+
+
+def _of_replay(source: RecordedRun, replay: RecordedRun, by_model: Any, faulty: bool, limited: bool) -> Iterator[str]:
+    if faulty or any(FAULTS in attribute_fields(step.attributes) for step in replay.steps):
+        yield "malformed_reply"
+    if limited:
+        yield "step_limit"
+    if replay.missing_events:
+        yield "missing_events"
+    if isinstance(by_model, dict):
+        if by_model.get("inferred_tools"):
+            yield "inferred_tools"
+        trigger, heard = source.started.trigger, any(step.user_message for step in source.steps)
+        if not (heard or (trigger and trigger.summary) or is_transcript(source)):
+            yield "task_name_only"
+
+
+def _overlap(recorded: Sequence[ToolCall], replayed: Sequence[ToolCall]) -> float | None:
+    """The calls that both have, as a share of those that either has."""
+    was, now = ([call for call in calls if not is_thought(call)] for calls in (recorded, replayed))
+    left = Unmatched(was)
+    shared = sum(left.take(call) is not None for call in now)
+    return shared / (len(was) + len(now) - shared) if was or now else None
+
+
+def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequence[Pair] | None) -> float | None:
+    """Step by step, the model saw and cited the recorded calls, whatever it had asked for itself."""
+    if not (source.verdict and replay.verdict):
+        return None
+    cited, cited_now = source.verdict.evidence_chain, replay.verdict.evidence_chain
+    was = [call for step in source.steps if step.step_id in cited for call in step.tool_calls]
+    if stepwise is None:
+        now = [call for step in replay.steps if step.step_id in cited_now for call in step.tool_calls]
+    else:
+        now = [call for _, old, new in stepwise if old and new and new.step_id in cited_now for call in old.calls]
+    return _overlap(was, now) if was else None
+
+
+def _conclusion(run: RecordedRun) -> str | None:
+    return _short(": ".join(filter(None, (run.verdict and run.verdict.category, run.answer)))) or None
+
+
+def _told(turn: Turn | None) -> str | None:
+    if turn is None:
+        return None
+    calls = "; ".join(_short(f"{call.tool} {call.input or ''}".strip()) for call in turn.calls)
+    return calls or (f"“{_short(turn.text)}”" if turn.text else "(an empty reply)")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARS else f"{text[: _SHOWN_CHARS - 1]}…"
