@@ -1,11 +1,13 @@
 """Wires the SDK to the settings."""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Never
+from typing import Any, Never
 
 from aer.privacy import is_about_privacy
+from aer.producers import rehearsal
 from aer.producers.capture import Capture
 from aer.producers.mistakes import log, mistakes, never_raises
 from aer.producers.outlet import SpoolOutlet
@@ -15,6 +17,7 @@ from aer.producers.redaction.log_filter import redacting
 from aer.settings import PrivacyProblem, Settings, SettingsError, load_settings, remember_monitoring
 
 _configured: list[Settings] = []
+_arguments: dict[str, Any] = {}
 
 
 @never_raises(None)
@@ -44,13 +47,23 @@ def configure(
     """
     arguments = {name: value for name, value in locals().items() if name != "misspelt"}
     problems = [(PrivacyProblem if is_about_privacy(n) else str)(f"configure() has no argument {n}") for n in misspelt]
-    settings = load_settings(arguments, problems.append)
-    remember_monitoring(settings)
-    _configured[:] = [settings]
-    recorder.policy = chosen_policy(settings, problems)
-    recorder.use(
-        SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit), settings.strict
-    )
+    if replayed := rehearsal.is_agents():
+        # A replayed agent has no say in where its runs go, but what it keeps secret stays so.
+        private = {name: value for name, value in arguments.items() if value is not None and is_about_privacy(name)}
+        host = _arguments if recorder.outlet is not None else {"home": os.environ.get(rehearsal.HOME_VARIABLE)}
+        arguments = {**host, **private}
+    _arguments.update(dict.fromkeys(_arguments) | arguments)
+    if replayed and recorder.outlet is not None:
+        if private or problems:
+            recorder.policy = chosen_policy(load_settings(arguments, problems.append), problems)
+    else:
+        settings = load_settings(arguments, problems.append)
+        remember_monitoring(settings)
+        _configured[:] = [settings]
+        recorder.policy, recorder.home = chosen_policy(settings, problems), settings.home.absolute()
+        recorder.use(
+            SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit), settings.strict
+        )
     for problem in problems:
         withheld = isinstance(problem, PrivacyProblem)
         mistakes.report(
@@ -85,3 +98,7 @@ def flush(timeout: float = 5.0) -> bool:
 
 recorder.configure_by_default = configure
 log.addFilter(redacting(lambda text: recorder.policy.message(text)))
+if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
+    from aer.producers.replaying.sealing import seal
+
+    seal(live=_mode == "live", inherited=True)

@@ -1,7 +1,7 @@
 """A whole run, as replays and scorers read it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from aer.analytics.run_record import RunRecord
@@ -26,6 +26,7 @@ class RecordedRun:
     closed: Closed | None = None
     missing_events: int = 0
     events: tuple[Event, ...] = field(default=(), repr=False)
+    children: tuple["RecordedRun", ...] = field(default=(), repr=False)  # the runs that it delegated to, if loaded
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Self:
@@ -45,6 +46,11 @@ class RecordedRun:
             missing_events=record.missing,
             events=given,
         )
+
+    def adopting(self, runs: Sequence["RecordedRun"]) -> Self:
+        """With those of `runs` that descend from it as its children, and theirs."""
+        own = (run for run in runs if run.started.parent_run_id == self.run_id)
+        return replace(self, children=tuple(run.adopting(runs) for run in own))
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from aer.producers.chain import Sealed
 from aer.producers.mistakes import mistakes
@@ -22,6 +23,7 @@ class Recorder:
         self.lock = threading.RLock()
         self.outlet: Outlet | None = None
         self.policy = Policy()
+        self.home: Path | None = None
         self.configure_by_default: Callable[[], None] | None = None
         self.before_exit: list[Callable[[], object]] = []
         self._last_time = 0

@@ -4,9 +4,9 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
-from aer.producers import scope
+from aer.producers import rehearsal, scope
 from aer.producers.chain import RunHeader
 from aer.producers.delegation import Handoff
 from aer.producers.mistakes import mistakes, never_raises
@@ -33,6 +33,7 @@ class Run(Block):
         self._header = header
         self._handoff = handoff
         self._writer = writer
+        self._left = False  # a replay outlasts the agent's own close()
 
     @classmethod
     def _begin(cls, investigation_id: object, fields: dict[str, Any], parent: Handoff | None, *, remote: bool) -> Self:
@@ -44,6 +45,8 @@ class Run(Block):
             mistakes.report('a run needs agent="..."; this one is recorded as "unknown"')
         investigation = as_name(investigation_id) or (parent.investigation_id if parent else run_id)
         header = RunHeader(investigation, run_id, agent or "unknown", version, model, prompt)
+        if (director := rehearsal.director()) is not None:
+            return cast(Self, director.begin(header, fields, parent, remote))
         writer = RunWriter(header, fields, parent, remote=remote)
         return cls(writer.header, writer.handoff, writer)
 
@@ -57,7 +60,7 @@ class Run(Block):
 
     @property
     def closed(self) -> bool:
-        return self._writer is not None and self._writer.closed
+        return self._writer is not None and (self._writer.closed or self._left)
 
     @never_raises(0)
     def log_plan(
@@ -202,9 +205,10 @@ class Run(Block):
         if status not in (None, "completed", "failed"):
             mistakes.report(f'close() takes the status "completed" or "failed", not {status!r}')
             attributes, status = {**(attributes or {}), "invalid": {"status": status}}, None
-        if self._writer is not None:
+        if self._writer is not None and not self._left:
             outcome = status or ("completed" if error is None else "failed")
             self._writer.close({"status": outcome, "error": error, "attributes": attributes, "profile": profile})
+            self._left = self._writer.director is not None and self._writer.is_ours()
 
     def __enter__(self) -> Self:
         scope.enter(self)

@@ -64,7 +64,9 @@ class RunWriter:
                 "authority": parent.delegate(fields.get("authority"), "process" if remote else "child_run"),
             }
         self._copies: list[Event] | None = None
-        if (replay := rehearsal.current()) is not None:
+        self.rehearsal = replay = rehearsal.current()
+        self.director = replay.director if replay else None
+        if replay is not None:
             header = replace(header, origin="replay")
             if replay.run_id is None:
                 replay.run_id, self._copies = header.run_id, replay.events
@@ -72,6 +74,8 @@ class RunWriter:
                 labels = {**(fields.get("labels") or {}), **replay.labels}
                 task = replay.task or fields.get("task")
                 fields = {**fields, "parent_run_id": replay.source_run_id, "task": task, "labels": labels}
+            elif self.director is not None:
+                self._copies = self.director.copies.setdefault(header.run_id, [])
         self.profile, fields = opening(fields)
         started = build(Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report)
         self.header = replace(header, run_started_at=now())
@@ -96,11 +100,15 @@ class RunWriter:
         return self._pid == os.getpid()
 
     def next_step(self) -> tuple[int, str]:
+        if self.director is not None and self.is_ours():
+            self.director.before_step()
         with recorder.lock:
             sequence = self.step_count = self.step_count + 1
         return sequence, _step_id(sequence)
 
     def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
+        if self.director is not None:
+            self.director.complete(self, fields)
         fields["tool_calls"] = [tool_call_fields(call) for call in listed(fields.get("tool_calls"))]
         if any(fields.get(name) is not None and as_text(fields[name]) for name in _REASONING):
             fields["reasoning_source"] = "lifted" if lifted else "reported"
@@ -144,6 +152,8 @@ class RunWriter:
 
     def write(self, payload: Chained) -> None:
         with recorder.lock:
+            if self.closed and self.director is not None:  # the agent was stopped, and is unwinding
+                return
             if self.closed:
                 mistakes.lose(f"an event ({payload.kind}) was not recorded, because its run had already closed")
                 return
@@ -160,7 +170,7 @@ class RunWriter:
 
     def close(self, fields: Mapping[str, Any]) -> None:
         with recorder.lock:
-            if self.closed or not self.is_ours():
+            if self.closed or not self.is_ours() or (self.director and self.director.holds(self, fields)):
                 return
             self.finish_steps()
             fields = with_profile(fields, self.profile)
@@ -179,17 +189,19 @@ class RunWriter:
             payload = payload.model_copy(update={"last_seq": self._chain.next_seq})
         sealed = self._chain.append(payload, now() if self._chain.next_seq else self.header.run_started_at)
         if isinstance(started := sealed.event.payload, Started):  # as redacted, since a handoff leaves the process
+            own = self.rehearsal.labels if self.rehearsal else {}  # with these, a child would pass for an attempt
             self.handoff = Handoff(
                 investigation_id=self.header.investigation_id,
                 run_id=self.header.run_id,
                 agent=self.header.agent,
                 task=started.task,
-                labels=started.labels,
+                labels={name: value for name, value in started.labels.items() if name not in own},
                 authority=started.authority,
             )
         if self._copies is not None:
             self._copies.append(sealed.event)
-        recorder.write(sealed)
+        if self.rehearsal is None or self.rehearsal.stored:
+            recorder.write(sealed)
 
 
 def _finish_at_exit() -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from aer.producers.integrations.calls import Call
     from aer.producers.open_step import OpenStep
     from aer.producers.run import Run
 
@@ -15,6 +16,7 @@ class InCall:
 
     step_id: str | None
     ended: bool = False
+    asked: "Call | None" = None
 
 
 class Scope(NamedTuple):

@@ -3,12 +3,12 @@
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, TypeVar, cast, overload
 
-from aer.producers import scope
+from aer.producers import rehearsal, scope
 from aer.producers.mistakes import mistakes, never_raises
 from aer.producers.open_call import OpenCall
 from aer.producers.open_step import OpenStep
@@ -19,7 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Recorded = AbstractContextManager[OpenCall | None]
 
 # The scope in which the running tool was called. A tool that calls another is one act of the agent's, not two.
-_called_in: ContextVar[scope.Scope | None] = ContextVar("aer_tool_scope", default=None)
+_called_in: ContextVar[object] = ContextVar("aer_tool_scope", default=None)
+_NO_RUN = object()
 
 
 @overload
@@ -40,17 +41,23 @@ def tool(function: Any = None, /, *, name: str | None = None, **unknown: Any) ->
     if isinstance(function, type) or not callable(function):
         mistakes.report(f"@aer.tool goes on a function or method, so {function!r} is not recorded")
         return function
-    return wraps(function)(_wrapper(function, _Tool(function, name).recorded))
+    return wraps(function)(_wrapper(function, _Tool(function, name)))
 
 
-def _wrapper(function: Callable[..., Any], recorded: Callable[..., Recorded]) -> Callable[..., Any]:
+def _wrapper(function: Callable[..., Any], described: "_Tool") -> Callable[..., Any]:
     """Of the same kind as `function`, because frameworks look at that to decide how to call it."""
 
+    def prepare(*args: Any, **kwargs: Any) -> tuple[Recorded, Callable[[], Any]]:
+        if rehearsal.outside is not None and rehearsal.mocking():
+            return nullcontext(), described.stand_in(function, args, kwargs)
+        return described.recorded(args, kwargs), partial(function, *args, **kwargs)
+
     def ordinary(*args: Any, **kwargs: Any) -> Any:
+        recorded, start = prepare(*args, **kwargs)
         with ExitStack() as running:
-            call = running.enter_context(recorded(args, kwargs))
+            call = running.enter_context(recorded)
             with _running():
-                result = function(*args, **kwargs)
+                result = start()
             if call is None:
                 return result
             # Under another decorator, a coroutine or generator function looks like an ordinary one.
@@ -61,13 +68,13 @@ def _wrapper(function: Callable[..., Any], recorded: Callable[..., Recorded]) ->
             return result
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _awaited(recorded(args, kwargs), partial(function, *args, **kwargs))
+        return await _awaited(*prepare(*args, **kwargs))
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from _iterated(recorded(args, kwargs), partial(function, *args, **kwargs)))
+        return (yield from _iterated(*prepare(*args, **kwargs)))
 
     if inspect.isasyncgenfunction(function):
-        return _async_iterated(lambda *args, **kwargs: (recorded(args, kwargs), partial(function, *args, **kwargs)))
+        return _async_iterated(prepare)
     if inspect.isgeneratorfunction(function):
         return generator
     return coroutine if inspect.iscoroutinefunction(function) else ordinary
@@ -163,7 +170,7 @@ def _taken_over(call: OpenCall, running: ExitStack) -> Iterator[OpenCall]:
 @contextmanager
 def _running() -> Iterator[None]:
     before = _called_in.get()
-    _called_in.set(scope.current())
+    _called_in.set(scope.current() or _NO_RUN)
     try:
         yield
     finally:
@@ -176,6 +183,11 @@ class _Tool:
         self._signature: inspect.Signature | None = None
         with suppress(ValueError, TypeError):  # some built-ins have none
             self._signature = inspect.signature(function)
+
+    def stand_in(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
+        from aer.producers.replaying.stand_ins import stand_in
+
+        return partial(stand_in, function, self._name, self._input(args, kwargs))
 
     @contextmanager
     def recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[OpenCall | None]:
@@ -196,6 +208,13 @@ class _Tool:
     @never_raises(None)
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[OpenCall, OpenStep | None] | None:
         inside = scope.current()
+        if (director := rehearsal.director()) is not None:
+            director.check()
+            if inside is None and _called_in.get() is _NO_RUN:
+                return None
+            if inside is None:
+                step = director.replay().step()
+                return step.tool(self._name, self._input(args, kwargs)), step
         if inside is None and open_writers and not mistakes.strict:
             mistakes.report(
                 f"{self._name}() was not recorded: it ran outside every `with run` and `with run.step()` block."

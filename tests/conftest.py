@@ -11,6 +11,7 @@ from aer.producers.cluster import Cluster
 from aer.producers.mistakes import mistakes
 from aer.producers.policy import Policy
 from aer.producers.recorder import recorder
+from aer.producers.replaying.sealing import unseal
 from aer.producers.run_writer import open_writers
 from aer.sinks.migrate import migrate
 from aer.sinks.store import Store
@@ -25,6 +26,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Each test has its own home and working folder, and none of the developer's settings."""
+    unseal()
     for name in list(os.environ):
         if name.startswith("AER_") and not name.startswith("AER_TEST_"):
             monkeypatch.delenv(name)
@@ -36,6 +38,7 @@ def home(tmp_path, monkeypatch):
     open_writers.clear()
     yield tmp_path / "home"
     recorder.use(None)
+    unseal()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from aer.producers import scope
+from aer.producers import rehearsal, scope
 from aer.producers.eliciting.definitions import Definition, as_dict, asking, in_the_form_of, offered
 from aer.producers.eliciting.questions import Added, as_object, own_tools
 from aer.producers.integrations.calls import Call
@@ -91,7 +91,13 @@ class RequestedCall:
             self._call.start()
             self._call.enter()
         try:
-            yield functions[self.name] if isinstance(functions, Mapping) else functions
+            function = functions[self.name] if isinstance(functions, Mapping) else functions
+            if rehearsal.mocking():
+                from aer.producers.replaying.stand_ins import result
+
+                yield lambda **arguments: result(self.name, arguments, function)
+            else:
+                yield function
         except BaseException as error:
             if self._call is not None:
                 self._call.end(error=error)

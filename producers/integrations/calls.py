@@ -16,6 +16,7 @@ class Call:
     def __init__(self, run: Run, call_id: str | None, name: str, position: int | None) -> None:
         self.call_id, self.name, self.position = call_id, name, position
         self.step_id = ""
+        self.input: Any = None  # kept only in a replay
         self.tag = ""  # added to the result, so that the model can cite the step
         self.span: Span | None = None
         self.ended = position is None
@@ -32,7 +33,7 @@ class Call:
     def enter(self) -> None:
         """Until the call ends, a run started here is a child of its step, and `@aer.tool` does not record it again."""
         if not self.ended:
-            self._entered = scope.InCall(self.step_id)
+            self._entered = scope.InCall(self.step_id, asked=self)
             scope.enter(self._run, call=self._entered)
 
     def leave(self) -> None:

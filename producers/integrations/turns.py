@@ -131,6 +131,8 @@ class Turns:
                 recorded.append(made | {"input": arguments if given is None else given})
             call = Call(self.run, ask.call_id, ask.name, len(recorded) if extra.role == "tool" else None)
             call.step_id = numbered[1]
+            if writer.director is not None and extra.role == "tool":
+                call.input = recorded[-1]["input"]
             call.ended |= ask.output is not None
             if extra.parameters and extra.role == "tool":
                 call.tag = f"\n[{call.step_id}{self._suffix or ''}]"
