@@ -79,6 +79,7 @@ def replay(
     """
     from aer.evaluation.recorded import RecordedRun
     from aer.evaluation.replay.choosing import chosen_runs
+    from aer.evaluation.replay.own_agent_script import with_children
     from aer.sinks.event_rows import stored_runs
 
     mode = _checked_mode(mode, options)
@@ -90,14 +91,17 @@ def replay(
         if again is None:
             print_it = _narrate(store, runs, form, table, options["full"])
         else:
-            found = dict(stored_runs(store, [run["run_id"] for run in runs]))
+            stored = stored_runs(store, [run["run_id"] for run in runs])
+            found = {run_id: RecordedRun.of(events) for run_id, events in stored}
+            if options["with_agent"]:
+                found = {run_id: with_children(store, run) for run_id, run in found.items()}
     if again is None:
         print_it()
         return
     if replays := [run for run in runs if run["origin"] == "replay"]:
         source = replays[0]["replay_of"] or "its source"
         raise QueryError(f"{replays[0]['run_id']} is itself a replay; replay {source} instead")
-    sources = [replace(RecordedRun.of(found.pop(run["run_id"], ())), events=()) for run in runs]
+    sources = [replace(found.pop(run["run_id"], RecordedRun()), events=()) for run in runs]
     if unusable := [run["run_id"] for run, source in zip(runs, sources, strict=True) if source.run_id is None]:
         raise QueryError(f"the events of {unusable[0]} are not in the store, or not yet; see `aer status`")
     if not (options["with_model"] or options["with_agent"]) and (bare := [s for s in sources if not s.model]):
@@ -124,17 +128,20 @@ def _checked_mode(mode: str | None, options: dict[str, Any]) -> str:
 
 def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], RecordedRun]":
     from aer.evaluation.replay.choosing import load_tools
+    from aer.evaluation.replay.own_agent import load_agent
     from aer.evaluation.replay.rerun import rerun
-    from aer.evaluation.user_code import load_function
     from aer.evaluation.variants import Variant
 
     prompt, version = read_prompt(options["with_prompt"])
-    if options["with_agent"] is not None:
-        load_function(options["with_agent"])
+    variant = Variant(options["with_model"], prompt, version, options["with_agent"])
+    record_here()
+    if variant.agent is not None:
+        with redirect_stdout(sys.stderr):
+            load_agent(variant, live=mode == "live", stepwise=options["stepwise"])
     ask: Ask = options["client"]
     return partial(
         rerun,
-        variant=Variant(options["with_model"], prompt, version, options["with_agent"]),
+        variant=variant,
         ask=ask,
         live=mode == "live",
         stepwise=options["stepwise"],
@@ -187,7 +194,6 @@ def _replay_all(
             unusable.append(error)
             return None
 
-    record_here()
     try:
         with redirect_stdout(sys.stderr):  # what the user's tools print must not get into the JSON
             results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
