@@ -45,6 +45,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--tools", metavar="MODULE:NAME", help="The real tools, for --mode live without an agent.")
 @click.option("--max-steps", type=click.IntRange(1, 100_000), metavar="N", help="Most requests in one attempt.")
 @click.option("--time-limit", type=Duration(), help="For one attempt, such as 90s or 5m.")
+@click.option("--quiet", "-q", is_flag=True, help="Do not print the leaderboard.")
 @work_options
 def run(
     file: Path | None,
@@ -54,6 +55,7 @@ def run(
     name: str | None,
     repeats: int,
     again: bool,
+    quiet: bool,
     scorers: Sequence[str],
     judge_model: str | None,
     concurrency: int | None,
@@ -110,7 +112,8 @@ def run(
         )
     with connect() as store:
         await_evaluations(store)
-        board = leaderboard(store, name) if planned.spent is not None or tally.began else None
+        has_runs = planned.spent is not None or tally.began
+        board = leaderboard(store, name) if has_runs and not quiet else None
     if board:
         print_report(board, form)
     conclude(tally, budget, "Run the same command" + " without --again" * again)
@@ -130,16 +133,16 @@ def _matrix(
     """The variants, and the arguments of `rerun` that they share."""
     from aer.evaluation.experiments.matrix import configurations, entrants
     from aer.evaluation.replay.choosing import load_tools
-    from aer.evaluation.user_code import load_function
+    from aer.evaluation.replay.own_agent import load_agent
 
     if tools and mode != "live":
         raise click.UsageError("--tools are real tools, which are called only with --mode live.")
     if mode == "live" and not (tools or agents):
         raise click.UsageError("--mode live needs real tools: give --tools, or --agent.")
-    for agent in agents:
-        load_function(agent)
     words = [*["live"] * (mode == "live"), *[f"max-steps={max_steps}"] * bool(max_steps)]
     matrix = entrants(models, [*map(_prompt, prompts)], agents, configurations(configs), tag=tag, manner=words)
+    for entrant in matrix if agents else ():
+        load_agent(entrant.variant, live=mode == "live")
     return matrix, {
         "live": mode == "live",
         "tools": tools and load_tools(tools),

@@ -10,13 +10,13 @@ from typing import Any
 
 from aer.analytics.runs import RunFilter, list_runs
 from aer.evaluation.experiments.dataset_rows import HEADINGS, CaseRow, case_row
+from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.row_files import bad_rows, read_rows
 from aer.producers.assessment_sheet import heading_key
 from aer.producers.values import as_text
-from aer.schemas.events import Step
+from aer.schemas.events import Started, Step
 from aer.schemas.hashing import sha256
-from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import QueryError, Reader
 
 CRITICAL_SET = "critical"
@@ -68,23 +68,22 @@ def pinned_dataset(store: Reader, name: str) -> Dataset:
     critical = {run_id for (run_id,) in list_runs(store, RunFilter(pinned=CRITICAL_SET), columns="run_id").rows}
     cases = [
         Case(_id_of(source), source, critical=run_id in critical, content={"run_id": run_id})
-        for run_id, source in _sources(store, run_ids).items()
+        for run_id, source in whole_runs(store, run_ids).items()
     ]
     return Dataset(name, sorted(cases, key=lambda case: case.id))
 
 
 def file_dataset(store: Reader, path: Path) -> Dataset:
     """Raises `QueryError`, naming each bad row. The store is asked only about rows that have a run_id."""
-    rows: dict[int, tuple[int, CaseRow]] = {}
-    problems = []
-    for number, row in enumerate(read_rows(path, HEADINGS)):
+    rows, problems = [], []
+    for row in read_rows(path, HEADINGS):
         try:
-            rows[number] = row.line, case_row(row)
+            rows.append((row.line, case_row(row)))
         except ValueError as error:
             problems.append((row.line, str(error)))
-    sources = _sources(store, sorted({row.run_id for _, row in rows.values() if row.run_id}))
+    sources = whole_runs(store, {row.run_id for _, row in rows if row.run_id})
     cases: dict[str, tuple[int, Case]] = {}
-    for line, given in rows.values():
+    for line, given in rows:
         if given.run_id and given.run_id not in sources:
             problems.append((line, f"no stored run has the id {given.run_id[:80]!r}; give a whole id from `aer ls`"))
         elif (case := _case(given, sources.get(given.run_id or ""))).id in cases:
@@ -98,11 +97,6 @@ def file_dataset(store: Reader, path: Path) -> Dataset:
         raise QueryError(f"{path} has no cases")
     name = re.sub(r"(?i)(\.(csv|tsv|txt|jsonl?|ndjson|gz|bz2|xz))+$", "", path.name)
     return Dataset(name or path.name, [case for _, case in cases.values()])
-
-
-def _sources(store: Reader, run_ids: Sequence[str]) -> dict[str, RecordedRun]:
-    runs = ((run_id, RecordedRun.of(events)) for run_id, events in stored_runs(store, run_ids))
-    return {run_id: run for run_id, run in runs if run.agent}  # an assessment may name a run that was never stored
 
 
 def _id_of(source: RecordedRun) -> str:
@@ -122,7 +116,7 @@ def _case(row: CaseRow, stored: RecordedRun | None) -> Case:
         return Case(row.id or _id_of(stored), source, row.expected, row.critical, content)
     case_id = row.id or f"case-{digest([row.input, row.system_prompt])[:10]}"
     asked = Step(step_id="step_001", sequence=1, user_message=row.input, tool_calls=row.tool_calls)
-    source = RecordedRun(started=RecordedRun().started.model_copy(update={"task": case_id, **changed}), steps=(asked,))
+    source = RecordedRun(started=Started(task=case_id).model_copy(update=changed), steps=(asked,))
     content |= {"input": row.input, "tool_calls": [call.model_dump(exclude_none=True) for call in row.tool_calls]}
     return Case(case_id, source, row.expected, row.critical, content)
 

@@ -130,6 +130,6 @@ def _call(given: dict[str, Any]) -> ToolCall:
     if fields.get("output") is None and fields.get("error") is None:
         raise ValueError("each of its tool_calls needs an output or an error to answer with")
     try:
-        return ToolCall(**{name: as_text(value) for name, value in fields.items() if value is not None})
+        return ToolCall.model_validate({name: as_text(value) for name, value in fields.items() if value is not None})
     except ValidationError as error:
         raise ValueError(f"in tool_calls, {explain(error)}") from None

@@ -31,12 +31,14 @@ class Journal:
         self._path, self._owners = path, set(owners)
         self._lock = threading.Lock()
         self._unused = list(_entries(path))
+        self.missed = False  # whether it lacked a reply that was wanted
 
     def take(self, request: Request) -> Reply | None:
         """Each is given once, since a model that is asked the same thing twice may answer differently."""
         wanted = digest(request)
         with self._lock:
             if not (entry := next((entry for entry in self._unused if entry["request"] == wanted), None)):
+                self.missed = True
                 return None
             self._unused.remove(entry)
         reply = Reply(**entry["reply"])

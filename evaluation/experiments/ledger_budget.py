@@ -37,6 +37,7 @@ class Budget:
         self._on_charge = on_charge
         self._changed = threading.Condition()
         self._held: list[tuple[str, float]] = []
+        self._blocked = 0  # holders that are themselves waiting, and so will free nothing
         self._dearest: dict[str, float] = {}
 
     def stop(self, why: str) -> None:
@@ -45,15 +46,19 @@ class Budget:
             self._changed.notify_all()
 
     @contextmanager
-    def reserving(self, what: str, at_most: float = 0.0) -> Iterator[Callable[[float], None]]:
+    def reserving(self, what: str, at_most: float = 0.0, *, nested: bool = False) -> Iterator[Callable[[float], None]]:
         """Waits until the cap has room for `what`, and gives the function to pay with. Raises `Stopped`.
 
         It sets aside `at_most`, or the most that `what` has cost if that is more. Until it has been paid for once,
-        one goes at a time.
+        one goes at a time. A `nested` caller holds a reservation already.
         """
         with self._changed:
-            while (amount := self._room_for(what, at_most)) is None:
-                self._changed.wait()
+            self._blocked += nested
+            try:
+                while (amount := self._room_for(what, at_most)) is None:
+                    self._changed.wait()
+            finally:
+                self._blocked -= nested
             self._held.append((what, amount))
         try:
             yield lambda usd: self._pay(what, usd)
@@ -74,7 +79,7 @@ class Budget:
         left = self.cap - self.spent - sum(held for _, held in self._held)
         if amount <= left + 1e-12 and not (untried and not amount and left <= 0 < self.spent):
             return amount
-        if not self._held:
+        if len(self._held) <= self._blocked:
             self.capped = True
             more = f", and {what} could cost {dollars(amount)} more" if amount else ""
             self.stop(f"the cost cap of {dollars(self.cap)} is reached: {dollars(self.spent)} is spent{more}")
@@ -104,11 +109,13 @@ class Meter:
             _journal.reset(token)
 
     def __call__(self, request: Request, /) -> Reply:
-        journal = _journal.get()
+        return self.ask(request, _journal.get())
+
+    def ask(self, request: Request, journal: Journal | None, *, nested: bool = False) -> Reply:
         if journal and (reply := journal.take(request)):
             return reply
         try:
-            with self.budget.reserving(f"a request to {request.model}", self._at_most(request)) as pay:
+            with self.budget.reserving(f"a request to {request.model}", self._at_most(request), nested=nested) as pay:
                 reply = self._ask(request)
                 if journal:
                     journal.keep(request, reply)

@@ -63,9 +63,8 @@ def entrants(
     """
     _within_limit(models, prompts, agents, configs)
     found: dict[str, Entrant] = {}
-    for agent, model, (prompt, version), config in product(
-        agents or [None], models or [None], prompts or [(None, None)], configs or [{}]
-    ):
+    axes: list[Sequence[Any]] = [agents or [None], models or [None], prompts or [(None, None)], configs or [{}]]
+    for agent, model, (prompt, version), config in product(*axes):
         settings = [f"{key}={_written(config[key])}" for key in sorted(config)]
         name = "+".join(filter(None, [tag, agent, model, version, *settings, *manner])) or "recorded"
         identity = digest([tag, agent, model, prompt, config, sorted(manner)])[:12]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.experiments.ledger import Ledger
 from aer.evaluation.experiments.ledger_budget import Meter
 from aer.evaluation.models.chat import ModelUnusable
@@ -14,7 +15,6 @@ from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt, Score, Scorer, assessor_of, name_of, record_scores, scores_of
 from aer.evaluation.variants import EXPECTED, REPLAY_OF
 from aer.producers.values import describe
-from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import Reader, in_chunks
 
 _RUNS_A_CHUNK = 500
@@ -92,9 +92,9 @@ class Marking:
         run_ids = list(owed)
         for first in range(0, len(run_ids), _RUNS_A_CHUNK):
             with connect() as store:
-                runs = _read(store, run_ids[first : first + _RUNS_A_CHUNK])
+                runs = whole_runs(store, run_ids[first : first + _RUNS_A_CHUNK])
                 wanted = {run.started.labels.get(REPLAY_OF, "") for run in runs.values()}
-                sources = _read(store, sorted(wanted - {""}))
+                sources = whole_runs(store, wanted - {""})
             for run_id, run in runs.items():
                 yield partial(self._rescore, run, sources.get(run.started.labels.get(REPLAY_OF, "")), owed[run_id])
 
@@ -119,7 +119,3 @@ class Marking:
 def attempt_of(run: RecordedRun, source: RecordedRun | None, expected: Mapping[str, Any]) -> Attempt:
     """From what is stored alone, so that scoring again sees what the first scoring saw."""
     return Attempt((source or run).request, run.answer, run, source, expected)
-
-
-def _read(store: Reader, run_ids: Sequence[str]) -> dict[str, RecordedRun]:
-    return {run_id: RecordedRun.of(events) for run_id, events in stored_runs(store, run_ids)}

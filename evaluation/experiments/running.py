@@ -11,10 +11,11 @@ from aer.evaluation.experiments.ledger import Journal
 from aer.evaluation.experiments.ledger_budget import unpriced
 from aer.evaluation.experiments.rescoring import Job, Marking, Outcome, attempt_of
 from aer.evaluation.experiments.running_plan import Plan, Slot
-from aer.evaluation.models.chat import ModelUnusable, Reply, Request
+from aer.evaluation.models.chat import Ask, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.rerun import rerun
 from aer.producers.values import as_text
+from aer.schemas.events import Closed, Step
 
 log = logging.getLogger("aer")
 
@@ -37,52 +38,61 @@ class Runner:
     def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> Outcome:
         outcome = Outcome(f"{slot.entrant.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
         journal, source, variant = self._journal(slot), slot.case.source, slot.entrant.variant
-        attempt = partial(rerun, source, variant, partial(self._ask, journal), labels=labels, **self.manner)
+        attempt = partial(rerun, source, variant, labels=labels, **self.manner)
+        meter = self.marking.meter
         try:
-            run = self._paying(slot, attempt) if variant.agent else attempt()
+            run = (
+                self._paying(slot, attempt, journal) if variant.agent else attempt(partial(meter.ask, journal=journal))
+            )
         except ModelUnusable as error:
-            self.marking.meter.budget.stop(str(error))
+            meter.budget.stop(str(error))
             outcome.stopped = True
             return outcome
         outcome.began = True
+        # An agent that fails again on the kept replies alone would do so for ever.
+        if not (run.error and journal.missed):
+            journal.discard()
         if run.error:
             outcome.errors.append(run.error)
             return outcome
-        journal.discard()  # the run has all its replies now
         stored = source if source.run_id else None
         return self.marking.mark(outcome, attempt_of(run, stored, slot.case.expected), self.marking.scorers)
 
     def _journal(self, slot: Slot) -> Journal:
         return self.marking.ledger.journal(slot.key, [slot.case.source.investigation_id])
 
-    def _ask(self, journal: Journal, request: Request) -> Reply:
-        with self.marking.meter.keeping(journal):
-            return self.marking.meter(request)
+    def _paying(self, slot: Slot, attempt: Callable[[Ask], RecordedRun], journal: Journal) -> RecordedRun:
+        """What an agent spends on a client of its own is known only afterwards, from what it recorded."""
+        meter, name = self.marking.meter, slot.entrant.name
+        metered: list[float] = []
 
-    def _paying(self, slot: Slot, attempt: Callable[[], RecordedRun]) -> RecordedRun:
-        """A user's agent asks its own model, so what an attempt cost is known only from what it recorded."""
-        budget, name = self.marking.meter.budget, slot.entrant.name
-        with budget.reserving(f"an attempt of {name}") as pay:
-            run = attempt()
-            cost = self._cost(run, slot.entrant.variant.model)
-            if cost is not None or not run.error:
-                pay(cost or 0.0)
-        if cost is None and budget.cap is not None and not run.error and name not in self._uncounted:
+        def ask(request: Request) -> Reply:
+            reply = meter.ask(request, journal, nested=True)
+            metered.append(reply.cost or 0.0)
+            return reply
+
+        with meter.budget.reserving(f"an attempt of {name}") as pay:
+            run = attempt(ask)
+            costs = list(self._costs(run, slot.entrant.variant.model))
+            if costs or not run.error:
+                pay(max(0.0, round(sum(costs) - sum(metered), 12)))
+        if not (costs or run.error) and meter.budget.cap is not None and name not in self._uncounted:
             self._uncounted.add(name)
             log.warning("%s recorded no cost and no tokens, so --max-cost cannot count what it spends", name)
         return run
 
-    def _cost(self, run: RecordedRun, asked: str | None) -> float | None:
-        model = run.model or asked or "MODEL"
-        costs = []
-        for part in [*run.steps, run.closed]:
-            if part and part.cost is not None:
-                costs.append(part.cost)
-            elif part and part.tokens and (price := self.marking.meter.price(model)):
-                costs.append((part.tokens.input * price[0] + part.tokens.output * price[1]) / 1e6)
-            elif part and part.tokens and self.marking.meter.budget.cap is not None:
-                self.marking.meter.budget.stop(unpriced(model))
-        return sum(costs) if costs else None
+    def _costs(self, run: RecordedRun, model: str | None) -> Iterator[float]:
+        meter, model = self.marking.meter, run.model or model or "MODEL"
+        parts: list[Step | Closed] = [*run.steps, *filter(None, [run.closed])]
+        for part in parts:
+            if part.cost is not None:
+                yield part.cost
+            elif part.tokens and (price := meter.price(model)):
+                yield (part.tokens.input * price[0] + part.tokens.output * price[1]) / 1e6
+            elif part.tokens and meter.budget.cap is not None:
+                meter.budget.stop(unpriced(model))
+        for child in run.children:
+            yield from self._costs(child, model)
 
 
 def _labels(slot: Slot) -> dict[str, str]:

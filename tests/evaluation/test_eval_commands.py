@@ -47,30 +47,37 @@ def board(*arguments, status=0):
     return {row["variant"]: row for row in json.loads(result.stdout or "[]")}, result.stderr
 
 
+def quietly(*arguments, status=0):
+    """The leaderboard takes longer than all the rest."""
+    return run_cli(*EVAL, *arguments, "--quiet", status=status).stderr
+
+
 def test_a_matrix_is_run_once_and_grows(server, store, home):
-    Path("terse.txt").write_text("Be terse.")
     both = ("--model", "good", "--model", "weak")
     assert [row["to_run"] for row in rows(*EVAL, *both, "--dry-run")] == [2, 2]
     assert not server.requests
-    found, _ = board(*both)
-    assert {name: row["verdict_match"] for name, row in found.items()} == {"good": 1, "weak": 0}
-    assert "Everything was already done" in board(*both)[1]
+    quietly(*both)
+    assert "Everything was already done" in quietly(*both)
     assert len(server.requests) == 8
 
-    assert "2 of 4 attempts to run" in board("--model", "good", "--repeats", 2)[1]
+    assert "2 of 4 attempts to run" in quietly("--model", "good", "--repeats", 2)
     Path("terse.txt").write_text("Be terser.")
-    found, _ = board("--model", "good", "--prompt", "terse.txt", "--variant", "pr")
+    quietly("--model", "good", "--prompt", "terse.txt", "--variant", "pr")
     assert server.requests[-1]["messages"][0] == {"role": "system", "content": "Be terser."}
-    assert "without --again" not in board("--model", "weak", "--again")[1]
+    found, _ = board("--model", "weak", "--again")
     assert len(server.requests) == 20
-    assert {name: row["runs"] for name, row in found.items()} == {"good": 4, "weak": 2, "pr": 2}
+    assert {name: (row["runs"], row["verdict_match"]) for name, row in found.items()} == {
+        "good": (4, 1),
+        "weak": (2, 0),
+        "pr": (2, 1),
+    }
     assert not list(home.glob("evals/*/*.journal"))
 
-    assert "already has a variant called 'pr'" in board("--model", "weak", "--variant", "pr", status=2)[1]
-    assert "no recorded model" in board(status=2)[1]
-    assert "needs a price for good" in board("--model", "good", "--max-cost", 1, status=2)[1]
-    assert "redaction would store" in board("--model", "good", "--name", "sk-ant-api03-" + "aB3" * 30, status=2)[1]
-    assert "--name cases-" in board("--model", "good", "--critical", "db1", status=2)[1]
+    assert "already has a variant called 'pr'" in quietly("--model", "weak", "--variant", "pr", status=2)
+    assert "no recorded model" in quietly(status=2)
+    assert "needs a price for good" in quietly("--model", "good", "--max-cost", 1, status=2)
+    assert "redaction would store" in quietly("--model", "good", "--name", "sk-ant-api03-" + "aB3" * 30, status=2)
+    assert "--name cases-" in quietly("--model", "good", "--critical", "db1", status=2)
     assert len(server.requests) == 20
 
 
@@ -80,18 +87,18 @@ def test_errors_are_not_zeros_and_only_what_failed_is_tried_again(server, store)
         Raw(status=429) if len(asked["messages"]) > 1 and "db2" in str(asked) else investigate(asked)
     )
     command = ("--model", "good", "--scorer", "verdict_match", "--scorer", "flaky_scorer:mood")
-    found, said = board(*command, status=1)
-    assert (found["good"]["verdict_match"], found["good"]["errors"]) == (1, 1)
+    said = quietly(*command, status=1)
+    assert sql("SELECT name, value FROM assessments") == [("verdict_match", 1)]
     assert "HTTP 429" in said
     assert "the scorer mood failed: FileNotFoundError" in said
 
     server.respond = investigate
     Path("mood").write_text("ok")
-    found, _ = board(*command)
-    assert (found["good"]["errors"], found["good"]["mood"], len(server.requests)) == (0, 2, 5)
+    assert "2 finished, 0 erred" in quietly(*command)
+    assert (sql("SELECT value FROM assessments WHERE name = 'mood'"), len(server.requests)) == ([(2,), (2,)], 5)
 
     server.respond = lambda _: Raw(status=401)
-    assert "OPENAI_API_KEY" in board("--model", "other", "--repeats", 9, "-j", 1, status=1)[1]
+    assert "OPENAI_API_KEY" in quietly("--model", "other", "--repeats", 9, "-j", 1, status=1)
     assert len(server.requests) == 6
 
 
@@ -99,11 +106,9 @@ def test_the_cap_counts_judges_and_holds_across_resumes(server, store):
     server.respond = lambda asked: '{"score": 5, "reason": "ok"}' if asked["model"] == "judge" else investigate(asked)
     command = ("--model", "good", "--judge-model", "judge", "--price", "judge=10000,0", *PRICED)
     for _ in range(2):
-        assert "higher --max-cost" in board(*command, "--max-cost", 3.5, status=1)[1]
+        assert "higher --max-cost" in quietly(*command, "--max-cost", 3.5, status=1)
         assert len(server.requests) <= 3
-    found, said = board(*command, "--max-cost", 100)
-    assert (found["good+max_tokens=10"]["completeness"], found["good+max_tokens=10"]["cost"]) == (1, 4)
-    assert "$6.00 of $100.00 spent" in said
+    assert "2 finished, 0 erred, 0 to go; $6.00 of $100.00 spent" in quietly(*command, "--max-cost", 100)
 
     judging = ("eval", "score", "cases", "--scorer", "completeness", "--judge-model", "judge")
     assert "Scoring 0 of 2 runs" in run_cli(*judging).stderr
@@ -122,8 +127,7 @@ def test_pinned_runs_are_replayed_scored_again_and_erased(server, store, home):
         ids.append(run.run_id)
     run_cli("pin", *ids, "--set", "incidents")
     run_cli("pin", ids[0], "--set", "critical")
-    (row,) = rows("eval", "--pinned", "incidents", "--scorer", "tool_efficiency")
-    assert (row["variant"], row["cases"], row["tool_efficiency"]) == ("recorded", 2, 1)
+    assert "incidents: 2 cases" in run_cli("eval", "--pinned", "incidents", "-q").stderr
     replays = "SELECT parent_run_id, labels['aer.critical'] FROM runs WHERE origin = 'replay' ORDER BY investigation_id"
     assert sql(replays) == [(ids[0], "true"), (ids[1], "")]
 
@@ -133,34 +137,52 @@ def test_pinned_runs_are_replayed_scored_again_and_erased(server, store, home):
     assert rows(*scoring, "--agent", "rca") == [{"name": "replayed", "runs": 2, "mean": 0}]
 
     Path("cases.jsonl").write_text(f'{{"run_id": "{ids[1]}"}}\n{{"run_id": "gone"}}')
-    assert "line 2: no stored run has the id 'gone'" in board(status=2)[1]
+    assert "line 2: no stored run has the id 'gone'" in quietly(status=2)
     Path("cases.jsonl").write_text(f'{{"run_id": "{ids[1]}"}}')
     server.respond = lambda asked: Raw(status=500) if len(asked["messages"]) > 1 else investigate(asked)
-    board(status=1)
+    quietly(status=1)
     assert list(home.glob("evals/*/*.journal"))
     run_cli("erase", "db2")
     assert not list(home.glob("evals/*/*.journal"))
 
 
-@pytest.mark.parametrize(("how", "paid_for_nothing"), [(signal.SIGKILL, 1), (signal.SIGTERM, 0)])
-def test_an_attempt_that_was_cut_short_is_not_paid_for_twice(server, services, home, how, paid_for_nothing):
-    """The fourth request is the second of the second attempt."""
-    at, released = 4 if how == signal.SIGKILL else 3, threading.Event()
-    server.respond = lambda asked: (len(server.requests) == at and released.wait(60), investigate(asked))[1]
+def test_agents_costs_count_whether_they_ask_through_aer_or_not(server, store):
+    Path("costly_agent.py").write_text(
+        "import aer\n"
+        "def run(request, replay):\n"
+        "    replay.ask([{'role': 'user', 'content': request}], model='good', max_tokens=10)\n"
+        "    with aer.start_investigation(agent='a'), aer.start_investigation(agent='helper') as helper:\n"
+        "        helper.log_step(cost=2)\n"
+        "    return 'It is full'\n"
+    )
+    command = ("--agent", "costly_agent:run", "--price", "0,100000", "--repeats", 3)
+    assert "2 finished, 0 erred, 4 to go; $6.00 of $8.00 spent" in quietly(*command, "--max-cost", 8, status=1)
+
+
+def test_a_signal_lets_the_reply_on_its_way_be_kept(server, store):
+    def interrupt(asked):
+        if len(server.requests) == 1:
+            os.kill(os.getpid(), signal.SIGTERM)
+            eventually(lambda: signal.getsignal(signal.SIGTERM), signal.SIG_DFL)
+            eventually(lambda: any("wind_down" in thread.name for thread in threading.enumerate()), False)
+        return investigate(asked)
+
+    server.respond = interrupt
+    assert "Stopped: interrupted" in quietly("--model", "good", "-j", 1, status=1)
+    quietly("--model", "good")
+    assert len(server.requests) == 4
+
+
+def test_an_attempt_that_was_killed_half_way_is_not_paid_for_twice(server, services, home):
+    released = threading.Event()
+    server.respond = lambda asked: (len(server.requests) == 4 and released.wait(60), investigate(asked))[1]
     sql("SELECT 1")
     first = services.start(*EVAL, "--model", "good", "-j", 1, *PRICED)
-    eventually(lambda: len(server.requests), at)
-    assert f"process {first.process.pid} is already working" in board("--model", "good", status=1)[1]
-    os.kill(first.process.pid, how)
-    if how == signal.SIGTERM:
-        first.wait_for("Stopping")
-    else:
-        first.process.wait(60)
+    eventually(lambda: len(server.requests), 4)
+    assert f"process {first.process.pid} is already working" in quietly("--model", "good", status=1)
+    first.kill()
     released.set()
-    assert first.process.wait(60) == (1 if how == signal.SIGTERM else -how)
 
-    found, said = board("--model", "good", *PRICED)
-    assert [(row["runs"], row["errors"], row["verdict_match"]) for row in found.values()] == [(2, 0, 1)]
-    assert len(server.requests) == 4 + paid_for_nothing
-    assert "$4.00 spent" in said
+    assert "2 finished, 0 erred, 0 to go; $4.00 spent" in quietly("--model", "good", *PRICED)
+    assert server.requests[4:] == server.requests[3:4], "only the request that was never answered is made again"
     assert not list(home.glob("evals/*/*.journal"))
