@@ -1,11 +1,13 @@
 """Answers as strict JSON of a bounded size."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 from starlette.responses import JSONResponse
 
 from aer.analytics.one_run import Entry
+from aer.analytics.report import Report
 from aer.analytics.run_record import amend
 from aer.schemas.events import Amended, Step
 from aer.schemas.fields import to_iso
@@ -58,3 +60,11 @@ def entry_fields(entry: Entry) -> dict[str, Any]:
         "missing_before": entry.missing_before,
         "cuts": [cut.model_dump() for each in (event, *entry.amendments) for cut in each.cuts],
     }
+
+
+def report_fields(report: Report) -> dict[str, Any]:
+    fields = asdict(report)
+    fields["coverage"] = [each._asdict() for each in report.coverage]
+    for table in fields["tables"]:
+        table |= {part: [each._asdict() for each in table[part]] for part in ("columns", "charts")}
+    return fields

@@ -1,7 +1,6 @@
 """The routes under /api/v1 that read. docs/api.md describes them."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -14,13 +13,14 @@ from starlette.routing import Route
 from aer.analytics import browsing, one_run
 from aer.analytics.alerts import AlertFilter
 from aer.analytics.fleet import fleet
-from aer.analytics.report import Report
 from aer.analytics.reports import NAMES, run_report
 from aer.analytics.search import search
 from aer.schemas.fields import MAX_COUNT
 from aer.schemas.monitoring import Severity
 from aer.sinks.results import Reader
-from aer.web.answers import answer, clipped, entry_fields
+from aer.stream_processors.rules import Rules
+from aer.web.answers import answer, clipped, entry_fields, report_fields
+from aer.web.experiments import experiment_questions
 from aer.web.parameters import Instant, Paged, Parameters, checked, read_filter, read_parameters
 
 Ask = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -60,7 +60,7 @@ class _Search(Parameters):
     limit: Annotated[int, Field(ge=1, le=500)] = 50
 
 
-def reading_routes(store: Reader, ask: Ask) -> list[Route]:
+def reading_routes(store: Reader, ask: Ask, rules: Rules) -> list[Route]:
     def route(path: str, question: Question) -> Route:
         async def endpoint(request: Request) -> Response:
             response: Response = await ask(lambda: answer(question(store, request)))
@@ -80,6 +80,7 @@ def reading_routes(store: Reader, ask: Ask) -> list[Route]:
         "views": lambda store, _: {"views": browsing.views(store)},
         "reports": lambda *_: {"reports": [{"name": name, "options": _options(name)} for name in NAMES]},
         "reports/{name}": _report,
+        **experiment_questions(rules),
     }
     return [route(path, question) for path, question in questions.items()]
 
@@ -168,12 +169,4 @@ def _report(store: Reader, request: Request) -> object:
         raise HTTPException(404, f"there is no report called {name[:100]!r}. Choose from {', '.join(NAMES)}.")
     if "by" in options:
         options["by"] = ",".join(request.query_params.getlist("by"))
-    return _report_fields(run_report(store, name, chosen, options))
-
-
-def _report_fields(report: Report) -> dict[str, Any]:
-    fields = asdict(report)
-    fields["coverage"] = [each._asdict() for each in report.coverage]
-    for table in fields["tables"]:
-        table |= {part: [each._asdict() for each in table[part]] for part in ("columns", "charts")}
-    return fields
+    return report_fields(run_report(store, name, chosen, options))

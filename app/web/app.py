@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from aer.monitoring import load_rules
 from aer.pipeline import OpenStore
 from aer.prometheus import Exposition
 from aer.schemas.failures import Outage
@@ -75,7 +76,7 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
         Route("/metrics", metrics),
         needs(Access.WRITE, Route(otlp.PATH, otlp.Receiver(settings).receive, methods=["POST"])),
         Route("/api/v1/query", query, methods=["POST"]),
-        *reading_routes(opened.store, ask),
+        *reading_routes(opened.store, ask, load_rules(settings)),
         *Reviews(opened.store, settings, ask).routes(),
     ]
     handlers = dict.fromkeys((*EXPECTED, Exception), error_response)

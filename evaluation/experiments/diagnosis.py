@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from os.path import commonprefix
 
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
-from aer.evaluation.experiments.diagnosis_context import ToolChanges, prompt_diff, tool_changes
+from aer.evaluation.experiments.diagnosis_context import ToolChanges, common_start, prompt_diff, tool_changes
 from aer.evaluation.recorded import RecordedRun
 from aer.schemas.events import Assessment, Step
 from aer.schemas.monitoring import Alert
@@ -131,7 +130,7 @@ def _compact(arguments: str | None) -> str:
 
 def _around_difference(first: str, second: str) -> list[str]:
     """Leaves out the middle of a long common start, or both would be cut short before they differ."""
-    shared = len(commonprefix([first, second]))
+    shared = common_start(first, second)
     if shared > 2 * _LEAD_CHARS and max(len(first), len(second)) > _SHOWN_CHARS:
         first, second = (f"{text[:_LEAD_CHARS]}…{text[shared - _LEAD_CHARS :]}" for text in (first, second))
     return [_cut(text, _SHOWN_CHARS) for text in (first, second)]

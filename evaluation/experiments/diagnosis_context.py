@@ -1,10 +1,9 @@
 """What changed, between two runs, in the system prompt and the tools that the model was given."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
-from os.path import commonprefix
 from typing import Any
 
 from aer.evaluation.recorded import RecordedRun
@@ -43,6 +42,12 @@ def tool_changes(before: RecordedRun, after: RecordedRun) -> ToolChanges | None:
     return ToolChanges([name for name in new if name not in old], [name for name in old if name not in new], changed)
 
 
+def common_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many characters, or lines, the two begin with alike."""
+    unlike = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(unlike, min(len(first), len(second)))
+
+
 def _requests(run: RecordedRun) -> Iterator[Any]:
     spans = (span for step in run.steps for span in step.spans)
     return (decoded(span.input) for span in spans if span.input and (span.type == "model" or span.model))
@@ -78,7 +83,7 @@ def _diff(before: str, after: str) -> str:
     if before == after:
         return ""
     old, new = before.split("\n") if before else [], after.split("\n") if after else []
-    start = max(0, sum(1 for _ in commonprefix([old, new])) - 1)
+    start = max(0, common_start(old, new) - 1)
     old, new = old[start : start + _MOST_COMPARED], new[start : start + _MOST_COMPARED]
     lines = ["…" if line[0] == "@" else line for line in list(unified_diff(old, new, n=1, lineterm=""))[3:]]
     shown = lines[:_MOST_LINES]
@@ -92,7 +97,7 @@ def _shortened(line: str, lines: list[str]) -> str:
     if len(text) <= _LINE_CHARS:
         return line
     others = (other[1:] for other in lines if {sign, other[0]} == {"+", "-"})
-    start = max((len(commonprefix([text, other])) for other in others), default=0) - _LEAD_CHARS
+    start = max((common_start(text, other) for other in others), default=0) - _LEAD_CHARS
     if start > 0:
         text = f"…{text[start:]}"
     return sign + (text if len(text) <= _LINE_CHARS else text[: _LINE_CHARS - 1] + "…")

@@ -81,12 +81,14 @@ def gate(
     """Raises `QueryError` for a name that matches nothing, so that a misspelling never passes."""
     asked = checked(Options, options)
     new = old = Experiment.find(store, experiment, chosen, asked.by)
-    if asked.baseline_experiment not in (None, experiment):
+    if asked.baseline_experiment in (None, experiment):
+        sides = scored_runs(store, new, asked.baseline, asked.candidate)
+    else:
         old = Experiment.find(store, asked.baseline_experiment, chosen, asked.by)
-    baseline, candidate = old.variant(store, asked.baseline), new.variant(store, asked.candidate)
+        sides = [*scored_runs(store, old, asked.baseline), *scored_runs(store, new, asked.candidate)]
+    (baseline, before), (candidate, after) = sides
     if old is new and baseline == candidate:
         raise QueryError(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
-    before, after = scored_runs(store, old, baseline), scored_runs(store, new, candidate)
     cases, pairs = pair_up(before, after, _score_names(asked, before, after))
     _mark_critical(cases, asked.critical)
     checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)

@@ -9,18 +9,23 @@ from typing import Literal, NamedTuple
 from aer.evaluation.experiments.diagnosis import Diagnosis
 from aer.evaluation.experiments.gate_decision import ROUNDING, Pair
 from aer.evaluation.experiments.results import Experiment
+from aer.evaluation.variants import CRITICAL, REPLAY_OF
 from aer.sinks.results import QueryError, Reader
 
 MOST_RUNS = 500_000
 
 Gap = Literal["errors", "missing", "unscored", "unpaired"]
 
-_RUNS = f"""
-SELECT case_name, run_id, status, leftUTF8(error, 500), critical, dataset, by_name
+_PINNED = "(SELECT run_id FROM pins WHERE name = 'critical')"
+# Several of an evaluation's cases may have one task, so there it is the run, or its source, that is pinned.
+_MARKED = f"labels['{CRITICAL}'] = 'true' OR arrayExists(id -> id IN {_PINNED}, [run_id, labels['{REPLAY_OF}']])"
+_MARKED_TASK = f"ifNull(case_name IN (SELECT task FROM runs WHERE run_id IN {_PINNED}), false)"
+_RUNS = """
+SELECT variant, case_name, run_id, status, leftUTF8(error, 500), {critical}, stale, dataset, by_name
 FROM chosen LEFT JOIN (
     SELECT run_id, mapFromArrays(groupArray(name), groupArray(score)) AS by_name FROM scores GROUP BY run_id
 ) AS each USING run_id
-WHERE variant = {{variant:String}} ORDER BY case_name, repeat, started_at, run_id LIMIT {MOST_RUNS + 1}"""
+WHERE variant IN {{variants:Array(String)}} ORDER BY case_name, repeat, started_at, run_id LIMIT {most}"""
 
 
 class ScoredRun(NamedTuple):
@@ -29,6 +34,7 @@ class ScoredRun(NamedTuple):
     status: str
     error: str | None
     critical: bool
+    stale: bool
     dataset: str
     scores: dict[str, float]
 
@@ -59,11 +65,14 @@ class Case:
     diagnosis: Diagnosis | None = None
 
 
-def scored_runs(store: Reader, experiment: Experiment, variant: str) -> list[ScoredRun]:
-    rows = experiment.query(store, _RUNS, variant=variant).rows
+def scored_runs(store: Reader, experiment: Experiment, *given: str) -> list[tuple[str, list[ScoredRun]]]:
+    """For each name, the variant that it means and its runs."""
+    variants = experiment.variants(store, *given)
+    sql = _RUNS.format(critical=_MARKED if experiment.evaluated else _MARKED_TASK, most=MOST_RUNS + 1)
+    rows = experiment.query(store, sql, variants=variants).rows
     if len(rows) > MOST_RUNS:
-        raise QueryError(f"{variant!r} has more than {MOST_RUNS:,} runs; narrow them with --since or another filter")
-    return [ScoredRun(*row) for row in rows]
+        raise QueryError(f"the gate reads at most {MOST_RUNS:,} runs; narrow them with --since or another filter")
+    return [(variant, [ScoredRun(*row[1:]) for row in rows if row[0] == variant]) for variant in variants]
 
 
 def pair_up(
@@ -111,6 +120,8 @@ def _note_gap(case: Case, before: list[ScoredRun], after: list[ScoredRun], score
         state = {"running": "has not finished", "abandoned": "was abandoned"}.get(run.status, "failed")
         case.gap, case.candidate_run = "errors", run.run_id
         case.why = f"The candidate's run {state}{f': {run.error}' if run.error else '.'}"
+    elif any(run.stale for run in after):
+        case.gap, case.why = "errors", "The candidate's latest run did not complete. Its scores are an earlier run's."
     elif unscored := short or bare:
         lacking = [score for score in expected or scores if score not in unscored[0].scores]
         case.gap, case.candidate_run = "unscored", unscored[0].run_id

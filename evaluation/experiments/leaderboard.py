@@ -106,7 +106,7 @@ def leaderboard(
     if asked.variant is None:
         report = _board(transcript, found, scores, asked)
     else:
-        report = _runs(transcript, found, scores, asked, found.variant(store, asked.variant))
+        report = _runs(transcript, found, scores, asked, found.variants(store, asked.variant)[0])
     report.sql = transcript.queries
     return report
 

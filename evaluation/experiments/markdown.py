@@ -12,6 +12,7 @@ from aer.evaluation.experiments.gate_cases import Case
 
 MOST_CHARS = 60_000  # a comment on GitHub can have 65,536
 
+_PLAIN = re.compile(r"[A-Z][a-z]*(?:[,.]? [A-Za-z0-9']+)*\.?")  # words alone, in which nothing can be markup
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -49,10 +50,14 @@ def _case(case: Case, lines: Iterable[wording.Line]) -> Iterator[str]:
     items = [
         f"- **{label}**\n\n  " + _block(text, "diff").replace("\n", "\n  ")
         if is_diff
-        else f"- **{label}** {_code(text)}"
+        else f"- **{label}** {_prose(text)}"
         for label, text, is_diff in lines
     ]
     yield "\n".join(items)
+
+
+def _prose(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) else _code(text)
 
 
 def _fence(text: str, least: int) -> str:

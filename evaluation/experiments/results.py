@@ -9,32 +9,36 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from aer.analytics.population import GroupName
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
-from aer.evaluation.variants import CASE, CRITICAL, DATASET, EXPERIMENT, REPEAT, REPLAY_OF, VARIANT
+from aer.evaluation.variants import CASE, DATASET, EXPERIMENT, REPEAT, VARIANT
 from aer.sinks.results import QueryError, Reader, Result
 
-CRITICAL_SET = "critical"
 _LISTED = 8
 
-_CRITICAL = f"(SELECT run_id FROM pins WHERE name = '{CRITICAL_SET}')"
-_COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, tool_error_count, cost, duration_ms, error,
+_COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, labels, cost, duration_ms, error,
         tokens_input + tokens_output AS tokens, labels['{DATASET}'] AS dataset,
         toUInt32OrNull(labels['{REPEAT}']) AS repeat"""
 # A resumed experiment tries again what failed, so one attempt can have several runs.
+# The one that counts is stale if a later one did not complete.
+_ATTEMPT = f"labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"
 _EVALUATED = f"""
     SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant,
         coalesce(nullIf(labels['{CASE}'], ''), task) AS case_name,
-        labels['{CRITICAL}'] = 'true' OR run_id IN {_CRITICAL} OR labels['{REPLAY_OF}'] IN {_CRITICAL} AS critical
+        ifNull(started_at < max(started_at) OVER (PARTITION BY {_ATTEMPT}), false) AS stale
     FROM runs WHERE labels['{EXPERIMENT}'] = {{{{experiment:String}}}} AND {{where}}
     ORDER BY status = 'completed' DESC, started_at DESC, run_id DESC
-    LIMIT 1 BY labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"""
+    LIMIT 1 BY {_ATTEMPT}"""
 _STORED = f"""
-    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant, task AS case_name,
-        ifNull(task IN (SELECT task FROM runs WHERE run_id IN {_CRITICAL}), false) AS critical
+    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant, task AS case_name, false AS stale
     FROM runs WHERE {{among}} AND {{where}}"""
 _SCORES = """scores AS (
     SELECT run_id, name, avg(value) AS score FROM assessments
     WHERE run_id IN (SELECT run_id FROM chosen{completed}) GROUP BY run_id, name
 )"""
+_VARIANTS = """
+SELECT DISTINCT variant FROM chosen
+ORDER BY variant IN {given:Array(String)} DESC,
+    arrayExists(name -> startsWith(variant, name), {given:Array(String)}) DESC, variant
+LIMIT 10000"""
 _KINDS = f"""
 SELECT (SELECT count() FROM runs WHERE labels['{EXPERIMENT}'] = {{name:String}}),
     (SELECT count() FROM pins WHERE name = {{name:String}})
@@ -107,15 +111,12 @@ class Experiment(NamedTuple):
     def query(self, store: Reader, rest: str, **parameters: Any) -> Result:
         return store.query(self.tables + rest, self.parameters | parameters)
 
-    def variant(self, store: Reader, given: str) -> str:
-        """The variant with this name, or the only one whose name begins so."""
-        found = self.query(
-            store,
-            "\nSELECT DISTINCT variant FROM chosen"
-            " ORDER BY startsWith(variant, {given:String}) DESC, variant LIMIT 1000",
-            given=given,
-        )
-        names: list[str] = [row[0] for row in found.rows]
+    def variants(self, store: Reader, *given: str) -> list[str]:
+        """For each, the variant with that name, or the only one whose name begins so."""
+        names = [row[0] for row in self.query(store, _VARIANTS, given=list(given)).rows]
+        return [self._meant(name, names) for name in given]
+
+    def _meant(self, given: str, names: list[str]) -> str:
         starting = [given] if given in names else [name for name in names if name.startswith(given)]
         if len(starting) > 1:
             raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")

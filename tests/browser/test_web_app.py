@@ -14,6 +14,7 @@ from aer.sending import spool_events
 from aer.simulated_day import simulate_day
 from aer.web.app import build_app
 from aer.web.listening import serving
+from tests.evaluation.boards import suite
 from tests.runs import judge, make_run, step
 
 HTML = '<img src="x"><b>bold</b> &amp;'
@@ -44,6 +45,7 @@ def showcase(opened):
     events += [*html_run(), judge(ODD_ID, 1)]
     for name in ("first", "second", "third"):
         events += make_run(e.Verdict(summary=f"The {name} verdict"), run_id=name, investigation_id=name, agent="queued")
+    events += [event for run in suite(HTML, **{"old": [1] * 5, HTML: [0] * 5}) for event in run]
     spool_events(opened.settings, events)
     opened.catch_up()
     return run_id
@@ -180,6 +182,20 @@ def test_two_versions_and_two_picked_runs_are_compared(page):
     page.get_by_role("checkbox").last.check()
     page.locator(".heading").get_by_role("link", name="Compare").click()
     expect(page.locator(".alignment")).to_contain_text("First divergence")
+
+
+def test_a_leaderboard_sorts_and_leads_to_its_runs_and_the_gate(page):
+    page.goto("/experiments")
+    page.get_by_role("link", name=HTML).click()
+    page.get_by_role("link", name="Correct").click()
+    expect(page).to_have_url(re.compile("sort=correct&ascending=true"))
+    expect(page.locator("tbody tr").first).to_contain_text(HTML)
+    page.locator("a.cell").first.click()
+    expect(page.locator("tbody tr")).to_have_count(5)
+    page.get_by_role("link", name="Leaderboard").click()
+    page.get_by_role("button", name="Run the gate").click()
+    expect(page.locator(".gate-verdict")).to_contain_text(f"Failed{HTML}, against old")
+    expect(page.locator(".case")).to_have_count(5)
 
 
 def test_the_console_shares_its_query_and_guards_its_csv(page):

@@ -5,6 +5,9 @@
 import { fill, h } from "./dom.js";
 import { alertsPage } from "./pages/alerts.js";
 import { comparePage } from "./pages/compare.js";
+import { experimentsPage } from "./pages/experiments.js";
+import { gatePage } from "./pages/gate.js";
+import { leaderboardPage } from "./pages/leaderboard.js";
 import { overviewPage } from "./pages/overview.js";
 import { reportPage } from "./pages/report.js";
 import { reviewPage } from "./pages/review.js";
@@ -21,6 +24,7 @@ const PAGES = {
   alerts: alertsPage,
   reports: reportPage,
   compare: comparePage,
+  experiments: (view) => ({ "": experimentsPage, leaderboard: leaderboardPage, gate: gatePage })[view.name](view),
   review: reviewPage,
   sql: sqlPage,
 };

@@ -13,6 +13,7 @@ const PATHS = {
   patterns: `${circle(5, 17, 2)}${circle(12, 7, 2)}${circle(19, 15, 2)}M6.2 15.3l4.6-6.6M13.4 8.6l4.2 4.8`,
   faithfulness: "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4",
   compare: "M4 5h6v14H4zM14 5h6v14h-6z",
+  podium: "M9 20V5h6v15M9 10H3v10h18v-7h-6",
   sql: "M3 5h18v14H3zM7 10l3 2-3 2M13 15h4",
   search: `${circle(11, 11, 6.5)}M16 16l4.5 4.5`,
   theme: "M20 14.5A8.5 8.5 0 0 1 9.5 4a8.5 8.5 0 1 0 10.5 10.5z",

@@ -99,7 +99,7 @@ function tableCard(given, query, signal) {
   );
 }
 
-function cell(column, row) {
+export function cell(column, row) {
   const value = row[column.name];
   if (value == null) return h("span.faint", format.NONE);
   if (column.unit === "run") {
@@ -118,7 +118,7 @@ function cell(column, row) {
   return [text, h("span.interval", { title: "95% interval" }, bounds.join(" to "))];
 }
 
-function statements(queries) {
+export function statements(queries) {
   const one = (sql, index) => {
     const href = url("/sql", "", { sql });
     const open = href.length <= LONGEST_LINK && h("a.button", { href }, icon("sql"), "Open in console");

@@ -18,6 +18,7 @@ const SECTIONS = {
     ["/reports/faithfulness", "Faithfulness", "faithfulness", true],
   ],
   Explore: [
+    ["/experiments", "Experiments", "podium"],
     ["/compare", "Compare", "compare"],
     ["/sql", "SQL console", "sql"],
   ],

@@ -1,0 +1,39 @@
+// The form that asks for the gate between two variants.
+import { h } from "../dom.js";
+import { filtersOf, go, url } from "../urls.js";
+import { card, field, form, select } from "./blocks.js";
+
+/** The parameters that say which runs make up the experiment. */
+export function scopeOf(query) {
+  const scope = filtersOf(query);
+  for (const name of ["experiment", "by"]) if (query.has(name)) scope.set(name, query.get(name));
+  return scope;
+}
+
+export function gateChooser(query, variants) {
+  const side = (name, label, first) => {
+    const value = query.get(name) ?? first;
+    const choices = new Map([...variants, value].map((each) => [each, each]));
+    return field(label, select(name, label, choices, value));
+  };
+  const number = (name, label, usual) =>
+    field(label, h("input", { name, value: query.get(name), placeholder: usual, inputmode: "decimal" }));
+  const ask = (given) => {
+    const changes = Object.fromEntries(Object.entries(given).map(([name, value]) => [name, value || null]));
+    go(url("/experiments/gate", query.has("baseline") ? query : scopeOf(query), changes));
+  };
+  const modes = { "": "A paired test", true: "The observed mean" };
+  return card(
+    "Gate",
+    form(
+      ".body.chooser.gate",
+      ask,
+      side("baseline", "Baseline", variants[0]),
+      side("candidate", "Candidate", variants[1]),
+      number("tolerance", "Tolerance", "0"),
+      number("alpha", "False-alarm rate", "0.05"),
+      field("Judge by", select("strict", "Judge by", modes, query.get("strict") ?? "")),
+      h("button.button.primary", "Run the gate"),
+    ),
+  );
+}
