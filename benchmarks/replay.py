@@ -74,8 +74,13 @@ def gist(messages):
         functions = [call["function"] for call in message.get("tool_calls") or []]
         if message["role"] == "user" and read and read[-1][0] == "user":
             text = f"{read.pop()[1]}\n\n{text}"
-        read.append((message["role"], text or "", [(f["name"], json.loads(f["arguments"])) for f in functions]))
+        read.append((message["role"], text or "", [(f["name"], _public(f["arguments"])) for f in functions]))
     return [(role, text.strip(), calls) for role, text, calls in read]
+
+
+def _public(arguments):
+    """An import redacts passwords, so a history cannot repeat them."""
+    return {name: value for name, value in json.loads(arguments).items() if name != "password"}
 
 
 class AsRecorded:

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,6 @@ from aer.cli.story_page import counted
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:
-    from aer.evaluation.models.chat import Ask
     from aer.evaluation.recorded import RecordedRun
     from aer.evaluation.replay.comparison import Comparison
 
@@ -77,33 +75,22 @@ def replay(
     An ID is a run's, or an investigation's for its original runs. The exit status is 1 if a replay failed; a
     divergence is a result, not a failure.
     """
-    from aer.evaluation.recorded import RecordedRun
-    from aer.evaluation.replay.choosing import chosen_runs
-    from aer.evaluation.replay.own_agent_script import with_children
-    from aer.sinks.event_rows import stored_runs
+    from aer.evaluation.replay.choosing import chosen_runs, sources_of
 
     mode = _checked_mode(mode, options)
     if not (identifiers or everything or limit) and chosen == RunFilter():
         raise click.UsageError("Say which runs: give an ID, --pinned SET, another filter, or --all.")
-    again = None if mode == "narrate" else _rerunner(mode, options)
+    with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
+        again = None if mode == "narrate" else _rerunner(mode, options)
     with connect() as store:
         runs = chosen_runs(store, identifiers, chosen, limit or None)
         if again is None:
             print_it = _narrate(store, runs, form, table, options["full"])
         else:
-            stored = stored_runs(store, [run["run_id"] for run in runs])
-            found = {run_id: RecordedRun.of(events) for run_id, events in stored}
-            if options["with_agent"]:
-                found = {run_id: with_children(store, run) for run_id, run in found.items()}
+            sources = sources_of(store, runs, whole=options["with_agent"] is not None)
     if again is None:
         print_it()
         return
-    if replays := [run for run in runs if run["origin"] == "replay"]:
-        source = replays[0]["replay_of"] or "its source"
-        raise QueryError(f"{replays[0]['run_id']} is itself a replay; replay {source} instead")
-    sources = [replace(found.pop(run["run_id"], RecordedRun()), events=()) for run in runs]
-    if unusable := [run["run_id"] for run, source in zip(runs, sources, strict=True) if source.run_id is None]:
-        raise QueryError(f"the events of {unusable[0]} are not in the store, or not yet; see `aer status`")
     if not (options["with_model"] or options["with_agent"]) and (bare := [s for s in sources if not s.model]):
         raise QueryError(f"{bare[0].run_id} does not say which model it used; give one with --model")
     comparisons = _replay_all(sources, again, options["concurrency"] or (1 if mode == "live" else 4))
@@ -136,13 +123,11 @@ def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], Re
     variant = Variant(options["with_model"], prompt, version, options["with_agent"])
     record_here()
     if variant.agent is not None:
-        with redirect_stdout(sys.stderr):
-            load_agent(variant, live=mode == "live", stepwise=options["stepwise"])
-    ask: Ask = options["client"]
+        load_agent(variant, live=mode == "live", stepwise=options["stepwise"])
     return partial(
         rerun,
         variant=variant,
-        ask=ask,
+        ask=options["client"],
         live=mode == "live",
         stepwise=options["stepwise"],
         tools=load_tools(options["real_tools"]) if options["real_tools"] else None,
@@ -195,7 +180,7 @@ def _replay_all(
             return None
 
     try:
-        with redirect_stdout(sys.stderr):  # what the user's tools print must not get into the JSON
+        with redirect_stdout(sys.stderr):
             results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
             done = dict(filter(None, with_progress(results, f"of {counted(len(sources), 'run')} replayed", bool)))
     finally:

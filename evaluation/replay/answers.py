@@ -13,11 +13,17 @@ def has_result(call: ToolCall) -> bool:
     return call.output is not None or call.error is not None
 
 
+def with_result(call: ToolCall) -> ToolCall:
+    """A function that returned None was timed, and has no output. A model would have been sent empty text."""
+    returned_none = not has_result(call) and call.output_digest is None and call.duration_ms is not None
+    return call.model_copy(update={"output": ""}) if returned_none else call
+
+
 class Answers:
     """For one replay. Thread-safe."""
 
     def __init__(self, source: RecordedRun) -> None:
-        self._calls = source.tool_calls
+        self._calls = list(map(with_result, source.tool_calls))
         self._unmatched = Unmatched(self._calls)
         self._is_fixture = source.run_id is None
         turns = [step.user_message for step in source.steps if step.user_message]

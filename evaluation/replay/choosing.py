@@ -5,7 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from aer.analytics.runs import Row, RunFilter, find_runs
+from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.own_agent_script import with_children
 from aer.evaluation.user_code import load_object
+from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import QueryError, Reader
 
 MOST_RUNS = 10_000  # they are all read before the first is replayed, so that the store is free meanwhile
@@ -25,6 +28,21 @@ def chosen_runs(store: Reader, identifiers: Sequence[str], chosen: RunFilter, li
     if len(runs) > MOST_RUNS:
         raise QueryError(f"over {MOST_RUNS:,} runs match, the most for one replay; narrow the filters, or give --limit")
     return runs
+
+
+def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[RecordedRun]:
+    """A user's agent starts its own children, so a `whole` source holds them, and they are not replayed apart."""
+    if replay := next((run for run in runs if run["origin"] == "replay"), None):
+        raise QueryError(f"{replay['run_id']} is itself a replay; replay {replay['replay_of'] or 'its source'} instead")
+    chosen = {run["run_id"] for run in runs}
+    run_ids = [run["run_id"] for run in runs if not (whole and run["parent_run_id"] in chosen)]
+    sources = {}
+    for run_id, events in stored_runs(store, run_ids):
+        source = RecordedRun.of(events)
+        sources[run_id] = replace(with_children(store, source) if whole else source, events=())
+    if absent := [run_id for run_id in run_ids if run_id not in sources]:
+        raise QueryError(f"the events of {absent[0]} are not in the store, or not yet; see `aer status`")
+    return [sources[run_id] for run_id in run_ids]
 
 
 def load_tools(name: str) -> dict[str, Callable[..., Any]]:

@@ -10,7 +10,7 @@ from aer.evaluation.replay.conclusions import same_conclusion
 from aer.evaluation.replay.conversation import Turn, is_transcript, turns_of
 from aer.evaluation.replay.matching import Unmatched, is_thought
 from aer.evaluation.replay.pairing import EQUIVALENT, Pair, pair_free, pair_stepwise
-from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED
+from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED, UNINTERCEPTED
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
 from aer.producers.repair import attribute_fields
 from aer.schemas.parts import ToolCall
@@ -72,19 +72,24 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
     unanswered = sum(call.error == NOT_RECORDED for call in replay.tool_calls)
     stepwise = replay.started.labels.get(PACE) == "stepwise"
     limited = ending.get(STOPPED) == "step_limit"
-    stopped = not stepwise and bool(unanswered or limited)
+    in_child = ending.get(STOPPED) == "unanswered" and not unanswered  # a run that it delegated to left the record
+    stopped = not stepwise and bool(unanswered or limited or in_child)
     if stepwise and by_model is not None:
         by_position = {notes[turn.step_id].get(STANDS_FOR, -1): turn for turn in replayed}
         pairs = pair_stepwise(recorded, by_position, whole=not error)
     else:
         pairs = pair_free(recorded, replayed, cut_short=stopped or bool(error))
-    converged, method = (None, None) if error else _convergence(source, replay, pairs, stopped=stopped, limited=limited)
-    if converged is False and method in ("answer", "summary"):
+    converged, method = (False, "step_limit") if limited else _convergence(source, replay, pairs, stopped=stopped)
+    if in_child:
+        converged, method = False, "left_record"
+        at = next((at for at, pair in enumerate(pairs) if pair.relation == "not_reached"), len(pairs) - 1)
+        pairs[at : at + 1] = [pair._replace(relation="unanswered") for pair in pairs[at : at + 1]]
+    if not error and converged is False and method in ("answer", "summary"):
         pairs = _with_last_message_differing(pairs)
 
     steps = [_step(pair, notes) for pair in pairs]
     raised = [*(flag for step in steps if step.equivalent is not None for flag in step.flags), *flags.of_source(source)]
-    raised += _of_replay(source, replay, by_model, bool(ending.get(FAULTS)), limited)
+    raised += _of_replay(source, replay, by_model, ending)
     costs = [part.cost for part in (*replay.steps, replay.closed) if part and part.cost is not None]
     labels = replay.started.labels
     known = (replay.run_id, source.run_id, source.started.task, replay.model, labels.get(MODE), labels.get(PACE))
@@ -93,7 +98,7 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
         return Comparison(*facts, error=error)
     judged = [step.equivalent for step in steps if step.equivalent is not None]
     plans_compare = bool(source.plans and replay.plans) and not (stepwise or stopped)
-    was, now = (run.verdict and 1 + len(run.verdict.alternatives_rejected) for run in (source, replay))
+    was, now = (1 + len(run.verdict.alternatives_rejected) if run.verdict else None for run in (source, replay))
     return Comparison(
         *facts,
         converged=converged,
@@ -112,10 +117,8 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
 
 
 def _convergence(
-    source: RecordedRun, replay: RecordedRun, pairs: Sequence[Pair], *, stopped: bool, limited: bool
+    source: RecordedRun, replay: RecordedRun, pairs: Sequence[Pair], *, stopped: bool
 ) -> tuple[bool | None, str | None]:
-    if limited:
-        return False, "step_limit"
     if stopped:
         left = Unmatched(source.tool_calls)
         if any(left.take(call) is None and call.error == NOT_RECORDED for call in replay.tool_calls):
@@ -146,11 +149,13 @@ def _step(pair: Pair, notes: dict[str, dict[str, Any]]) -> StepComparison:
     return StepComparison(*ids, relation, equivalent, _told(recorded), _told(replayed), flags.in_order(raised))
 
 
-def _of_replay(source: RecordedRun, replay: RecordedRun, by_model: Any, faulty: bool, limited: bool) -> Iterator[str]:
-    if faulty or any(FAULTS in attribute_fields(step.attributes) for step in replay.steps):
+def _of_replay(source: RecordedRun, replay: RecordedRun, by_model: Any, ending: dict[str, Any]) -> Iterator[str]:
+    if ending.get(FAULTS) or any(FAULTS in attribute_fields(step.attributes) for step in replay.steps):
         yield "malformed_reply"
-    if limited:
+    if ending.get(STOPPED) == "step_limit":
         yield "step_limit"
+    if ending.get(UNINTERCEPTED):
+        yield "unintercepted_tools"
     if replay.missing_events:
         yield "missing_events"
     if isinstance(by_model, dict):
@@ -183,7 +188,7 @@ def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequen
 
 
 def _conclusion(run: RecordedRun) -> str | None:
-    return _short(": ".join(filter(None, (run.verdict and run.verdict.category, run.answer)))) or None
+    return _short(": ".join(filter(None, (run.verdict.category if run.verdict else None, run.answer)))) or None
 
 
 def _told(turn: Turn | None) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from aer.evaluation.models.chat import AskedCall, Message
 from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.answers import has_result, with_result
 from aer.evaluation.replay.matching import arguments_of
 from aer.schemas.parts import ToolCall
 
@@ -101,7 +102,7 @@ def as_recorded(turn: Turn, number: int, *, labelled: bool) -> list[Message]:
 def result_of(call: ToolCall, label: str | None) -> str:
     """`label` is the step's id, by which a verdict cites it."""
     parts = dict.fromkeys(part for part in (call.output, call.error) if part)
-    text = _NO_RESULT if call.output is None and call.error is None else "\n".join(parts)
+    text = "\n".join(parts) if has_result(with_result(call)) else _NO_RESULT
     return f"{text}\n[{label}]" if label else text
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from aer.evaluation.recorded import RecordedRun
+from aer.evaluation.replay.answers import with_result
 from aer.evaluation.replay.matching import CUT
 from aer.producers.redaction.markers import MARKER
 from aer.schemas.parts import ToolCall
@@ -18,12 +19,13 @@ MEANINGS = {
     "inferred_tools": "Tool parameters were not recorded, so their names and types were inferred from the calls.",
     "task_name_only": "The source has no user message or trigger, so the model was told only the task's name.",
     "malformed_reply": "A reply was malformed or cut off; what could be read was used.",
+    "unintercepted_tools": "The agent recorded calls that the replay did not intercept, so they may have been real.",
     "step_limit": "The model was stopped at the step limit.",
 }
 
 
 def of_calls(calls: Iterable[ToolCall]) -> Iterator[str]:
-    for call in calls:
+    for call in map(with_result, calls):
         for text in filter(None, (call.output, call.error)):
             if _is_cut(text):
                 yield "cut_output"

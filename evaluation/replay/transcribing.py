@@ -18,6 +18,7 @@ from aer.schemas.parts import ToolCall
 FAULTS = "aer.faults"  # of a step or of the close: what was malformed in a reply
 STANDS_FOR = "aer.stands_for"  # of a stepwise step: the position of the source's turn, from 0
 STOPPED = "aer.stopped"  # of the close: why the replay ended
+UNINTERCEPTED = "aer.unintercepted"  # of the close: a user's agent may have reached real tools
 BY_MODEL = "aer.by_model"  # of the start: each step is one reply; holds the tools whose definitions were inferred
 
 Execute = Callable[[str, str], ToolCall]
