@@ -17,7 +17,7 @@ from aer.evaluation.replay.own_agent_handle import Replay
 from aer.evaluation.replay.own_agent_script import RecordScript
 from aer.evaluation.replay.rerun import Tools, rerun
 from aer.evaluation.replay.toolset import toolset_of
-from aer.evaluation.replay.transcribing import STOPPED
+from aer.evaluation.replay.transcribing import STOPPED, UNINTERCEPTED
 from aer.evaluation.user_code import load_function
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE, REPLAY_OF, Variant
 from aer.producers import rehearsal
@@ -34,7 +34,6 @@ from aer.sinks.results import QueryError
 
 log = logging.getLogger("aer")
 
-UNINTERCEPTED = "aer.unintercepted"  # stored in the attributes of the close, so it never changes
 _STOPPED_BECAUSE = {why: {"attributes": {STOPPED: why}} for why in ("finished", "unanswered", "step_limit")}
 
 
