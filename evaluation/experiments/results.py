@@ -118,6 +118,7 @@ class Experiment(NamedTuple):
 
     def _meant(self, given: str, names: list[str]) -> str:
         starting = [given] if given in names else [name for name in names if name.startswith(given)]
+        starting = starting or [name for name in names if f"+{given}+" in f"+{name}+"]  # one part of a matrix's name
         if len(starting) > 1:
             raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
         if not starting:
