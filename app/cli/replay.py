@@ -168,6 +168,7 @@ def _replay_all(
     from aer.evaluation.experiments.running_pool import in_parallel
     from aer.evaluation.models.chat import ModelUnusable
     from aer.evaluation.replay.comparison import Comparison, compare
+    from aer.evaluation.replay.rerun import fail_unfinished
     from aer.recording import flush
 
     unusable: list[ModelUnusable] = []
@@ -183,6 +184,9 @@ def _replay_all(
         with redirect_stdout(sys.stderr):
             results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
             done = dict(filter(None, with_progress(results, f"of {counted(len(sources), 'run')} replayed", bool)))
+    except BaseException:
+        fail_unfinished("interrupted")
+        raise
     finally:
         if not flush(60):
             notice("Not every replay has reached Kafka yet. They are in the spool; `aer ship` will send them.")

@@ -19,7 +19,7 @@ _SHOWN_CHARS = 300
 
 
 class StepComparison(NamedTuple):
-    """`step_id` is the source's. `equivalent` is None for a step that the replay did not reach."""
+    """`step_id` is the source's, or "verdict". `equivalent` is None for a step that the replay did not reach."""
 
     step_id: str | None
     replay_step_id: str | None
@@ -84,10 +84,13 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
         converged, method = False, "left_record"
         at = next((at for at, pair in enumerate(pairs) if pair.relation == "not_reached"), len(pairs) - 1)
         pairs[at : at + 1] = [pair._replace(relation="unanswered") for pair in pairs[at : at + 1]]
-    if not error and converged is False and method in ("answer", "summary"):
+    if not error and converged is False and method == "answer" and not source.verdict:
         pairs = _with_last_message_differing(pairs)
 
     steps = [_step(pair, notes) for pair in pairs]
+    if not error and source.verdict and converged is False and not stopped:
+        told = (_conclusion(source), _conclusion(replay))
+        steps.append(StepComparison("verdict", "verdict" if replay.verdict else None, "differs", False, *told, []))
     raised = [*(flag for step in steps if step.equivalent is not None for flag in step.flags), *flags.of_source(source)]
     raised += _of_replay(source, replay, by_model, ending)
     costs = [part.cost for part in (*replay.steps, replay.closed) if part and part.cost is not None]

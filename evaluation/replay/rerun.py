@@ -17,7 +17,7 @@ from aer.producers.eliciting.questions import as_object
 from aer.producers.rehearsal import Rehearsal, rehearsing
 from aer.producers.repair import tool_call_fields
 from aer.producers.run import Run
-from aer.producers.run_writer import milliseconds_since
+from aer.producers.run_writer import milliseconds_since, open_writers
 from aer.producers.values import describe
 from aer.schemas.hashing import sha256
 from aer.schemas.parts import ToolCall
@@ -81,6 +81,13 @@ def rerun(
             if isinstance(error, ModelUnusable) or not isinstance(error, ModelError):
                 raise
     return RecordedRun.of(rehearsal.events)
+
+
+def fail_unfinished(error: str) -> None:
+    """Closes the replays that other threads are still in, which would otherwise stay running for ever."""
+    for writer in list(open_writers):
+        if writer.header.origin == "replay":
+            writer.close({"status": "failed", "error": error})
 
 
 def _begin(source: RecordedRun, variant: Variant, model: str, prompt: str | None, toolset: Toolset) -> Run:

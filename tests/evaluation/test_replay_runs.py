@@ -243,6 +243,12 @@ def test_a_reasoned_run_is_measured_without_leaking_its_reasoning(incident, step
     assert (comparison.source_hypotheses, comparison.replay_hypotheses) == (2, 1)
 
 
+def test_another_verdict_from_the_same_calls_is_a_divergence(incident):
+    verdict = asks("record_verdict", summary=SUMMARY, category="Storage > Disk")
+    comparison, _, _ = replayed(incident, asks("changes"), asks("df", host="db1"), verdict)
+    assert (comparison.converged, comparison.first_divergence, comparison.evidence_overlap) == (False, "verdict", 0)
+
+
 def test_an_answer_recorded_beside_its_calls_is_not_shown_to_the_model():
     with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", model="m1") as run:
         run.log_step(
