@@ -139,6 +139,8 @@ def conclude(tally: Tally, budget: "Budget", to_go_on: str = "Run the same comma
     notice(f"{tally.said(budget)}.")
     if budget.stopped and tally.unfinished:
         notice(f"Stopped: {budget.stopped}")
+    if budget.capped and not budget.spent:
+        notice("A reply is taken to be long until it has come; --config max_tokens=N says how long it can be.")
     if tally.erred or tally.unfinished:
         higher = ", with a higher --max-cost," * budget.capped
         notice(f"{'An error gets no score. ' * bool(tally.erred)}{to_go_on}{higher} to do only what is left.")

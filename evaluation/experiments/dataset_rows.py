@@ -68,8 +68,8 @@ def case_row(row: Row) -> CaseRow:
     calls = _list("tool_calls", fields.pop("tool_calls", None), '[{"tool": "df", "input": {...}, "output": "..."}]')
     if calls and run_id:
         raise ValueError("it has both run_id and tool_calls; a stored run answers from its own calls, so keep one")
-    if "tool_budget" in fields and not re.fullmatch(r"\d+(\.0*)?", budget := str(fields["tool_budget"])):
-        raise ValueError(f"tool_budget is {budget[:40]!r}; write a whole number of calls")
+    if "tool_budget" in fields:
+        fields["tool_budget"] = _budget(str(fields["tool_budget"]))
     if len(as_text(fields)) > MAX_EXPECTED_CHARS:
         raise ValueError(f"its expected fields are over the limit of {MAX_EXPECTED_CHARS:,} characters")
     request = None if asked is None else _request(asked)
@@ -110,6 +110,13 @@ def _text(name: str, value: Any) -> str | None:
     if isinstance(value, list | dict):
         raise ValueError(f"{name} must be text")
     return None if value is None else str(value)
+
+
+def _budget(written: str) -> int:
+    with suppress(ValueError):
+        if (calls := float(written)).is_integer() and 0 <= calls < 10**9:
+            return int(calls)
+    raise ValueError(f"tool_budget is {written[:40]!r}; write a whole number of calls")
 
 
 def _request(asked: Any) -> str:
