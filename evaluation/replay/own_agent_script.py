@@ -5,31 +5,8 @@ from dataclasses import replace
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.answers import Answers, has_result
 from aer.schemas.parts import ToolCall
-from aer.sinks.event_rows import stored_runs
-from aer.sinks.results import Reader
 
 _NOTHING = "none"  # as an output type, and never stored
-_CHILDREN = """
-    SELECT run_id FROM runs
-    WHERE investigation_id = {investigation:String} AND parent_run_id IN {parents:Array(String)}
-        AND (origin = 'replay') = {replayed:Bool} AND NOT mapContains(labels, 'aer.replay_mode')
-    ORDER BY started_at, run_id
-"""
-
-
-def with_children(store: Reader, run: RecordedRun) -> RecordedRun:
-    """Adds the runs that it delegated to, at every depth. Its replays are not among them."""
-    if not run.run_id or not run.events:
-        return run
-    found: dict[str, RecordedRun] = {}
-    given = {"investigation": run.investigation_id, "replayed": any(event.origin == "replay" for event in run.events)}
-    parents = [run.run_id]
-    while parents:
-        rows = store.query(_CHILDREN, {**given, "parents": parents}).rows
-        parents = [row[0] for row in rows if row[0] not in found and row[0] != run.run_id]
-        stored = dict(stored_runs(store, parents)) if parents else {}
-        found |= {run_id: RecordedRun.of(stored.get(run_id, ())) for run_id in parents}
-    return run.adopting(list(found.values()))
 
 
 class RecordScript:

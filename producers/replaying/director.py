@@ -1,6 +1,7 @@
 """One attempt of a user's agent: which run is the replay, what answers its calls, and when it must stop."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Protocol
@@ -64,6 +65,7 @@ class Director:
         self._writers: dict[str, tuple[RunWriter, Script | None]] = {}
         self._closing: Mapping[str, Any] = {}
         self._spent: dict[str, Any] = {}
+        self._began = time.perf_counter()
 
     def begin(self, header: RunHeader, fields: dict[str, Any], parent: Handoff | None, remote: bool) -> Run:
         """A run without a parent is the replay, or goes on with it. While another is doing so, it is a child."""
@@ -189,6 +191,8 @@ class Director:
             header = replace(header, investigation_id=parent.investigation_id)
         with rehearsing(self._rehearsal):
             writer = RunWriter(header, fields, parent, remote=remote)
+        if parent is None:  # it may open late, as at the first tool call
+            writer._began = self._began
         self._writers[writer.header.run_id] = writer, script
         return writer
 

@@ -14,8 +14,8 @@ import pytest
 
 import aer
 from aer.evaluation import RecordedRun
+from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.models.chat import AskedCall, ModelUnusable, Reply
-from aer.evaluation.replay.own_agent_script import with_children
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.variants import NOT_RECORDED, Variant
 from aer.producers.replaying.director import Stop
@@ -268,7 +268,7 @@ def test_the_agents_settings_and_processes_send_nothing_elsewhere(tmp_path, home
     aer.sql("SELECT 1")
     origins = store.query("SELECT agent, origin FROM runs WHERE agent != 'rca' ORDER BY agent").rows
     assert list(map(tuple, origins)) == [("disks", "live"), ("inner", "live"), ("worker", "replay")]
-    (disks,) = with_children(store, source).children
+    (disks,) = whole_runs(store, [parent.run_id])[parent.run_id].children
     assert (disks.run_id, [inner.agent for inner in disks.children]) == (child.run_id, ["inner"])
 
 
