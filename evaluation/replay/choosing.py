@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from aer.analytics.runs import Row, RunFilter, find_runs
+from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.replay.own_agent_script import with_children
 from aer.evaluation.user_code import load_object
 from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import QueryError, Reader
@@ -36,10 +36,9 @@ def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[Recor
         raise QueryError(f"{replay['run_id']} is itself a replay; replay {replay['replay_of'] or 'its source'} instead")
     chosen = {run["run_id"] for run in runs}
     run_ids = [run["run_id"] for run in runs if not (whole and run["parent_run_id"] in chosen)]
-    sources = {}
-    for run_id, events in stored_runs(store, run_ids):
-        source = RecordedRun.of(events)
-        sources[run_id] = replace(with_children(store, source) if whole else source, events=())
+    alone = ((run_id, RecordedRun.of(events)) for run_id, events in stored_runs(store, [] if whole else run_ids))
+    found = whole_runs(store, run_ids).items() if whole else alone
+    sources = {run_id: replace(source, events=()) for run_id, source in found}
     if absent := [run_id for run_id in run_ids if run_id not in sources]:
         raise QueryError(f"the events of {absent[0]} are not in the store, or not yet; see `aer status`")
     return [sources[run_id] for run_id in run_ids]
