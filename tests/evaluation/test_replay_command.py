@@ -61,6 +61,11 @@ def test_narrating_mocking_and_going_live(store):
             (True, "")
         ] * 2
         assert "is itself a replay" in run_cli("replay", mock["replay_run_id"], "--mode", "mock", status=2).stderr
+    Path("own_disks.py").write_text(
+        "import aer\n\n@aer.tool\ndef df(host): 1 / 0\n\ndef ask(task): return 'It is at ' + df('db1')\n"
+    )
+    (own,) = rows("replay", "INC-2", "--agent", "own_disks:ask")["replays"]
+    assert (own["converged"], own["first_divergence"]) == (True, None)
     assert "First divergence: step_002" in run_cli("replay", live["replay_run_id"]).stdout
     stored = sql(f"SELECT origin, investigation_id, prompt_version FROM runs WHERE run_id = '{mock['replay_run_id']}'")
     assert stored == [("replay", "INC-2", "new.txt")]
