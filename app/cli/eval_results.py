@@ -82,7 +82,7 @@ def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str,
     type=click.Choice(["errors", "missing", "unscored", "unpaired", "few"]),
     help="Pass in spite of this. Can be repeated.",
 )
-@click.option("--explain", type=int, metavar="CASES", help="How many fallen cases to diagnose. [50; prints 10]")
+@click.option("--explain", type=int, metavar="CASES", help="How many fallen cases to diagnose. [200; prints 10]")
 @click.option("--junit", type=_report_file, help="Write JUnit XML here.")
 @click.option("--markdown", type=_report_file, help="Write Markdown here.")
 @filter_options

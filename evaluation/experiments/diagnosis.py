@@ -104,8 +104,8 @@ def _words_part(before: RecordedRun, after: RecordedRun) -> tuple[str, _Place, _
     for (old_step, old), (new_step, new) in zip_longest(_said(before), _said(after), fillvalue=nothing):
         if (old or "").split() != (new or "").split():
             first, second = (f"says: {text}" if text else None for text in _around_difference(old or "", new or ""))
-            return f"{same}, and part in what they say.", (old_step, first), (new_step, second)
-    return f"{same}, and they say the same. Look at the scorer and the tools' results.", nothing, nothing
+            return f"{same}. They part in what they say.", (old_step, first), (new_step, second)
+    return f"{same}. They say the same. Look at the scorer and the tools' results.", nothing, nothing
 
 
 def _said(run: RecordedRun) -> list[_Place]:

@@ -38,7 +38,7 @@ class Options(ExperimentOptions):
     strict: bool = False
     critical: tuple[str, ...] = ()
     allow: tuple[Allowed, ...] = ()
-    explain: Annotated[int, Field(ge=0, le=10_000)] = 50
+    explain: Annotated[int, Field(ge=0, le=10_000)] = 200
 
 
 class Failure(NamedTuple):
@@ -92,6 +92,8 @@ def gate(
     cases, pairs = pair_up(before, after, _score_names(asked, before, after))
     _mark_critical(cases, asked.critical)
     checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)
+    if asked.tolerance >= 1 and checks and all(check.is_share for check in checks):
+        raise QueryError("tolerance: the scores are from 0 to 1, so none could fall that far; 5 points is 0.05")
     label = baseline if old is new else f"{baseline} in {old.name or 'stored runs'}"
     result = Gate(new.name, label, candidate, asked, checks, cases)
     _judge_scores(result)
@@ -191,8 +193,10 @@ def _judge_size(result: Gate) -> None:
     too_few = f"With {counted(best.cases, 'case')} there are too few to see a regression"
     if best.fewest is None:
         fact = f"{too_few}: the test would pass even if every one went from right to wrong."
-        if any(check.fell for check in result.scores):
-            _object(result, "few", f"{fact} The mean did fall.", "Add cases, or judge by the mean with --strict")
+        if fallen := [check.name for check in result.scores if check.fell]:
+            _object(result, "few", f"{fact} The mean of {listed(fallen)} did fall.", "Add cases, use --strict")
+            for case in result.cases:
+                case.fails |= "few" not in result.options.allow and any(drop.score in fallen for drop in case.drops)
         else:
             result.warnings.append(f"{fact} {_SMALL_SUITE}")
     elif best.fewest > _COARSE * best.cases:

@@ -24,8 +24,9 @@ Pair = tuple[Sequence[float], Sequence[float]]
 
 @dataclass(frozen=True)
 class ScoreCheck:
-    """`change` is the candidate less the baseline, with its 95% interval. `p` allows for the other scores.
+    """`change` is the candidate less the baseline, with its 95% interval unless every case changed alike.
 
+    `p` allows for the other scores.
     `fewest` cases going from 1 to 0, with none rising, would fail the test. It is None if all of them would not.
     """
 
@@ -60,7 +61,8 @@ def decide(
         test = _Test(tolerance, is_share, len(moving | {name}), len(tested))
         changes = [fmean(after) - fmean(before) for before, after in pairs]
         change, p = fmean(changes), test.p(differences)
-        _, low, high = paired(Sample.of(changes), len(changes), shares=is_share).estimate
+        interval = paired(Sample.of(changes), len(changes)).estimate
+        _, low, high = interval.within(-1, 1) if is_share else interval
         before, after = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
         fell = change < -tolerance - ROUNDING
         regressed, fewest = fell and (strict or p <= alpha), test.fewest(len(pairs), alpha)

@@ -12,7 +12,7 @@ from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
-from aer.evaluation.experiments.results import Experiment, ExperimentOptions, checked, listed
+from aer.evaluation.experiments.results import NAME_IT, Experiment, ExperimentOptions, checked, listed
 from aer.evaluation.variants import NOT_RECORDED
 from aer.sinks.results import QueryError, Reader
 
@@ -142,6 +142,8 @@ def _board(store: Reader, found: Experiment, scores: list[Column], asked: Option
     rows = known + [row for row in rows if row[order.name] is None]
     runs = sum(row["runs"] for row in rows)
     findings = [*_leader(rows, scores[0]), *_cautions(totals, scores)] if scores else [_nothing(runs)]
+    if not scores and found.name is None:
+        findings.append(NAME_IT)
     table = Table("leaderboard", f"By {order.label}, {'lowest' if asked.ascending else 'highest'} first", columns, rows)
     coverage = [Coverage(sum(total["with_score"] for total in totals), runs, "runs have a score")]
     return Report(f"Leaderboard of {found.name or 'stored runs'}", runs, [table], findings, coverage, _NOTES)
@@ -169,9 +171,9 @@ def _leader(rows: list[Row], score: Column) -> list[str]:
         return []
     best, written = ranked[0], "{:.1%}" if score.unit == "share" else "{:,.4g}"
     tied = [row["variant"] for row in ranked if row[score.name] == best[score.name]]
-    who = f"{best['variant']} has" if len(tied) == 1 else f"{listed(tied)} share"
+    who = f"{best['variant']} leads" if len(tied) == 1 else f"{listed(tied)} share the lead"
     return [
-        f"{who} the highest {score.label}, {written.format(best[score.name])}."
+        f"{who} on {score.label}, with {written.format(best[score.name])}."
         " The gate tells whether one is worse than another on the same cases."
     ]
 

@@ -12,6 +12,7 @@ from aer.analytics.runs import RunFilter
 from aer.evaluation.variants import CASE, DATASET, EXPERIMENT, REPEAT, VARIANT
 from aer.sinks.results import QueryError, Reader, Result
 
+NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
 _LISTED = 8
 
 _COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, labels, cost, duration_ms, error,
@@ -122,8 +123,9 @@ class Experiment(NamedTuple):
         if len(starting) > 1:
             raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
         if not starting:
-            place = f"in {self.name!r}" if self.name else "among the chosen runs"
-            raise QueryError(f"no {self.kind} {place} is called {given!r}{_offer(given, names) or '; no runs match'}")
+            place = f"in {self.name!r}" if self.name else "among the stored runs"
+            problem = f"no {self.kind} {place} is called {given!r}{_offer(given, names) or '; no runs match'}"
+            raise QueryError(problem if self.name else f"{problem}. {NAME_IT}")
         return starting[0]
 
 

@@ -196,6 +196,7 @@ def test_the_baseline_may_be_in_another_experiment(store):
         ("five", {"score": ["corect"]}, "they have 'correct'"),
         ("five", {"critical": ["c9"]}, "no case 'c9'"),
         ("five", {"tolerance": "nan"}, "tolerance: "),
+        ("five", {"tolerance": 5}, "5 points is 0.05"),
     ],
 )
 def test_a_misspelling_never_passes(store, experiment, options, said):
@@ -207,6 +208,7 @@ def test_the_trace_shows_the_overwritten_answer_and_what_changed(store):
     command = ("eval", "gate", "upgrade", "--baseline", "old", "--candidate", "new", "--format", "json")
     result = json.loads(run_cli(*command, status=1).stdout)
     assert [failure["kind"] for failure in result["failures"]] == ["few"]
+    assert [case["fails"] for case in result["cases"]] == [True, True]
     tidied, reworded = (case["diagnosis"] for case in result["cases"])
     (alert,) = tidied["alerts"]
     assert (alert["rule"], alert["step_ids"][0], alert["answer"]) == ("answer_overwritten", "step_002", FINDING)
