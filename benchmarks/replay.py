@@ -146,9 +146,16 @@ def measure(name, runs, folder):
             for one in [*(one for one in replays if one not in good), *(one for one in altered if one not in named)]:
                 facts = {key: one[key] for key in ("model", "converged", "method", "first_divergence", "error")}
                 print(facts, "altered at", expected.get(one["model"]), file=sys.stderr)
-            passed &= len(good) == len(runs) and len(named) == len(expected)
+            hidden = [one for one in altered if one not in named and _is_obscured(one, expected[one["model"]])]
+            if hidden:
+                print(f"In {len(hidden)} of those the altered argument is redacted, and flagged so.", file=sys.stderr)
+            passed &= len(good) == len(runs) and len(named) + len(hidden) == len(expected)
             server.requests.clear()
     return passed
+
+
+def _is_obscured(replay, step_id):
+    return any(step["step_id"] == step_id and "obscured_arguments" in step["flags"] for step in replay["steps"])
 
 
 def main():
