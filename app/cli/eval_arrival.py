@@ -3,6 +3,7 @@
 import time
 
 from aer.connection import Connection
+from aer.evaluation.variants import EXPERIMENT
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.spool import Spool
 from aer.recording import flush
@@ -11,9 +12,19 @@ from aer.schemas.failures import Outage
 from aer.sending import await_arrival, on_their_way
 
 _PATIENCE_SECONDS = 60
+# A run's row comes through the processors, and so later than its events.
+_UNASSEMBLED = f"""
+WITH attempts AS (
+    SELECT run_id FROM events WHERE kind = 'started' AND origin = 'replay'
+        AND JSONExtractString(details, 'labels', '{EXPERIMENT}') = {{name:String}}
+)
+SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts AND (run_id, kind) NOT IN (
+    SELECT run_id, arrayJoin(if(status IN ('completed', 'failed'), ['started', 'closed'], ['started']))
+    FROM runs WHERE run_id IN attempts
+) LIMIT 1"""
 
 
-def await_evaluations(store: Connection) -> None:
+def await_evaluations(store: Connection, experiment: str | None) -> None:
     """Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store."""
     settings = store.settings
     if not flush(_PATIENCE_SECONDS) and settings.cluster is None:
@@ -28,14 +39,14 @@ def await_evaluations(store: Connection) -> None:
         return {event.event_id for event in events if isinstance(event, Event) and _is_of_an_evaluation(event)}
 
     awaited, deadline = coming(), time.monotonic() + _PATIENCE_SECONDS
-    while awaited:
+    while awaited or (experiment and store.query(_UNASSEMBLED, {"name": experiment}).rows):
         if time.monotonic() > deadline:
             raise Outage(
-                f"{len(awaited):,} events of evaluations are safe in Kafka, but have not reached the store. Start"
-                " `aer serve`, or `aer process` and `aer sink`, and run this again."
+                "an evaluation's runs or scores are safe in Kafka, but have not reached the store. Start"
+                " `aer process`, and `aer serve` or `aer sink`, and run this again. If they are running, see `aer status`."
             )
         time.sleep(0.5)
-        awaited &= coming()
+        awaited = awaited and awaited & coming()
 
 
 def _is_of_an_evaluation(event: Event) -> bool:

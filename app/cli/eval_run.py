@@ -89,7 +89,7 @@ def run(
         budget = Budget(max_cost, on_charge=ledger.charge)
         marking = marking_with(scorers, judge_model, client, budget, ledger)
         click.get_current_context().with_resource(nullcontext() if dry_run else ledger.held())
-        await_evaluations(store)
+        await_evaluations(store, name)
         planned = plan(store, name, cases, matrix, repeats, again=again)
         owed = marking.owed(store, list(planned.done), unversioned=False)
     total = len(planned.done) + len(planned.to_run)
@@ -111,7 +111,7 @@ def run(
             " changed, add --variant NAME to keep both results, or --again to replace these."
         )
     with connect() as store:
-        await_evaluations(store)
+        await_evaluations(store, name)
         has_runs = planned.spent is not None or tally.began
         board = leaderboard(store, name) if has_runs and not quiet else None
     if board:

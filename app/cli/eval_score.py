@@ -51,7 +51,7 @@ def score(
     marking = marking_with(scorers, judge_model, client, budget, ledger)
     click.get_current_context().with_resource(nullcontext() if dry_run else ledger.held())
     with connect() as store:
-        await_evaluations(store)
+        await_evaluations(store, experiment)
         run_ids = _scorable(store, experiment, chosen)
         owed = dict.fromkeys(run_ids, marking.scorers) if again else marking.owed(store, run_ids, unversioned=True)
     if dry_run:
@@ -62,7 +62,7 @@ def score(
     notice(f"Scoring {len(owed):,} of {counted(len(run_ids), 'run')}.{rest}")
     tally = work(marking.jobs(connect, owed), len(owed), concurrency or CONCURRENCY, budget, client)
     with connect() as store:
-        await_evaluations(store)
+        await_evaluations(store, experiment)
     means = [[name, len(values), round(fmean(values), 6)] for name, values in sorted(tally.scores.items())]
     print_rows(Result(["name", "runs", "mean"], means), form)
     if tally.finished and not tally.scores:

@@ -38,12 +38,16 @@ class Runner:
     def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> Outcome:
         outcome = Outcome(f"{slot.entrant.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
         journal, source, variant = self._journal(slot), slot.case.source, slot.entrant.variant
-        attempt = partial(rerun, source, variant, labels=labels, **self.manner)
         meter = self.marking.meter
+
+        def attempt(ask: Ask) -> RecordedRun:
+            return rerun(source, variant, ask, labels=labels, **self.manner)
+
         try:
-            run = (
-                self._paying(slot, attempt, journal) if variant.agent else attempt(partial(meter.ask, journal=journal))
-            )
+            if variant.agent:
+                run = self._paying(slot, attempt, journal)
+            else:
+                run = attempt(partial(meter.ask, journal=journal))
         except ModelUnusable as error:
             meter.budget.stop(str(error))
             outcome.stopped = True
