@@ -43,7 +43,7 @@ def await_evaluations(store: Connection, experiment: str | None) -> None:
         if time.monotonic() > deadline:
             raise Outage(
                 "an evaluation's runs or scores are safe in Kafka, but have not reached the store. Start"
-                " `aer process`, and `aer serve` or `aer sink`, and run this again. If they are running, see `aer status`."
+                " `aer process`, and `aer serve` or `aer sink`, and run this again; or see `aer status`."
             )
         time.sleep(0.5)
         awaited = awaited and awaited & coming()
