@@ -19,6 +19,7 @@ from aer.producers.chain import standalone
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 from aer.schemas import events as e
 from aer.schemas import parts as p
+from aer.sinks.migrate import migrate
 from aer.sinks.results import QueryError
 from aer.sinks.store import Store
 from tests.commands import rows, run_cli
@@ -96,6 +97,7 @@ def other_runs():
 def filled(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with closing(Store.embedded(home / "store")) as store:
+        migrate(store)
         store_runs(store, *board_runs(), *upgrade_runs(), *other_runs())
         yield store, home
 
