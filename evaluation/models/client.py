@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -49,12 +50,12 @@ class Client:
         prices: Mapping[str, Price] | None = None,
         rate: float | None = None,
         *,
-        sleep: Callable[[float], object] | None = None,
+        sleep: Callable[[float], Any] | None = None,
     ) -> None:
         self._timeout, self._retries, self._prices = timeout, retries, dict(prices or {})
         self._interval = 60 / rate if rate else 0.0
         self._closed = threading.Event()
-        self._sleep = sleep or self._closed.wait
+        self._sleep: Callable[[float], Any] = sleep or self._closed.wait
         self._lock = threading.Lock()
         self._next_at = 0.0
         self._answered: set[str] = set()

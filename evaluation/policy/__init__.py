@@ -1,0 +1,1 @@
+"""Learning which configuration to run an agent with."""

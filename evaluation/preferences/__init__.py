@@ -1,0 +1,1 @@
+"""Which of two outputs people prefer: asking, importing and reading."""
