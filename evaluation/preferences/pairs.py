@@ -2,13 +2,18 @@
 
 from typing import Literal, NamedTuple
 
+Winner = Literal["a", "b", "tie"]
+
 
 class Pair(NamedTuple):
-    """Two outputs for one task, as text. Pairs of one `group`, or else of one task, are held out together."""
+    """Two outputs for one task, as text. Pairs of one `group`, or else of one task, are held out together.
+
+    `winner` is None only for a caller that asked for unlabelled pairs.
+    """
 
     task: str
     a: str
     b: str
-    winner: Literal["a", "b", "tie"]
+    winner: Winner | None
     reason: str | None = None
     group: str | None = None
