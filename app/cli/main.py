@@ -24,6 +24,7 @@ from aer.cli import (
     trust,
 )
 from aer.cli.eval import eval_
+from aer.cli.evaluator import evaluator
 from aer.cli.output import notice
 from aer.schemas.failures import Halt, Outage
 from aer.settings import SettingsError
@@ -80,7 +81,7 @@ for command in (
         transfer.import_,
         transfer.export,
     ),
-    *(report.report, compare.compare, replay.replay, eval_),
+    *(report.report, compare.compare, replay.replay, eval_, evaluator),
     *(operate.status, ship.ship, operate.serve, operate.process, operate.sink),
     *(trust.verify, trust.rebuild, dead_letters.dead_letters, keeping.pin, keeping.erase, keeping.gc),
     *(trust.backup, trust.restore),

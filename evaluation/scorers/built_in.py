@@ -1,5 +1,9 @@
 """Scorers by name."""
 
+import re
+from pathlib import Path
+
+from aer.evaluation.evaluators.shelf import load_evaluator
 from aer.evaluation.models.chat import Ask
 from aer.evaluation.scorers.completeness import Completeness
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
@@ -23,8 +27,10 @@ _PLAIN: dict[str, Scorer] = {
 DEFAULT = tuple(_PLAIN)
 
 
-def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
+def named(name: str, *, ask: Ask, judge_model: str | None = None, home: Path | None = None) -> Scorer:
     """Raises `QueryError` for a name that cannot be used."""
+    if name.startswith("evaluator:") and not _is_users(name):
+        return load_evaluator(name.removeprefix("evaluator:"), home=home, ask=ask)
     if ":" in name:
         return load_function(name)
     plain = name.strip().lower().replace("-", "_").replace("tool_call_", "tool_")
@@ -32,7 +38,16 @@ def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
         return _PLAIN[plain]
     if plain != Completeness.name:
         choices = ", ".join([*_PLAIN, Completeness.name])
-        raise QueryError(f"there is no scorer called {name!r}; choose from {choices}, or give module:function")
+        raise QueryError(
+            f"there is no scorer called {name!r}; choose from {choices}, or give module:function or evaluator:NAME"
+        )
     if not judge_model:
         raise QueryError("completeness is judged by a model; name one with --judge-model")
     return Completeness(ask, judge_model)
+
+
+def _is_users(name: str) -> bool:
+    """evaluator:NAME is a function where the user has an evaluator.py that defines NAME."""
+    module = Path("evaluator.py")
+    called = re.escape(name.removeprefix("evaluator:")).encode()
+    return module.is_file() and bool(re.search(rb"(?m)^(?:async def |def |class )?%b\b" % called, module.read_bytes()))
