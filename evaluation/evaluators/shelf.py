@@ -155,6 +155,7 @@ def load_evaluator(
 
 
 def _recording_home() -> Path:
+    recorder.ready()  # reads the settings, if nothing has yet
     return recorder.home or Path(os.environ.get("AER_HOME") or "~/.aer").expanduser()
 
 

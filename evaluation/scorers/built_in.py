@@ -1,7 +1,6 @@
 """Scorers by name."""
 
-import re
-from pathlib import Path
+from contextlib import suppress
 
 from aer.evaluation.evaluators.shelf import load_evaluator
 from aer.evaluation.models.chat import Ask
@@ -27,10 +26,10 @@ _PLAIN: dict[str, Scorer] = {
 DEFAULT = tuple(_PLAIN)
 
 
-def named(name: str, *, ask: Ask, judge_model: str | None = None, home: Path | None = None) -> Scorer:
+def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
     """Raises `QueryError` for a name that cannot be used."""
-    if name.startswith("evaluator:") and not _is_users(name):
-        return load_evaluator(name.removeprefix("evaluator:"), home=home, ask=ask)
+    if name.startswith("evaluator:"):
+        return _saved(name, ask)
     if ":" in name:
         return load_function(name)
     plain = name.strip().lower().replace("-", "_").replace("tool_call_", "tool_")
@@ -46,8 +45,11 @@ def named(name: str, *, ask: Ask, judge_model: str | None = None, home: Path | N
     return Completeness(ask, judge_model)
 
 
-def _is_users(name: str) -> bool:
-    """evaluator:NAME is a function where the user has an evaluator.py that defines NAME."""
-    module = Path("evaluator.py")
-    called = re.escape(name.removeprefix("evaluator:")).encode()
-    return module.is_file() and bool(re.search(rb"(?m)^(?:async def |def |class )?%b\b" % called, module.read_bytes()))
+def _saved(name: str, ask: Ask) -> Scorer:
+    """A user's own module may be called evaluator too."""
+    try:
+        return load_evaluator(name.removeprefix("evaluator:"), ask=ask)
+    except QueryError:
+        with suppress(QueryError):
+            return load_function(name)
+        raise
