@@ -2,6 +2,7 @@
 
 from aer.instrumenting import elicit, instrument, uninstrument
 from aer.producers.assessing import assess
+from aer.producers.branch import Branch
 from aer.producers.mistakes import RecordingError
 from aer.producers.open_call import OpenCall
 from aer.producers.open_step import OpenStep
@@ -13,6 +14,7 @@ from aer.recording import configure, flush
 from aer.schemas.profiles import Profile
 
 __all__ = [
+    "Branch",
     "OpenCall",
     "OpenStep",
     "Profile",

@@ -8,7 +8,7 @@ from aer.producers.chain import Sealed
 from aer.producers.mistakes import mistakes
 from aer.producers.recorder import recorder
 from aer.recording import chosen_policy
-from aer.schemas.events import Assessment, Event, Plan, Step, Verdict
+from aer.schemas.events import Artifact, Assessment, Event, Plan, Step, Verdict
 from aer.settings import PrivacyProblem, load_settings
 
 P = TypeVar("P")
@@ -28,6 +28,10 @@ class CapturedEvents(list[Event]):
     @property
     def verdicts(self) -> list[Verdict]:
         return self._payloads(Verdict)
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return [artifact for artifact in self._payloads(Artifact) if artifact.is_output]
 
     @property
     def assessments(self) -> list[Assessment]:

@@ -26,6 +26,8 @@ def reduce_raw_data(datum: dict[str, Any], limit: int | None) -> None:
             _reduce_call(datum, f"{holder}.{position}", call, limit)
     if payload["kind"] == "span":
         _reduce_span(datum, limit)
+    elif payload["kind"] == "artifact":
+        _reduce_artifact(datum, limit)
     elif any(f'"{holder}' in (payload.get("attributes") or "") for holder in _HOLDERS):
         _reduce_attributes(datum, limit)
 
@@ -48,6 +50,26 @@ def _reduced(datum: dict[str, Any], path: str, value: Any, limit: int | None) ->
     if limit is None:
         return f"[not captured: sha256 {sha256(text)}]"
     return cut(datum, path, text, limit) if len(text.encode()) > limit else value
+
+
+def _reduce_artifact(datum: dict[str, Any], limit: int | None) -> None:
+    payload = datum["payload"]
+    for holder, name in ((payload, "content"), (payload, "task"), (payload["branching"] or {}, "reason")):
+        if holder.get(name) is not None:
+            path = name if holder is payload else f"branching.{name}"
+            holder[name] = _reduced(datum, path, holder[name], limit)
+    if (choice := payload["choice"]) and choice["context"] is not None:
+        try:
+            context = json.loads(choice["context"])
+        except (ValueError, RecursionError):
+            context = choice["context"]
+        if not isinstance(context, dict):
+            choice["context"] = _reduced(datum, "choice.context", choice["context"], limit)
+            return
+        for key, value in context.items():  # it stays an object, with its numbers, so a policy can still learn
+            if isinstance(value, str | list | dict):
+                context[key] = _reduced(datum, f"choice.context.{key}", value, limit)
+        choice["context"] = as_text(context)
 
 
 def _reduce_span(datum: dict[str, Any], limit: int | None) -> None:

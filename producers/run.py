@@ -6,7 +6,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, Literal, Self, cast
 
-from aer.producers import rehearsal, scope
+from aer.producers import exploring, rehearsal, scope
+from aer.producers.branch import Branch, stand_in_branch
 from aer.producers.chain import RunHeader
 from aer.producers.delegation import Handoff
 from aer.producers.mistakes import mistakes, never_raises
@@ -170,6 +171,45 @@ class Run(Block):
         fields["evidence_chain"] = [_step_id(step) for step in listed(evidence_chain)]
         writer = self._own_writer()
         writer.write(build(Verdict, with_profile(fields, writer.profile), mistakes.report))
+
+    @never_raises("")
+    def save_artifact(
+        self,
+        content: object,
+        *,
+        name: str | None = None,
+        task: str | None = None,
+        media_type: str | None = None,
+        step: str | OpenStep | None = None,
+        attributes: Fields | None = None,
+    ) -> str:
+        """Saves an output, and returns an id that is unique across runs. `task` is the text that it answers."""
+        fields = {"name": name, "task": task, "media_type": media_type, "attributes": attributes}
+        writer = self._own_writer()
+        return exploring.save(writer, scope.branch_in(writer), content, step, fields)
+
+    @never_raises(stand_in_branch)
+    def fork(
+        self, at: str | OpenStep | None = None, name: str | None = None, *, attributes: Fields | None = None
+    ) -> Branch:
+        """Starts a branch at a step, by default the trunk's latest."""
+        return Branch(self, exploring.fork(self._own_writer(), None, at, name, attributes), name)
+
+    @never_raises("")
+    def log_choice(
+        self,
+        policy: str,
+        option: str,
+        probability: float,
+        *,
+        version: str | int | None = None,
+        probabilities: Mapping[str, float] | None = None,
+        context: Fields | None = None,
+    ) -> str:
+        """Records that a policy picked `option` with this probability, and returns the choice's id."""
+        choice = _arguments(locals())
+        writer = self._own_writer()
+        return exploring.choose(writer, scope.branch_in(writer), choice)
 
     @never_raises(lambda: Run._unrecorded())
     def child(self, agent: str | None = None, *, permissions_scope: Sequence[str] | None = None, **more: Any) -> "Run":

@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from aer.producers import rehearsal
+from aer.producers import rehearsal, scope
 from aer.producers.ambient_trace import ambient_ids
 from aer.producers.chain import Chain, RunHeader
 from aer.producers.delegation import Handoff
+from aer.producers.exploring import Trail
 from aer.producers.mistakes import mistakes
 from aer.producers.policy import Policy
 from aer.producers.profile_data import opening, with_profile
@@ -84,6 +85,7 @@ class RunWriter:
         self.closed = False
         self.plan_version: int | None = None
         self.step_count = 0
+        self.trail = Trail()
         self.unfinished: dict[object, Callable[[], None]] = {}
         self.closes_at_exit = False
         self.turns: Turns | None = None  # what integrations remember of the run
@@ -104,7 +106,12 @@ class RunWriter:
             self.director.before_step()
         with recorder.lock:
             sequence = self.step_count = self.step_count + 1
-        return sequence, _step_id(sequence)
+            self.trail.begin_step(step_id := _step_id(sequence), scope.branch_in(self))
+        return sequence, step_id
+
+    def has_step(self, step_id: str | None) -> bool:
+        number = (step_id or "").removeprefix("step_")[:20]
+        return number.isdecimal() and 0 < int(number) <= self.step_count and step_id == _step_id(int(number))
 
     def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
         if self.director is not None:
@@ -113,6 +120,7 @@ class RunWriter:
         if any(fields.get(name) is not None and as_text(fields[name]) for name in _REASONING):
             fields["reasoning_source"] = "lifted" if lifted else "reported"
         fields["sequence"], fields["step_id"] = numbered
+        fields["branch"] = self.trail.branch_of_step.get(numbered[1])
         fields.setdefault("plan_version", self.plan_version)
         step = build(Step, with_profile(fields, self.profile), mistakes.report)
         self._failed_calls[step.step_id] = [call.error is not None for call in step.tool_calls]
@@ -124,10 +132,7 @@ class RunWriter:
         """A result for no call, or a second error for one, would be counted and never shown, so it is set aside."""
         fields["results"] = [tool_call_fields(result) for result in listed(fields.get("results"))]
         amendment = build(Amended, with_profile(fields, self.profile), mistakes.report)
-        number = amendment.step_id.removeprefix("step_")
-        if not (
-            number.isdecimal() and 0 < int(number) <= self.step_count and amendment.step_id == _step_id(int(number))
-        ):
+        if not self.has_step(amendment.step_id):
             mistakes.report(f"amend() names {amendment.step_id}, which is not a step of its run")
             failed: list[bool] | None = []
         else:

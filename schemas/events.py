@@ -12,6 +12,8 @@ from aer.schemas.fields import Amount, Count, Finite, Micros, Name, Probability,
 from aer.schemas.parts import (
     Alternative,
     Authority,
+    Branching,
+    Choice,
     ContextSnapshot,
     Cut,
     NestedSpan,
@@ -83,6 +85,7 @@ class Step(Record):
     error: str | None = None
     spans: list[NestedSpan] = []
     attributes: str | None = None
+    branch: str | None = None  # null on the trunk
 
 
 class Verdict(Record):
@@ -113,7 +116,10 @@ class Amended(Record):
 
 
 class Artifact(Record):
-    """An output that the agent saved."""
+    """An output that the agent saved. task is the text that it answers.
+
+    With branching or choice it is a decision and no output. A fork gives its branch a name, and step_id is where.
+    """
 
     kind: Literal["artifact"] = "artifact"
     artifact_id: Name
@@ -123,6 +129,13 @@ class Artifact(Record):
     step_id: str | None = None
     branch: str | None = None
     attributes: str | None = None
+    task: str | None = None
+    branching: Branching | None = None
+    choice: Choice | None = None
+
+    @property
+    def is_output(self) -> bool:
+        return self.branching is None and self.choice is None
 
 
 class Closed(Record):

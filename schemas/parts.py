@@ -1,6 +1,6 @@
 """The records nested inside events."""
 
-from aer.schemas.fields import Amount, Count, Micros, Name, Record
+from aer.schemas.fields import Amount, Count, Finite, Micros, Name, Probability, Record
 
 
 class Trigger(Record):
@@ -111,6 +111,30 @@ class Alternative(Record):
     hypothesis: str
     rejected_by: str | None = None
     reason: str | None = None
+
+
+class Branching(Record):
+    """What happened to a branch. action is fork, keep, reject or fail; a reader passes over any other.
+
+    parent_branch is given with a fork, and is null for the trunk. For a failure, reason is the error.
+    """
+
+    action: Name
+    parent_branch: str | None = None
+    reason: str | None = None
+    score: Finite | None = None
+    evaluator: str | None = None
+
+
+class Choice(Record):
+    """An option that a policy picked, and how likely it was to. context is JSON."""
+
+    policy: Name
+    version: str | None = None
+    option: Name
+    probability: Probability | None = None
+    probabilities: dict[str, Probability] | None = None
+    context: str | None = None
 
 
 class Cut(Record):

@@ -86,6 +86,19 @@ def one_of_each():
     return chained + [standalone(payload, run_id="r1", time=T0 + 60 * SECOND + n) for n, payload in enumerate(alone)]
 
 
+def with_decisions():
+    """A fork, a step and an output on it, its rejection, and a choice. Their bytes are frozen too."""
+    on = {"artifact_id": "r1:branch_001", "branch": "branch_001"}
+    choice = p.Choice(policy="model", version="3", option="big", probability=0.75, context='{"words":3}')
+    return make_run(
+        e.Artifact(artifact_id="r1:choice_001", choice=choice.model_copy(update={"probabilities": {"big": 0.75}})),
+        e.Artifact(**on, name="terse", branching=p.Branching(action="fork")),
+        step(1, "df", branch="branch_001"),
+        e.Artifact(artifact_id="r1:artifact_001", content="Rotate logs", task="Fix db1", branch="branch_001"),
+        e.Artifact(**on, branching=p.Branching(action="reject", reason="Vague", score=-0.5, evaluator="taste@1")),
+    )
+
+
 TEXTS = st.none() | st.text(max_size=6) | st.sampled_from(["", "\x00", "\\N", "a\tb\n'\"\\", "\u2028😀"])
 AMOUNTS = st.none() | st.floats(0, 1e6) | st.just(-0.0)
 TOKENS = st.none() | st.builds(p.Tokens, input=st.integers(0, 2**53), output=st.integers(0, 99))

@@ -21,8 +21,10 @@ _NAMES = frozenset(
         *("step_id", "parent_step_id", "parent_run_id", "run_ids", "call_id", "chunk_ids"),
         *("trace_id", "span_id", "parent_span_id", "artifact_id", "artifact_a", "artifact_b"),
         *("source_digest", "input_digest", "output_digest", "signature"),
+        *("action", "parent_branch", "evaluator", "policy", "version", "option", "probabilities"),
     }
 )
+_NAMES_BY_KIND = dict.fromkeys(("artifact", "preference"), _NAMES - {"task"})  # their task is a text, not a name
 _CITATIONS = ("evidence_chain", "rejected_by", "revision_trigger")  # meant for step ids, but they take any text
 _STEP_ID = re.compile(r"step_\d+")
 _DISGUISE = re.compile(r"\\(?:/|u00[2-7])")  # an escape in JSON for a character that needs none
@@ -69,8 +71,9 @@ class Redactor:
 
     def _record(self, record: dict[str, Any]) -> bool:
         changed = False
+        names = _names(record)
         for name, value in record.items():
-            if not value or name in _NAMES or (name == "source" and "kind" in record):
+            if not value or name in names or (name == "source" and "kind" in record):
                 continue
             if name == "labels":
                 new: Any = {key: self._label(key, text) for key, text in value.items()}
@@ -141,9 +144,14 @@ def _instead(text: str, replacement: str) -> str:
     return quoted(replacement) if is_json(text) else replacement
 
 
+def _names(record: dict[str, Any]) -> frozenset[str]:
+    return _NAMES_BY_KIND.get(record.get("kind", ""), _NAMES)
+
+
 def _gather(record: dict[str, Any], texts: list[str]) -> None:
+    names = _names(record)
     for name, value in record.items():
-        if value and name not in _NAMES:
+        if value and name not in names:
             if type(value) is str:
                 texts.append(value)
             elif type(value) is dict:

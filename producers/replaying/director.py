@@ -148,7 +148,8 @@ class Director:
             self.check()
             run, events = self.replay(), self._rehearsal.events
             recent = [event.payload for event in events[self._turn_began :]]
-            said = [step.agent_message for step in recent if isinstance(step, Step) and step.agent_message]
+            trunk = (step for step in recent if isinstance(step, Step) and step.branch is None)
+            said = [step.agent_message for step in trunk if step.agent_message]
             concluded = final and any(isinstance(payload, Verdict) for payload in recent)
             if not concluded and not (said and _same(said[-1], recorder.policy.message(as_text(text)))):
                 self._steps -= final  # the agent has finished, so this cannot be a step too many

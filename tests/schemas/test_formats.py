@@ -17,7 +17,7 @@ from aer.schemas.hashing import event_hash, sha256
 from aer.schemas.parts import ToolCall
 from aer.schemas.projections import RunRow
 from aer.schemas.wire import Decoder, current_schema, encode, to_confluent, writer_schema
-from tests.runs import BODIES, make_run, one_of_each, step
+from tests.runs import BODIES, make_run, one_of_each, step, with_decisions
 
 FROZEN = Path(__file__).with_name("frozen")
 
@@ -47,9 +47,10 @@ def test_the_examples_cover_every_kind_of_event():
     assert {type(event.payload) for event, _ in one_of_each()} == set(get_args(Payload))
 
 
-def test_frozen_events_still_read_the_same_and_keep_their_hashes():
-    events = [Decoder().decode(message, Event) for message in frozen("event.v1.hex")]
-    assert events == [event for event, _ in one_of_each()]
+@pytest.mark.parametrize(("name", "examples"), [("event.v1.hex", one_of_each), ("event.v3.hex", with_decisions)])
+def test_frozen_events_still_read_the_same_and_keep_their_hashes(name, examples):
+    events = [Decoder().decode(message, Event) for message in frozen(name)]
+    assert events == [event for event, _ in examples()]
     assert [event.hash for event in events] == [event_hash(event) for event in events]
 
 

@@ -199,6 +199,7 @@ def test_an_applied_migration_is_never_edited():
         7: "fe93b4552dbf",
         8: "5d71031e0556",
         9: "e288787c2abf",
+        10: "216db78b669b",
     }
 
 
