@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from aer.producers.chain import Sealed
 from aer.producers.mistakes import mistakes
@@ -25,6 +26,7 @@ class Recorder:
         self.policy = Policy()
         self.home: Path | None = None
         self.configure_by_default: Callable[[], None] | None = None
+        self.sql: Callable[..., Any] | None = None  # aer.sql, for the layers that may not import it
         self.before_exit: list[Callable[[], object]] = []
         self._last_time = 0
         self._exit_hooked = False
