@@ -6,6 +6,7 @@ from aer.producers.branch import Branch
 from aer.producers.mistakes import RecordingError
 from aer.producers.open_call import OpenCall
 from aer.producers.open_step import OpenStep
+from aer.producers.preferring import prefer
 from aer.producers.run import Run
 from aer.producers.starting import start_investigation
 from aer.producers.tools import tool
@@ -25,6 +26,7 @@ __all__ = [
     "elicit",
     "flush",
     "instrument",
+    "prefer",
     "sql",
     "start_investigation",
     "tool",
