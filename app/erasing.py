@@ -8,14 +8,14 @@ from aer.evaluation.experiments.ledger import erase_journals
 from aer.producers.chain import Sealed, seal, standalone
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.segments import REFUSED, blank
-from aer.schemas.events import Erase, Event
+from aer.schemas.events import Erase, Event, Preference
 from aer.schemas.fields import now
 from aer.schemas.hashing import sha256
 from aer.schemas.received import Raw
 from aer.schemas.wire import Decoder
 from aer.sending import await_arrival, on_their_way, spool_events
 from aer.settings import Settings
-from aer.sinks.erasure import Erased, runs_of
+from aer.sinks.erasure import Erased, artifacts_of, runs_of
 from aer.sinks.results import QueryError
 
 _RUNS_A_TOMBSTONE = 5_000
@@ -53,8 +53,9 @@ def find_target(store: Connection, identifier: str, *, any_run: bool = False) ->
 def erase(store: Connection, target: Target, requested_by: str | None, reason: str | None) -> bool:
     """False if ClickHouse has yet to delete the files that held it."""
     tombstones = [*_tombstones(target, requested_by, reason), *_tombstones_of_traces(store, target)]
+    artifact_ids = artifacts_of(store, target.run_ids)
     spool = spool_events(store.settings, tombstones)  # first, so that the erasure goes ahead whatever happens here
-    _blank_spools(store.settings, target)
+    _blank_spools(store.settings, target, artifact_ids)
     erase_journals(store.settings.home, [target.investigation_id, *target.run_ids])
     ((off_disk,),) = store.perform("erase", tombstones=[event.model_dump() for event, _ in tombstones]).rows
     await_arrival(store.settings, store, spool)
@@ -87,11 +88,14 @@ def _tombstones_of_traces(store: Connection, target: Target) -> Iterable[Sealed]
         yield standalone(Erase(run_ids=[run_id]), run_id=run_id, time=now())
 
 
-def _blank_spools(settings: Settings, target: Target) -> None:
+def _blank_spools(settings: Settings, target: Target, artifact_ids: set[str]) -> None:
     decoder, run_ids = Decoder(), set(target.run_ids)
     keys = {one.encode() for one in (target.investigation_id, *run_ids)}
 
     def unwanted(raw: Raw) -> bool:
+        if artifact_ids and (raw.key or b"").startswith(b"preference:"):
+            said = getattr(raw.decode(decoder, Event).message, "payload", None)
+            return isinstance(said, Preference) and not artifact_ids.isdisjoint((said.artifact_a, said.artifact_b))
         if raw.key not in keys:
             return False
         event = raw.decode(decoder, Event).message

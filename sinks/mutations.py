@@ -6,6 +6,7 @@ from aer.sinks.results import Reader
 from aer.sinks.store import Store
 
 DRAFT = "_next"  # ends the name of a table that a rebuild or a restore is filling, or was when it was interrupted
+PREFERENCE_SIDES = ("JSONExtractString(body, 'artifact_a')", "JSONExtractString(body, 'artifact_b')")
 _WAITING = {"mutations_sync": 2, "allow_nondeterministic_mutations": 1}
 _CLEANUP_PATIENCE_SECONDS = 45
 # Asking for _state shows the parts that are being deleted, too.

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from aer.schemas.fields import SECOND, Seconds
-from aer.sinks.mutations import mutate, tables_of_runs
+from aer.sinks.mutations import PREFERENCE_SIDES, mutate, tables_of_runs
 from aer.sinks.store import Store
 
 # Age is counted from when the store took a run's last event, so it does not depend on an agent's clock.
@@ -79,12 +79,27 @@ def collect(store: Store, retention: Retention, at: int, *, dry_run: bool) -> Co
             if not dry_run and _count(store, f"aer_store.events WHERE {spans}"):
                 mutate(store, "events", f"DELETE WHERE {spans}")
         if run_ids and not dry_run:
+            _remove_preferences(store, doomed)
             for table in tables_of_runs(store):
                 mutate(store, table, f"DELETE WHERE run_id IN ({doomed})")
     letters = _count(store, f"aer_store.dead_letters FINAL WHERE ingested_at < {too_old}")
     if letters and not dry_run:
         mutate(store, "dead_letters", f"DELETE WHERE ingested_at < {too_old}")
     return Collected(run_ids, events, letters, stripped)
+
+
+def _remove_preferences(store: Store, doomed: str) -> None:
+    """A preference goes with either of its artifacts. Their ids are fixed first, since the same table is changing."""
+    name = secrets.token_hex(8)
+    artifacts = f"SELECT '{name}', artifact_id FROM aer.artifacts WHERE run_id IN ({doomed})"
+    store.command(f"INSERT INTO aer_store.expiring {artifacts}")
+    try:
+        going = f"(SELECT run_id FROM aer_store.expiring WHERE pass = '{name}')"
+        about = f"kind = 'preference' AND ({' OR '.join(f'{side} IN {going}' for side in PREFERENCE_SIDES)})"
+        if _count(store, f"aer_store.events WHERE {about}"):
+            mutate(store, "events", f"DELETE WHERE {about}")
+    finally:
+        store.command(f"ALTER TABLE aer_store.expiring DROP PARTITION '{name}'")
 
 
 def _before(at: int, age: float | None) -> str:
