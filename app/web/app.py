@@ -25,6 +25,7 @@ from aer.web.clickhouse_protocol import ClickHouseRoute
 from aer.web.errors import EXPECTED, error_response
 from aer.web.gate import Gate
 from aer.web.pages import page_routes
+from aer.web.ranking import Ranking
 from aer.web.reviewing import Reviews
 from aer.web.turns import Turns
 
@@ -78,6 +79,7 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
         Route("/api/v1/query", query, methods=["POST"]),
         *reading_routes(opened.store, ask, load_rules(settings)),
         *Reviews(opened.store, settings, ask).routes(),
+        *Ranking(opened.store, settings, ask).routes(),
     ]
     handlers = dict.fromkeys((*EXPECTED, Exception), error_response)
     return Starlette(routes=routes, middleware=[Middleware(Gate, policy)], exception_handlers=handlers)

@@ -7,6 +7,7 @@ const PATHS = {
   runs: "M9 6h11M9 12h11M9 18h11M4 6h.5M4 12h.5M4 18h.5",
   alert: "M12 4l9.5 16h-19zM12 10v4M12 17v.2",
   review: `${circle(12, 12, 9)}M8 12.5l3 3 5-6`,
+  rank: "M12 4v16M8 20h8M5 7h14M5 7l-3 7h6zM19 7l-3 7h6z",
   overview: "M4 4v16h16M9 16v-4M13.5 16V7M18 16v-6",
   replans: `${circle(6, 19, 2)}${circle(18, 6, 2)}M6 4v13M18 8c0 5-12 3-12 8`,
   calibration: `${circle(12, 12, 9)}${circle(12, 12, 4.5)}M12 12h.1`,

@@ -9,6 +9,7 @@ const SECTIONS = {
     ["/runs", "Runs", "runs", true],
     ["/alerts", "Alerts", "alert"],
     ["/review", "Review", "review", true],
+    ["/rank", "Rank", "rank"],
   ],
   Reports: [
     ["/reports/overview", "Overview", "overview", true, { by: "model" }],
