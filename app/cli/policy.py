@@ -1,0 +1,92 @@
+"""`aer policy`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from aer.analytics.runs import RunFilter
+from aer.cli.options import connect, filter_options, format_option, settings
+from aer.cli.output import notice, print_rows
+from aer.cli.reporting import print_report
+from aer.sinks.results import Result
+
+if TYPE_CHECKING:
+    from aer.evaluation.policy.log import Log
+    from aer.evaluation.policy.shelf import Shelf
+    from aer.evaluation.policy.versions import Definition
+
+_LISTED = ["policy", "version", "frozen", "runs", "reward", "options", "saved_at"]
+
+
+@click.group()
+def policy() -> None:
+    """Learn which configuration to run an agent with.
+
+    The agent's code defines a policy, with aer.evaluation.Policy, and records its choices.
+    """
+
+
+@policy.command()
+@click.argument("name", required=False)
+@format_option
+def ls(name: str | None, form: str) -> None:
+    """List the policies, or every version of one."""
+    from aer.evaluation.policy.shelf import Shelf, shelves
+
+    rows = []
+    for shelf in [Shelf(settings().home, name)] if name else shelves(settings().home):
+        every = [shelf.version(number) for number in shelf.numbers()] if name else []
+        for one in every or [shelf.latest(shelf.definition())]:
+            defined = one.definition
+            rows.append([shelf.name, one.number, one.frozen, one.runs, defined.reward, list(defined.options)])
+            rows[-1].append(one.saved_at)
+    print_rows(Result(_LISTED, rows), form)
+    if not rows:
+        notice("There are no policies. One is saved when an agent first chooses with aer.evaluation.Policy.")
+
+
+@policy.command()
+@click.argument("name")
+@filter_options
+@format_option
+def learn(name: str, chosen: RunFilter, form: str) -> None:
+    """Fit a new version to the assessed runs. Running agents take it up within a second."""
+    from aer.evaluation.policy import learning
+
+    print_report(learning.learn(*_logged(name, chosen)), form)
+
+
+@policy.command()
+@click.argument("name")
+@filter_options
+@format_option
+def estimate(name: str, chosen: RunFilter, form: str) -> None:
+    """Estimate from the log what it would earn, beside each fixed option. This changes nothing."""
+    from aer.evaluation.policy.reporting import estimate_report
+
+    shelf, definition, log = _logged(name, chosen)
+    print_report(estimate_report(definition, shelf.latest(definition), log), form)
+
+
+@policy.command()
+@click.argument("name")
+@click.option("--version", "number", type=click.IntRange(1, 10**9), metavar="N", help="Go back to this version.")
+@click.option("--undo", is_flag=True, help="Explore and learn again.")
+def freeze(name: str, number: int | None, undo: bool) -> None:
+    """Stop learning and exploring: always pick the option that is rated highest."""
+    from aer.evaluation.policy import choosing
+    from aer.evaluation.policy.shelf import Shelf
+
+    shelf = Shelf(settings().home, name)
+    version = choosing.freeze(shelf, shelf.definition(), not undo, number)
+    notice(f"{name} is at version {version.number}, and {'explores and learns' if undo else 'is frozen'}.")
+
+
+def _logged(name: str, chosen: RunFilter) -> "tuple[Shelf, Definition, Log]":
+    from aer.evaluation.policy import log
+    from aer.evaluation.policy.shelf import Shelf
+
+    shelf = Shelf(settings().home, name)
+    definition = shelf.definition()
+    with connect() as store:
+        return shelf, definition, log.read(store, definition, chosen)
