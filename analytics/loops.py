@@ -1,4 +1,4 @@
-"""Which runs make the same call three times in a row."""
+"""Which runs make the same call three times in a row, on one branch."""
 
 # Loops come from the calls, not from tool_loop alerts, which depend on how the rule was set when each run was stored.
 # A run's row lists its first tools, so only runs that repeat a tool, or go on past that list, need their calls read.
@@ -11,9 +11,12 @@ LOOPING = """repeating AS (
     WITH
         coalesce(nullIf(trimBoth(input, ' \\t\\r\\n'), ''), input_digest, char(123, 125)) AS text,
         arraySort(JSONExtractKeysAndValuesRaw(text)) AS fields,
-        cityHash64(tool, fields, if(empty(fields), text, '')) AS call,
+        cityHash64(tool, fields, if(empty(fields), text, ''), ifNull(branch, '')) AS call,
         arrayMap(made -> made.3, arraySort(groupArray((sequence, position, call)))) AS calls
-    SELECT run_id FROM tool_calls WHERE run_id IN repeating GROUP BY run_id
+    SELECT run_id FROM (SELECT * FROM tool_calls WHERE run_id IN repeating) AS made
+    LEFT JOIN (SELECT run_id, step_id, branch FROM steps WHERE run_id IN repeating AND branch IS NOT NULL) AS branched
+        USING (run_id, step_id)
+    GROUP BY run_id
     HAVING arrayExists((a, b, c) -> a = b AND b = c,
         arraySlice(calls, 3), arrayPopBack(arraySlice(calls, 2)), arrayPopBack(arrayPopBack(calls)))
 )"""

@@ -4,14 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from aer.analytics.branches import forks_of, set_aside
 from aer.analytics.run_record import RunRecord
-from aer.schemas.events import Closed, Event, Plan, Started, Step, Verdict
+from aer.schemas.events import Artifact, Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import ToolCall
 
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """Steps have their amendments applied. A case from a file is one of these too, with no id and no events."""
+    """Steps have their amendments applied. A case from a file is one of these too, with no id and no events.
+
+    `steps` and `artifacts` are those of the trunk and the kept branches. Other branches' steps still cost something.
+    """
 
     run_id: str | None = None
     investigation_id: str | None = None
@@ -27,6 +31,8 @@ class RecordedRun:
     missing_events: int = 0
     events: tuple[Event, ...] = field(default=(), repr=False)
     children: tuple["RecordedRun", ...] = field(default=(), repr=False)  # the runs that it delegated to, if loaded
+    artifacts: tuple[Artifact, ...] = field(default=(), repr=False)
+    steps_set_aside: tuple[Step, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Self:
@@ -36,15 +42,20 @@ class RecordedRun:
         payloads = [event.payload for event in record.chain.values()]
         first = next(iter(record.chain.values()), None) or next(iter(given), None)
         names = ("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version")
+        aside = set_aside(forks_of(record.chain.values()))
+        steps = sorted((folded.step for folded in record.by_id.values()), key=lambda step: step.sequence)
+        outputs = (payload for payload in payloads if isinstance(payload, Artifact) and payload.is_output)
         return cls(
             **{name: getattr(first, name) for name in names if first},
             started=next((payload for payload in payloads if isinstance(payload, Started)), Started()),
             plans=tuple(payload for payload in payloads if isinstance(payload, Plan)),
-            steps=tuple(sorted((folded.step for folded in record.by_id.values()), key=lambda step: step.sequence)),
+            steps=tuple(step for step in steps if step.branch not in aside),
             verdict=next((payload for payload in reversed(payloads) if isinstance(payload, Verdict)), None),
             closed=next((payload for payload in payloads if isinstance(payload, Closed)), None),
             missing_events=record.missing,
             events=given,
+            artifacts=tuple(artifact for artifact in outputs if artifact.branch not in aside),
+            steps_set_aside=tuple(step for step in steps if step.branch in aside),
         )
 
     def adopting(self, runs: Sequence["RecordedRun"]) -> Self:

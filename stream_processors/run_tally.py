@@ -123,7 +123,8 @@ class RunTally(RunRow):
         self.tool_counts = count_tools(self.tool_counts, ((call.tool, 1) for call in step.tool_calls))
         if step.agent_message:
             self.message_chars += len(step.agent_message)
-            self.answer = max(self.answer, (seq, len(step.agent_message)))
+            if step.branch is None:  # whether a branch is kept is not known yet
+                self.answer = max(self.answer, (seq, len(step.agent_message)))
         self._add_usage(step)
         before = bisect_right(self.tool_seqs, seq)
         at = len(self.tools) - len(self.tool_seqs) + before

@@ -93,7 +93,8 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
         steps.append(StepComparison("verdict", "verdict" if replay.verdict else None, "differs", False, *told, []))
     raised = [*(flag for step in steps if step.equivalent is not None for flag in step.flags), *flags.of_source(source)]
     raised += _of_replay(source, replay, by_model, ending)
-    costs = [part.cost for part in (*replay.steps, replay.closed) if part and part.cost is not None]
+    parts = (*replay.steps, *replay.steps_set_aside, replay.closed)
+    costs = [part.cost for part in parts if part and part.cost is not None]
     labels = replay.started.labels
     known = (replay.run_id, source.run_id, source.started.task, replay.model, labels.get(MODE), labels.get(PACE))
     facts = (*known, steps, flags.in_order(raised), sum(costs) if costs else None)
@@ -165,7 +166,7 @@ def _of_replay(source: RecordedRun, replay: RecordedRun, by_model: Any, ending: 
         if by_model.get("inferred_tools"):
             yield "inferred_tools"
         trigger, heard = source.started.trigger, any(step.user_message for step in source.steps)
-        if not (heard or (trigger and trigger.summary) or is_transcript(source)):
+        if not (heard or (trigger and trigger.summary) or (is_transcript(source) and source.started.system_prompt)):
             yield "task_name_only"
 
 

@@ -187,7 +187,7 @@ def _as_model(agent: Agent, source: RecordedRun, ask: Ask, max_steps: int, timeo
         if run.verdict and not calls and "verdict" in stating:
             stated = run.verdict.model_dump(exclude={"kind", "attributes"}, exclude_none=True)
             calls = [AskedCall("", stating["verdict"], as_text(stated))]
-        parts: list[Step | Closed] = [*run.steps, *filter(None, [run.closed])]
+        parts: list[Step | Closed] = [*run.steps, *run.steps_set_aside, *filter(None, [run.closed])]
         costs = [part.cost for part in parts if part.cost is not None]
         counts = [part.tokens for part in parts if part.tokens]
         tokens = Tokens(input=sum(n.input for n in counts), output=sum(n.output for n in counts)) if counts else None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from aer.schemas.events import Amended, Closed, Event, Plan, Started, Step
-from aer.schemas.fields import NANO
+from aer.schemas.fields import MAX_NAME_CHARS, NANO
 from aer.stream_processors.rules.calls import fingerprint, unlabelled_result, wording
 from aer.stream_processors.rules.children import Children
 from aer.stream_processors.rules.findings import shorten
@@ -74,6 +74,7 @@ class Watch(BaseModel):
     cost_nanos: int = 0
     last_step_id: str | None = None
     recent: tuple[Call, ...] = ()
+    branch: str | None = None  # of the recent calls
     looped: bool = False
 
     echoes: tuple[int, ...] = ()  # for each cycle length, the calls in a row that equal the call so far back
@@ -121,6 +122,9 @@ class Watch(BaseModel):
     def follow(self, step: Step) -> None:
         """Afterwards `recent` ends with all of this step's calls, however many, until `trim` is called."""
         self.last_step_id = step.step_id
+        # The same call on another branch is another attempt, and no repeat.
+        if step.tool_calls and (branch := step.branch and step.branch[:MAX_NAME_CHARS]) != self.branch:
+            self.branch, self.recent, self.echoes = branch, (), ()
         calls = list(self.recent)
         for call in step.tool_calls:
             arguments = shorten(call.input or "", _ARGUMENT_CHARS)
