@@ -4,21 +4,26 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from aer.analytics.branches import set_aside, stored_forks
 from aer.analytics.runs import OUTCOMES, Row
 from aer.schemas.events import Event
 from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import Reader, Result
 
 _MOST = 100
+_MOST_STANDING = 2_000  # so that their ids fit in a parameter
 _OURS = "run_id = {run:String}"
-# What a run did, in order. An amendment has a place only if its step is missing.
+_DECISION = "(kind = 'artifact' AND (JSONHas(details, 'branching') OR JSONHas(details, 'choice')))"
+# What a run did, in order. An amendment has a place only if its step is missing, and a decision only after a gap.
 _COURSE = f"""
     SELECT *, row_number() OVER (ORDER BY seq, time, event_id) - 1 AS place FROM (
-        SELECT event_id, kind, step_id, seq, time,
+        SELECT event_id, kind, step_id, seq, time, {_DECISION} AS decision,
+            JSONExtractString(details, 'branch') AS branch,
             ifNull(seq - 1 - lagInFrame(ifNull(seq, -1), 1, -1) OVER (ORDER BY seq), 0) AS missing_before
         FROM events WHERE {_OURS} AND (seq IS NOT NULL OR kind = 'step')
     )
-    WHERE kind != 'started'
+    WHERE kind != 'started' AND (NOT decision OR missing_before > 0)
+        AND ({{branch:String}} = '' OR (branch = {{branch:String}} AND NOT decision))
         AND (kind != 'amended' OR step_id NOT IN (SELECT step_id FROM events WHERE {_OURS} AND kind = 'step'))
 """
 
@@ -54,11 +59,16 @@ def run_details(store: Reader, run_id: str) -> Row | None:
         each["rejected_by"] for each in verdict.get("alternatives_rejected", [])[:_MOST] if "rejected_by" in each
     ]
     named = [step[:200] for step in (*verdict.get("evidence_chain", [])[:_MOST], *rejecting)]
+    forks = stored_forks(store, run_id)
+    aside = set_aside(forks)
+    standing = [fork.branch_id for fork in forks if fork.branch_id not in aside]
     [messages] = rows(
-        "SELECT argMin(user_message, sequence) AS request, argMax(nullIf(agent_message, ''), sequence) AS answer,"
+        "SELECT argMin(user_message, sequence) AS request, argMaxIf(nullIf(agent_message, ''), sequence,"
+        "     branch IS NULL OR has({standing:Array(String)}, branch)) AS answer,"
         " groupArrayIf((step_id, intent, observation, inference, tools), has({named:Array(String)}, step_id)) AS cited"
         f" FROM steps WHERE {_OURS}",
         named=named,
+        standing=standing[-_MOST_STANDING:],
     )
     cited = ("step_id", "intent", "observation", "inference", "tools")
     return {
@@ -97,7 +107,7 @@ def run_progress(store: Reader, run_id: str) -> Row:
     """Counts that change whenever anything about the run does."""
     return store.query(
         f"""
-        SELECT count() AS events, countIf(kind = 'amended') AS amendments,
+        SELECT count() AS events, countIf(kind = 'amended') AS amendments, countIf({_DECISION}) AS decisions,
             ifNull(max(seq) + 1 - count(seq), 0) AS missing, toString(groupBitXor(cityHash64(hash))) AS digest,
             (SELECT count() FROM alerts WHERE {_OURS}) AS alerts,
             (SELECT sum(event_count) FROM runs WHERE {_OURS}) AS assembled,
@@ -110,17 +120,17 @@ def run_progress(store: Reader, run_id: str) -> Row:
 
 def place_of(store: Reader, run_id: str, step_id: str) -> int | None:
     query = f"SELECT minOrNull(place) FROM ({_COURSE}) WHERE step_id = {{step:String}} AND kind IN ('step', 'amended')"
-    place: int | None = store.query(query, {"run": run_id, "step": step_id}).rows[0][0]
+    place: int | None = store.query(query, {"run": run_id, "step": step_id, "branch": ""}).rows[0][0]
     return place
 
 
-def course(store: Reader, run_id: str, offset: int, limit: int) -> tuple[int, list[Entry]]:
-    """How many plans, steps, artifacts, verdicts and endings the run has, and a page of them."""
+def course(store: Reader, run_id: str, offset: int, limit: int, branch: str = "") -> tuple[int, list[Entry]]:
+    """How many plans, steps, artifacts, verdicts and endings the run or one branch has, and a page of them."""
     within = f"place >= {offset:d} AND place < {offset + limit:d}"
     # Hashes, since a page of long ids would not fit in a parameter.
     listed = "(place, event_id, missing_before, cityHash64(event_id), cityHash64(ifNull(step_id, '')))"
     query = f"SELECT count(), arraySort(groupArrayIf({listed}, {within})) FROM ({_COURSE})"
-    [[total, places]] = store.query(query, {"run": run_id}).rows
+    [[total, places]] = store.query(query, {"run": run_id, "branch": branch}).rows
     if not places:
         return total, []
     narrowed = _Narrowed(store, [place[3] for place in places], [place[4] for place in places])

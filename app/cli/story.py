@@ -5,7 +5,9 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from aer.analytics.branches import forks_of
 from aer.analytics.run_record import Folded, RunRecord, amend
+from aer.cli.story_branches import folded_away, tell_branches, tell_choices
 from aer.cli.story_page import Page, counted, duration, joined, printable
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
 from aer.evaluation.variants import REPLAY_OF
@@ -34,6 +36,8 @@ def tell(
         page.section("Authority and context")
         page.note("Unknown: the event that started the run is missing.")
     _tell_course(page, run, record, set(filter(None, map(_lost_answer, alerts))))
+    tell_branches(page, record)
+    tell_choices(page, record)
     _tell_verdict(page, run, record)
     _tell_assessments(page, events)
     _tell_related(page, run, related)
@@ -131,14 +135,17 @@ def _tell_course(page: Page, run: Row, record: RunRecord, lost_answers: set[str]
     elif not any(isinstance(event.payload, Plan) for event in record.chain.values()):
         page.note("No plan was recorded.")
     expected, closed = 1, False
+    hidden = folded_away(page, forks_of(record.chain.values()))
     for seq, event in record.chain.items():
         if seq > expected:
             span = joined(expected, seq - 1 > expected and seq - 1, by=" to ")
             page.heading(f"! {counted(seq - expected, 'event')} missing here (seq {span})", "yellow")
         expected = seq + 1
         match payload := event.payload:
+            case Step() | Artifact() if payload.branch in hidden:
+                continue
             case Step():
-                tell_step(page, record.by_seq[seq], payload.step_id)
+                tell_step(page, record.by_seq[seq], joined(payload.step_id, payload.branch, by=" on "))
                 if payload.step_id in lost_answers:
                     page.field("lost answer", "What the agent said here was replaced as its final output.", "yellow")
                 continue
@@ -151,9 +158,10 @@ def _tell_course(page: Page, run: Row, record: RunRecord, lost_answers: set[str]
             case Verdict() if event is not record.verdict:
                 page.heading("An earlier verdict, later replaced")
                 _tell_conclusion(page, payload)
-            case Artifact():
-                place = joined(payload.media_type, payload.step_id, payload.branch and f"branch {payload.branch}")
+            case Artifact() if payload.is_output:
+                place = joined(payload.media_type, payload.step_id, payload.branch and f"on {payload.branch}")
                 page.heading(joined(f"Saved {payload.name or payload.artifact_id}", place and f"({place})", by=" "))
+                page.data("task", payload.task)
                 page.data("content", payload.content)
             case Closed():
                 closed = True

@@ -61,6 +61,9 @@ class Page:
             self._entries.append(_Entry(None, "", ""))
         self._entries.append(_Entry(None, text, style))
 
+    def line(self, text: str, style: str = "") -> None:
+        self._entries.append(_Entry(None, text, style))
+
     def note(self, text: str) -> None:
         self._entries.append(_Entry(None, f"  {text}", "dim"))
 

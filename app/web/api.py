@@ -12,10 +12,11 @@ from starlette.routing import Route
 
 from aer.analytics import browsing, one_run
 from aer.analytics.alerts import AlertFilter
+from aer.analytics.branches import run_branches
 from aer.analytics.fleet import fleet
 from aer.analytics.reports import NAMES, run_report
 from aer.analytics.search import search
-from aer.schemas.fields import MAX_COUNT
+from aer.schemas.fields import MAX_COUNT, MAX_NAME_CHARS
 from aer.schemas.monitoring import Severity
 from aer.sinks.results import Reader
 from aer.stream_processors.rules import Rules
@@ -44,6 +45,7 @@ class _Steps(_Details):
     limit: Annotated[int, Field(ge=1, le=200)] = 50
     offset: Annotated[int, Field(ge=0, le=MAX_COUNT)] = 0
     step: str | None = None
+    branch: Annotated[str, Field(max_length=MAX_NAME_CHARS)] = ""
 
 
 class _Alerts(Paged):
@@ -73,6 +75,7 @@ def reading_routes(store: Reader, ask: Ask, rules: Rules) -> list[Route]:
         "runs": _runs,
         "runs/{id}": _run,
         "runs/{id}/steps": _steps,
+        "runs/{id}/branches": _branches,
         "runs/{id}/progress": _progress,
         "alerts": _alerts,
         "search": _search,
@@ -123,16 +126,28 @@ def _progress(store: Reader, request: Request) -> object:
     return progress
 
 
+def _branches(store: Reader, request: Request) -> object:
+    run_id = _run_id(request, read_parameters(request, _Run))
+    found = run_branches(store, run_id)
+    if not (found["branches"] or found["choices"] or one_run.run_progress(store, run_id)["events"]):
+        raise no_such_run(run_id)
+    for choice in found["choices"]:  # likeliest first, since a long table is cut short
+        choice["probabilities"] = dict(sorted(choice["probabilities"].items(), key=lambda item: -item[1]))
+    return {**found, "choices": list(map(clipped, found["choices"]))}
+
+
 def _steps(store: Reader, request: Request) -> object:
     asked = read_parameters(request, _Steps)
     run_id, offset = _run_id(request, asked), asked.offset
     if asked.whole and asked.limit > 1:
         raise HTTPException(400, "whole: an entry can be 8 MiB, so ask for one at a time, with limit=1")
+    if asked.step is not None and asked.branch:
+        raise HTTPException(400, "step: give a step or a branch, not both")
     if asked.step is not None:
         if (place := one_run.place_of(store, run_id, asked.step)) is None:
             raise HTTPException(404, f"the run has no step {asked.step[:200]!r}.")
         offset = place - place % asked.limit
-    total, entries = one_run.course(store, run_id, offset, asked.limit)
+    total, entries = one_run.course(store, run_id, offset, asked.limit, asked.branch)
     if not total and not one_run.run_progress(store, run_id)["events"]:
         raise no_such_run(run_id)
     listed = [{**each, "clipped": {}} if asked.whole else clipped(each) for each in map(entry_fields, entries)]

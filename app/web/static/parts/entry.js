@@ -49,6 +49,7 @@ const KINDS = {
       mark: step.sequence ?? "?",
       title: [
         stepLink(step.step_id),
+        step.branch && badge(step.branch, "", "The branch that this step is on"),
         step.kind === "amended" && badge("amends a step that is missing", "warn"),
         step.amendments > 0 && badge("amended", "", "Part of this step was recorded later"),
         lifted && badge("lifted", "", "The reasoning was lifted from the agent's text, not reported as such"),
@@ -102,12 +103,23 @@ const KINDS = {
     ]),
   }),
 
-  artifact: (artifact, stepLink) => ({
-    mark: icon("file"),
-    title: [h("b", `Saved ${artifact.name ?? artifact.artifact_id}`), artifact.step_id && stepLink(artifact.step_id)],
-    beside: format.joined(artifact.media_type, artifact.branch && `branch ${artifact.branch}`),
-    body: data(artifact.content),
-  }),
+  artifact(artifact, stepLink) {
+    const { branching, choice } = artifact;
+    const decided = (choice && `Chose ${choice.option}`) || (branching && format.sentence(branching.action));
+    return {
+      mark: icon(decided ? "replans" : "file"),
+      title: [
+        h("b", decided || `Saved ${artifact.name ?? artifact.artifact_id}`),
+        artifact.step_id && stepLink(artifact.step_id),
+        artifact.branch && badge(artifact.branch, "", "The branch that this is on"),
+      ],
+      beside: artifact.media_type,
+      body: facts([
+        ["Task", prose(artifact.task)],
+        ["Content", data(artifact.content)],
+      ]),
+    };
+  },
 
   closed: (closed) => ({
     mark: h(
