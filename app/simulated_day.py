@@ -9,6 +9,7 @@ from aer.producers.recorder import recorder
 from aer.schemas.events import Assessment, Chained, Closed, Event, Step
 from aer.schemas.fields import DAY, SECOND, now
 from aer.schemas.parts import NestedSpan
+from aer.simulated_drafts import record_drafts
 from aer.simulated_fleet import record_fleet
 from aer.simulated_mishaps import record_mishaps
 
@@ -42,6 +43,7 @@ def simulate_day(seed: int = 7) -> tuple[str, list[Sealed]]:
     try:
         showcase = record_fleet(runs=_ASSESSED + _AWAITING_REVIEW, seed=seed)
         record_mishaps(seed)
+        record_drafts(seed)
     finally:
         recorder.use(None)
     assessments = [event for event in collector.events if event.seq is None]
