@@ -59,7 +59,10 @@ def assessor_of(scorer: Scorer) -> str:
 
 def scores_of(scorer: Scorer, attempt: Attempt) -> dict[str, Score]:
     """By assessment name. Raises whatever the scorer raises, or `ScorerError`."""
-    given = settled(scorer(attempt))
+    return checked_scores(scorer, settled(scorer(attempt)))
+
+
+def checked_scores(scorer: Scorer, given: Any) -> dict[str, Score]:
     named = given if isinstance(given, Mapping) else {name_of(scorer): given}
     return {name: _checked(name, value) for name, value in named.items() if value is not None}
 

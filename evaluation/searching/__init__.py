@@ -1,0 +1,1 @@
+"""Trying several ways forward, and keeping those that an evaluator likes."""
