@@ -1,6 +1,7 @@
 """Tools and the user, answered from the record."""
 
 import threading
+from itertools import takewhile
 
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.matching import Unmatched, is_thought
@@ -20,14 +21,17 @@ def with_result(call: ToolCall) -> ToolCall:
 
 
 class Answers:
-    """For one replay. Thread-safe."""
+    """For one replay. Thread-safe. `request` is the user's first turn, unless more than a greeting came before it."""
 
     def __init__(self, source: RecordedRun) -> None:
         self._calls = list(map(with_result, source.tool_calls))
         self._unmatched = Unmatched(self._calls)
         self._is_fixture = source.run_id is None
         turns = [step.user_message for step in source.steps if step.user_message]
-        self._turns = iter(turns[1:] if turns[:1] == [source.request] else turns)
+        before = list(takewhile(lambda step: not step.user_message, source.steps))
+        acted = any(step.tool_calls for step in before) or sum(bool(step.agent_message) for step in before) > 1
+        self._turns = iter(turns)
+        self.request = source.request if acted else next(self._turns, source.request)
         self._lock = threading.Lock()
 
     def answer(self, tool: str, input: str | None) -> ToolCall | None:

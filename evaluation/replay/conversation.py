@@ -47,7 +47,9 @@ def turns_of(run: RecordedRun, *, verbatim: bool = False) -> list[Turn]:
             continue
         places = range(made, made := made + len(step.tool_calls))
         turn, heard = Turn(step.step_id, tuple(heard), step.agent_message, tuple(step.tool_calls), places), []
-        hands_over = at + 1 == len(run.steps) or run.steps[at + 1].user_message
+        later = (run.steps[after] for after in range(at + 1, len(run.steps)))
+        following = next((one for one in later if one.user_message or one.tool_calls or one.agent_message), None)
+        hands_over = following is None or following.user_message
         if turn.calls and turn.text and hands_over and not verbatim:  # the message is the answer, given afterwards
             turns += [replace(turn, text=None), Turn(step.step_id, (), turn.text, (), range(made, made))]
         else:
@@ -57,7 +59,7 @@ def turns_of(run: RecordedRun, *, verbatim: bool = False) -> list[Turn]:
 
 def opening(run: RecordedRun, turns: Sequence[Turn]) -> list[Message]:
     """What the model hears first, after the system prompt. Nothing that the agent went on to think is in it."""
-    if turns and (turns[0].heard or is_transcript(run) or greets(turns)):
+    if turns and (turns[0].heard or (is_transcript(run) and run.started.system_prompt) or greets(turns)):
         return list(turns[0].heard)
     said = [step.user_message for step in run.steps if step.user_message] if not turns else []
     last_words = run.closed.user_message if run.closed and not run.steps else None

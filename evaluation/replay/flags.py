@@ -15,6 +15,7 @@ MEANINGS = {
     "no_result": "A call has no recorded result, so it cannot be answered.",
     "obscured_arguments": "A call's arguments were redacted, cut or not captured, so it is matched by what is left.",
     "altered_messages": "The system prompt or a message was redacted or cut.",
+    "unsent_context": "The source saw observations or copied context that belong to no call, and were not sent.",
     "missing_events": "Events are missing from a run, or it has not ended.",
     "inferred_tools": "Tool parameters were not recorded, so their names and types were inferred from the calls.",
     "task_name_only": "The source has no user message or trigger, so the model was told only the task's name.",
@@ -41,6 +42,8 @@ def of_source(run: RecordedRun) -> Iterator[str]:
     said = (text for step in run.steps for text in (step.user_message, step.agent_message))
     if any(map(_is_altered, (run.started.system_prompt, *said))):
         yield "altered_messages"
+    if any(span.type in ("observation", "copied_context") for step in run.steps for span in step.spans):
+        yield "unsent_context"
     if run.run_id and (run.missing_events or run.closed is None):
         yield "missing_events"
 

@@ -74,11 +74,10 @@ class Conversation:
         """Calls the function for each of the user's turns, unless it asks for them itself."""
         source, answers, director = self._replay.source, self._replay._answers, self._director
         messages: list[Any] = []
-        request: str | None = source.request
+        request: str | None = answers.request
         if greets(turns := turns_of(source)):
             director.say(turns[0].text or "")
             messages.append({"role": "assistant", "content": turns[0].text})
-            request = answers.user_turn()
         has_user = source.run_id is None or any(step.user_message for step in source.steps)
         listens = self._agent.takes_request or "messages" in self._agent.takes
         history = list(messages)

@@ -81,7 +81,7 @@ def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool
             relation, replayed = "differs", replay[instead[at]]
         elif replayed is None:
             relation = "not_reached" if cut_short and at > end else "reworded" if _is_thinking(recorded) else "skipped"
-        elif at in open_:
+        elif at in open_ or _is_mute(recorded, replayed):
             relation = "differs"
         elif any(call.error == NOT_RECORDED for call in _repeated(recorded, replayed)) and at + 1 < len(source):
             relation = "unanswered"
@@ -108,12 +108,19 @@ def _is_thinking(turn: Turn) -> bool:
     return bool(turn.calls) and all(map(is_thought, turn.calls))
 
 
+def _is_mute(recorded: Turn, replayed: Turn) -> bool:
+    """An empty reply is no rewording of a message."""
+    return not recorded.calls and bool((recorded.text or "").strip()) and not (replayed.text or "").strip()
+
+
 def _is_done(turn: Turn, left: Unmatched, first: int) -> bool:
     return all(left.is_taken(place) or is_thought(call) for place, call in enumerate(turn.calls, first))
 
 
 def _wording(recorded: Turn, replayed: Turn) -> Relation:
     """Text beside a call is not compared, since a run recorded with the SDK seldom has it."""
+    if _is_mute(recorded, replayed):
+        return "differs"
     thoughts = [[call.input for call in turn.calls if is_thought(call)] for turn in (recorded, replayed)]
     said = [(turn.text or "").strip() for turn in (recorded, replayed)]
     return "same" if thoughts[0] == thoughts[1] and (recorded.calls or said[0] == said[1]) else "reworded"

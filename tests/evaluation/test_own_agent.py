@@ -18,6 +18,7 @@ from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.models.chat import AskedCall, ModelUnusable, Reply
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.variants import NOT_RECORDED, Variant
+from aer.producers.rehearsal import Rehearsal, rehearsing
 from aer.producers.replaying.director import Stop
 from aer.producers.replaying.stand_ins import ToolRefused
 from aer.schemas.parts import Tokens
@@ -423,3 +424,14 @@ def test_a_framework_that_is_imported_late_is_guarded(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr, (tmp_path / "mark").exists()) == (NOT_RECORDED, "", False)
+
+
+@pytest.mark.parametrize("before", [{"agent_message": "Hello!"}, {"intent": "Get ready"}])
+def test_the_users_first_turn_is_the_request_whatever_came_before_it(before):
+    with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", task="seats") as run:
+        run.log_step(**before)
+        run.log_step(user_message="One", agent_message="1")
+        run.log_step(user_message="Two", agent_message="2")
+    heard = []
+    replayed(lambda request: heard.append(request) or "Yes", RecordedRun.of(made.events))
+    assert heard == ["One", "Two"]

@@ -141,6 +141,12 @@ def test_a_result_is_not_given_twice():
     assert (comparison.first_divergence, comparison.unanswered_calls) == ("step_002", 1)
 
 
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_an_empty_reply_is_no_rewording(stepwise):
+    comparison, _, _ = replayed(chat(("Hi", "Your id?"), ("7", "Done.")), Reply(), "Done.", stepwise=stepwise)
+    assert relations(comparison) == ["differs", "same"]
+
+
 def test_a_different_answer_is_a_divergence():
     comparison, _, _ = replayed(
         chat(("Errors?", "No errors were found in the logs.")), "Errors were found in the logs."
@@ -154,6 +160,9 @@ def test_a_different_answer_is_a_divergence():
         ("the refund is $1200.00", True),
         ("The refund is $1,300.", False),
         ("The refund isn't $1,200.", False),
+        ("The refund is -1,200.", False),
+        ("The refund is \N{MINUS SIGN}$1,200.", False),
+        ("The refund is - $1,200.", True),
         ("", False),
     ],
 )
@@ -203,6 +212,14 @@ def test_greetings_errors_and_system_messages_come_as_they_did():
         sent = [message["content"] for message in requests[-1].messages]
         assert sent == ["Help.", "Hello!", "Go", None, "denied", "Be brief.", "Go on"]
         assert relations(comparison) == ["same"] * 3
+
+
+def test_a_transcript_that_lacks_what_the_model_saw_is_flagged_and_still_asked():
+    seen = NestedSpan(span_id="o1", name="observation", type="observation", output="$")
+    step = Step(step_id="step_001", sequence=1, agent_message="ls", spans=[seen])
+    comparison, _, requests = replayed(RecordedRun(model="m1", started=Started(source="atif"), steps=(step,)), "ls")
+    assert requests[0].messages == [{"role": "user", "content": "Begin."}]
+    assert comparison.flags == ["unsent_context", "task_name_only"]
 
 
 SCHEMA = {"type": "object", "properties": {"q": {"type": "string"}}}
@@ -258,6 +275,15 @@ def test_an_answer_recorded_beside_its_calls_is_not_shown_to_the_model():
     comparison, _, requests = replayed(source, asks("ping", input="db1"), "Yes", stepwise=True)
     assert "Yes" not in json.dumps(requests)
     assert (comparison.converged, relations(comparison)) == (True, ["same", "same"])
+
+
+def test_nor_is_it_when_reasoning_and_a_verdict_follow():
+    with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", model="m1") as run:
+        run.log_step(user_message="Why?", tool_calls=[call("changes")], agent_message=SUMMARY)
+        run.log_step(inference="That settles it")
+        run.record_verdict(SUMMARY)
+    _, _, requests = replayed(RecordedRun.of(made.events), asks("changes"), "The disk", stepwise=True)
+    assert SUMMARY not in json.dumps(requests)
 
 
 @pytest.mark.parametrize("arguments", ['{"host": ', "[1]", "\ud800\0", "[" * 5_000, '{"host": NaN}'])
