@@ -1,6 +1,7 @@
 """The options of the commands that ask models."""
 
 import math
+import sys
 from contextlib import closing
 from functools import wraps
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from aer.cli.options import Command, settings
+from aer.cli.output import notice
 
 
 def _prices(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, tuple[float, float]]:
@@ -51,14 +53,21 @@ _OPTIONS = (
 
 
 def model_options(command: Command) -> Command:
-    """Hands the command a `client`."""
+    """Hands the command a `client`. A failure is status 2, not 1, if a model had no key or address."""
 
     @wraps(command)
     def with_client(timeout: float, retries: int, rate: float | None, prices: Any, **arguments: Any) -> None:
+        from aer.evaluation.models.chat import ModelUnusable
         from aer.evaluation.models.client import Client
 
         with closing(Client(timeout, retries, prices, rate)) as client:
-            command(client=client, **arguments)
+            try:
+                command(client=client, **arguments)
+            except ModelUnusable as error:
+                notice(f"Error: {error}")
+                sys.exit(2 if client.unconfigured else 1)
+            except SystemExit as ending:
+                sys.exit(2 if ending.code and client.unconfigured else ending.code)
 
     for option in reversed(_OPTIONS):
         option(with_client)

@@ -1,6 +1,7 @@
 """`aer replay`."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -12,7 +13,7 @@ import click
 
 from aer.analytics.runs import Row, RunFilter
 from aer.cli.model_options import model_options, record_here
-from aer.cli.options import Command, Named, connect, filter_options, format_option
+from aer.cli.options import Command, Duration, Named, connect, filter_options, format_option
 from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
@@ -41,15 +42,17 @@ def _source_filters(command: Command) -> Command:
 @click.option(
     "--mode",
     type=click.Choice(["narrate", "mock", "live"]),
-    help="[mock with --model, --prompt or --agent; else narrate]",
+    help="[mock with --model, --prompt, --agent or --config; else narrate]",
 )
 @click.option("--model", "with_model", type=Named(), help="The model to ask. [the recorded one]")
 @click.option("--prompt", "with_prompt", metavar="FILE|TEXT", help="The system prompt. [the recorded one]")
 @click.option("--agent", "with_agent", metavar="MODULE:FUNCTION", help="Run your own agent.")
+@click.option("--config", "with_config", multiple=True, metavar="KEY=VALUE|JSON", help="Parameters. Can be repeated.")
 @click.option("--tools", "real_tools", metavar="MODULE:NAME", help="For --mode live: a mapping or list of functions.")
 @click.option("--stepwise/--free", help="Ask for each step on the recorded history, or let it run. [free]")
 @click.option("--max-steps", type=click.IntRange(1, 100_000), metavar="N", help="[twice the source's, and 50 more]")
-@click.option("--concurrency", type=click.IntRange(1, 256), metavar="N", help="Runs at once. [4; live: 1]")
+@click.option("--time-limit", type=Duration(), help="For one replay, such as 90s or 5m.")
+@click.option("--concurrency", "-j", type=click.IntRange(1, 256), metavar="N", help="Runs at once. [4; live: 1]")
 @model_options
 @_source_filters
 @click.option("--all", "everything", is_flag=True, help="Every run that is not itself a replay.")
@@ -91,8 +94,10 @@ def replay(
     if again is None:
         print_it()
         return
-    if not (options["with_model"] or options["with_agent"]) and (bare := [s for s in sources if not s.model]):
-        raise QueryError(f"{bare[0].run_id} does not say which model it used; give one with --model")
+    for source in () if options["with_agent"] else sources:  # before a failed replay would be stored
+        if not (model := options["with_model"] or source.model):
+            raise QueryError(f"{source.run_id} does not say which model it used; give one with --model")
+        options["client"].endpoint(model)
     comparisons = _replay_all(sources, again, options["concurrency"] or (1 if mode == "live" else 4))
     print_replays(comparisons, form, table)
     if any(comparison.error for comparison in comparisons):
@@ -101,6 +106,7 @@ def replay(
 
 def _checked_mode(mode: str | None, options: dict[str, Any]) -> str:
     varied = [f"--{name}" for name in ("model", "prompt", "agent") if options[f"with_{name}"] is not None]
+    varied += ["--config"] * bool(options["with_config"])
     mode = mode or ("mock" if varied else "narrate")
     if options["real_tools"] and mode != "live":
         raise click.UsageError("--tools are real, so they are used only with --mode live.")
@@ -114,13 +120,17 @@ def _checked_mode(mode: str | None, options: dict[str, Any]) -> str:
 
 
 def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], RecordedRun]":
+    from aer.evaluation.experiments.matrix import configurations
     from aer.evaluation.replay.choosing import load_tools
     from aer.evaluation.replay.own_agent import load_agent
     from aer.evaluation.replay.rerun import rerun
     from aer.evaluation.variants import Variant
 
     prompt, version = read_prompt(options["with_prompt"])
-    variant = Variant(options["with_model"], prompt, version, options["with_agent"])
+    config, *others = configurations(options["with_config"])
+    if others:
+        raise click.UsageError("A replay tries one value of each --config key. To compare several, use `aer eval run`.")
+    variant = Variant(options["with_model"], prompt, version, options["with_agent"], config)
     record_here()
     if variant.agent is not None:
         load_agent(variant, live=mode == "live", stepwise=options["stepwise"])
@@ -132,6 +142,7 @@ def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], Re
         stepwise=options["stepwise"],
         tools=load_tools(options["real_tools"]) if options["real_tools"] else None,
         max_steps=options["max_steps"],
+        timeout=options["time_limit"],
     )
 
 
@@ -180,6 +191,7 @@ def _replay_all(
             unusable.append(error)
             return None
 
+    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as CI cancels a job
     try:
         with redirect_stdout(sys.stderr):
             results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
@@ -188,9 +200,10 @@ def _replay_all(
         fail_unfinished("interrupted")
         raise
     finally:
+        signal.signal(signal.SIGTERM, on_term)
         if not flush(60):
             notice("Not every replay has reached Kafka yet. They are in the spool; `aer ship` will send them.")
     if unusable:
         kept = f" The {len(done):,} that ended are stored; see `aer ls --origin replay`." if done else ""
-        raise QueryError(f"{str(unusable[0]).rstrip('.')}.{kept}")
+        raise ModelUnusable(f"{str(unusable[0]).rstrip('.')}.{kept}")
     return [done[at] for at in sorted(done)]

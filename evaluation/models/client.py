@@ -23,6 +23,7 @@ from urllib3.exceptions import HTTPError, InvalidHeader, LocationValueError, Rea
 from aer.evaluation.models.chat import ModelError, ModelUnusable, Reply, Request
 from aer.evaluation.models.providers import Endpoint, endpoint_of
 from aer.evaluation.models.replies import reply_of
+from aer.evaluation.models.tool_names import ToolNames
 from aer.producers.importers.replies import read_reply
 from aer.producers.run_writer import milliseconds_since
 
@@ -41,7 +42,10 @@ class _Busy(ModelError):
 
 
 class Client:
-    """An `Ask`. `rate` is the most requests a minute. When one thread is told to wait, all of them do."""
+    """An `Ask`. `rate` is the most requests a minute. When one thread is told to wait, all of them do.
+
+    `unconfigured` says that a model was wanted whose key or address is missing or ill-formed.
+    """
 
     def __init__(
         self,
@@ -60,6 +64,7 @@ class Client:
         self._next_at = 0.0
         self._answered: set[str] = set()
         self._pools: dict[str | None, urllib3.PoolManager] = {}
+        self.unconfigured = False
 
     def price(self, model: str) -> Price | None:
         return self._prices.get(model) or self._prices.get(model.partition(":")[2]) or self._prices.get("*")
@@ -70,10 +75,19 @@ class Client:
         for pool in list(self._pools.values()):
             pool.clear()
 
-    def __call__(self, request: Request, /) -> Reply:
-        endpoint = endpoint_of(request.model, os.environ)
+    def endpoint(self, model: str) -> Endpoint:
+        """Raises `ModelUnusable` if the environment gives none. Nothing is sent."""
         try:
-            body = json.dumps(endpoint.body(request), allow_nan=False).encode()
+            _name(endpoint := endpoint_of(model, os.environ))
+        except ModelUnusable:
+            self.unconfigured = True
+            raise
+        return endpoint
+
+    def __call__(self, request: Request, /) -> Reply:
+        endpoint, names = self.endpoint(request.model), ToolNames(request)
+        try:
+            body = json.dumps(endpoint.body(names.applied(request)), allow_nan=False).encode()
         except (TypeError, ValueError) as error:
             raise ModelError(f"the request is not JSON: {error}") from None
         retrying = Retrying(
@@ -84,7 +98,7 @@ class Client:
             reraise=True,
         )
         try:
-            reply = retrying(self._post, endpoint, body)
+            reply = names.restored(retrying(self._post, endpoint, body))
         except _Busy as busy:
             said = f"{busy} ({self._retries + 1} tries)" if self._retries else str(busy)
             if busy.unreachable and endpoint.url not in self._answered:

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 
 import pytest
@@ -127,6 +128,17 @@ def test_the_endpoint_follows_the_name_and_the_usual_variables(model, environmen
 def test_there_is_no_endpoint_without_a_key_or_an_address():
     with pytest.raises(ModelUnusable, match="OPENAI_API_KEY"):
         endpoint_of("gpt-4o", {})
+
+
+def test_tool_names_that_providers_forbid_are_rewritten_and_read_back():
+    own = ["fs.df", "fs_df", "fs df", "web search", "天气", "x" * 70, "x" * 71]
+    tools = [{"type": "function", "function": {"name": name}} for name in own]
+    with ModelServer(lambda body: calls(*((tool["function"]["name"], {}) for tool in body["tools"]))) as server:
+        reply = Client()(Request("m1", [calls(("web search", {}))], tools))
+    sent = [tool["function"]["name"] for tool in server.requests[0]["tools"]]
+    assert len({name for name in sent if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)}) == len(own)
+    assert server.requests[0]["messages"][0]["tool_calls"][0]["function"]["name"] == "web_search"
+    assert [call.tool for call in reply.calls] == own
 
 
 def test_anthropic_gets_its_own_dialect(monkeypatch):

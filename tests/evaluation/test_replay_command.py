@@ -40,10 +40,12 @@ def test_narrating_mocking_and_going_live(store):
     Path("real_disks.py").write_text("def df(host):\n    print('noise')\n    return '12%'\n\nTOOLS = [df]\n")
     Path("new.txt").write_text("New")
 
+    tuned = ("--config", "temperature=0", "--time-limit", "5m", "-j", "2")
+
     def respond(request):
         last = request["messages"][-1]
         if request["model"] != "m1":
-            return Raw({"error": {"message": "bad request"}}, 400)
+            return Raw({"error": {"message": "bad request"}}, 401 if request["model"] == "locked" else 400)
         return f"It is at {last['content']}" if last["role"] == "tool" else calls(("df", {"host": "db1"}))
 
     with ModelServer(respond) as server:
@@ -51,9 +53,14 @@ def test_narrating_mocking_and_going_live(store):
         assert len(rows("replay", "--from-agent", "rca")) == 2
         assert (server.requests, sql("SELECT count() FROM runs")) == ([], [(2,)])
 
-        (mock,) = rows("replay", "--pinned", "golden", "--prompt", "new.txt", "--price", "1,1")["replays"]
+        (mock,) = rows("replay", "--pinned", "golden", "--prompt", "new.txt", "--price", "1,1", *tuned)["replays"]
         assert (mock["source_run_id"], mock["converged"], mock["cost"]) == (run.run_id, True, pytest.approx(220e-6))
         assert server.requests[0]["messages"][0] == {"role": "system", "content": "New"}
+        assert server.requests[0]["temperature"] == 0
+        assert "check OPENAI_API_KEY" in run_cli("replay", "INC-2", "--model", "locked", status=1).stderr
+        assert "needs ANTHROPIC_API_KEY" in run_cli("replay", "INC-2", "--model", "anthropic:c", status=2).stderr
+        Path("cases.csv").write_text("input\nDisk?\n")
+        assert "needs ANTHROPIC_API_KEY" in run_cli("eval", "cases.csv", "--model", "anthropic:c", status=2).stderr
         (live,) = rows("replay", "INC-2", "--mode", "live", "--tools", "real_disks:TOOLS")["replays"]
         assert (live["converged"], live["replay_conclusion"]) == (False, "It is at 12%")
         failed = run_cli("replay", "--from-model", "m1", "--model", "m2", "--format", "csv", status=1).stdout
@@ -81,6 +88,7 @@ def test_narrating_mocking_and_going_live(store):
         ("X --mode live --tools a:b --stepwise", "discard their results"),
         ("X --mode live --tools json:__name__", "must be a mapping"),
         ("X --prompt prompts/v2.txt", "there is no file"),
+        ("X --config temperature=0,1", "one value of each"),
         ("X --prompt .", "cannot be read"),
     ],
 )
