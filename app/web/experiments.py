@@ -1,4 +1,4 @@
-"""The routes of experiments: their list, a leaderboard and the gate. docs/api.md describes them.
+"""The routes of experiments: their list, a leaderboard, the gate and a replay's report. docs/api.md describes them.
 
 What needs scipy is imported when it is first asked for, so that the server starts quickly.
 """
@@ -17,10 +17,15 @@ from aer.web.parameters import Paged, Parameters, checked, read_filter, read_par
 _REPEATED = ("score", "critical", "allow")
 
 
+class _OfRun(Parameters):
+    run: str
+
+
 def experiment_questions(rules: Rules) -> dict[str, Callable[[Reader, Request], object]]:
     return {
         "experiments": _experiments,
         "leaderboard": _leaderboard,
+        "replay": _replay,
         "gate": lambda store, request: _gate(store, request, rules),
     }
 
@@ -36,6 +41,12 @@ def _leaderboard(store: Reader, request: Request) -> object:
     chosen, options = read_filter(request)
     paging = checked(Paged, {name: options.pop(name) for name in Paged.model_fields if name in options})
     return report_fields(leaderboard(store, options.pop("experiment", None), chosen, options | paging.model_dump()))
+
+
+def _replay(store: Reader, request: Request) -> object:
+    from aer.evaluation.replay.report import stored_report
+
+    return report_fields(stored_report(store, read_parameters(request, _OfRun).run))
 
 
 def _gate(store: Reader, request: Request, rules: Rules) -> object:

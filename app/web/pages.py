@@ -17,7 +17,7 @@ from aer.web.gate import SECURITY_HEADERS
 _STATIC = Path(__file__).with_name("static")
 _PAGES = (
     *("/", "/runs", "/runs/{id}", "/alerts", "/reports/{name}", "/compare", "/review", "/sql"),
-    *("/experiments", "/experiments/leaderboard", "/experiments/gate"),
+    *("/experiments", "/experiments/leaderboard", "/experiments/gate", "/replays/{id}"),
 )
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # plotly.js adds two style elements as it loads. Inline scripts and style attributes stay forbidden.

@@ -98,7 +98,7 @@ def report_of(comparisons: Sequence[Comparison]) -> Report:
         (one,) = comparisons
         title = f"Replay {one.replay_run_id} of {one.source_run_id}"
         findings = [*_on_one(one), *(f"Flag {flag}: {MEANINGS[flag]}" for flag in one.flags)]
-        return Report(title, 1, tables[::-1], findings, notes=stepwise)
+        return Report(title, 1, tables[::-1], findings, notes=stepwise, leads_to={"run_ids": [one.replay_run_id]})
     methods = Counter(one.method for one in comparisons if one.method)
     notes = [f"In {count:,}, {_METHODS.get(method, method)}." for method, count in methods.most_common()]
     notes += [f"Flag {flag}, in {flagged[flag]:,}: {MEANINGS[flag]}" for flag in in_order(flagged)]

@@ -9,6 +9,7 @@ import { experimentsPage } from "./pages/experiments.js";
 import { gatePage } from "./pages/gate.js";
 import { leaderboardPage } from "./pages/leaderboard.js";
 import { overviewPage } from "./pages/overview.js";
+import { replayPage } from "./pages/replay.js";
 import { reportPage } from "./pages/report.js";
 import { reviewPage } from "./pages/review.js";
 import { runPage } from "./pages/run.js";
@@ -25,6 +26,7 @@ const PAGES = {
   reports: reportPage,
   compare: comparePage,
   experiments: (view) => ({ "": experimentsPage, leaderboard: leaderboardPage, gate: gatePage })[view.name](view),
+  replays: replayPage,
   review: reviewPage,
   sql: sqlPage,
 };

@@ -90,6 +90,8 @@ function introduction(run, live) {
   const actions = [
     live,
     run.replay_of &&
+      h("a.button", { href: `/replays/${encodeURIComponent(run.run_id)}` }, icon("review"), "Replay report"),
+    run.replay_of &&
       h("a.button", { href: url("/compare", "", { a: run.replay_of, b: run.run_id }) }, icon("compare"), "Its source"),
     h("a.button", { href: url("/runs", "", { task: run.task, pick: run.run_id }) }, icon("compare"), "Compare with…"),
     run.status !== "running" &&
