@@ -53,12 +53,16 @@ FROM metrics AS m WHERE window_size = '1d' AND {_GROUP_HASH} IN (
 )
 GROUP BY {", ".join(_GROUP)}
 """
-_LATEST_WINDOWS = f"""
+_LATEST = """
 WITH transform(window_size, ['1m', '1h'], [60, 3600], 86400) AS seconds
-SELECT * FROM metrics
+SELECT * FROM {view}
 WHERE window_start BETWEEN now() - 2 * 86400 AND now() AND window_start > now() - 2 * seconds
-ORDER BY window_start DESC LIMIT 1 BY window_size, {", ".join(_GROUP)}
+ORDER BY window_start DESC LIMIT 1 BY window_size, {group}
 """
+_LATEST_WINDOWS = _LATEST.format(view="metrics", group=", ".join(_GROUP))
+_OF_SCORES = [*_GROUP, "evaluator", "evaluator_version", "name"]
+_SCORE_GAUGES = {"mean_score": "mean_score", "scored_runs": "scored_runs", "failures": "scoring_failures"}
+_LATEST_SCORES = _LATEST.format(view="quality", group=", ".join(_OF_SCORES))
 _ALERTS = """
 SELECT agent, rule, severity, count(), countIf(run_id IS NULL AND resolved_at IS NULL)
 FROM alerts WHERE NOT silent GROUP BY ALL
@@ -85,7 +89,7 @@ class Exposition(Collector):
         families: list[Metric] = []
         healthy = False
         with suppress(Outage, TimeoutError):
-            families += [*self._totals(), *self._windows(), *self._alerts()]
+            families += [*self._totals(), *self._windows(), *self._scores(), *self._alerts()]
             found = measuring.result(_WAIT_FOR_KAFKA_SECONDS)
             known = {"refused_by_kafka": 0}  # it comes once for each folder that has any
             for name, value, _ in found:
@@ -124,6 +128,16 @@ class Exposition(Collector):
                 if (ms := window[f"latency_p{percentile}_ms"]) is not None:
                     latency.add_metric([*_labels(window), window["window_size"], percentile], ms / 1_000)
         yield latency
+
+    def _scores(self) -> Iterator[Metric]:
+        windows = self._store.query(_LATEST_SCORES).records()
+        for column, name in _SCORE_GAUGES.items():
+            meaning = f"{column} in the quality view, for the current window or else the one before."
+            gauge = GaugeMetricFamily(f"aer_window_{name}", meaning, labels=[*_OF_SCORES, "window"])
+            for window in windows:
+                if window[column] is not None:
+                    gauge.add_metric([window[label] or "" for label in (*_OF_SCORES, "window_size")], window[column])
+            yield gauge
 
     def _alerts(self) -> Iterator[Metric]:
         labels = ["agent", "rule", "severity"]

@@ -1,5 +1,6 @@
 """The messages behind rolling metrics and alerts."""
 
+import json
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,6 +11,8 @@ MAX_TOTAL = 2**63 - 1
 Total = Annotated[int, Field(ge=0, le=MAX_TOTAL)]
 Severity = Literal["info", "warning", "critical"]
 Window = Literal["1m", "1h", "1d"]
+# An evaluator's scores are assessments by SCORER and its name. Its failures are called FAILED, by WATCHER and its name.
+SCORER, WATCHER, FAILED = "scorer:", "watcher:", "scoring_failed"
 
 
 class Alert(Record):
@@ -82,8 +85,38 @@ class Judgement(Record):
     event_id: str
 
 
+class Evaluation(Record):
+    """An evaluator's score. Of those with one evaluator and name, the greatest time and event_id stands.
+
+    It is live if its run was sampled as it arrived, and not picked by a person.
+    """
+
+    evaluator: str
+    name: Name
+    version: str = ""
+    value: Finite
+    live: bool = False
+    time: Micros | None = None
+    event_id: str
+
+
+class ScoreChange(Record):
+    """A score to add (runs is 1) or to take back (-1). It is fresh if the test for drift has yet to see it."""
+
+    evaluator: str
+    name: Name
+    version: str = ""
+    value: Finite
+    runs: int
+    fresh: bool = False
+
+    @property
+    def series(self) -> str:
+        return json.dumps([self.evaluator, self.name, self.version])
+
+
 class RunNews(Record):
-    """Keyed by run: the summary of a run that has ended, a judgement of it, or its erasure.
+    """Keyed by run: the summary of a run that has ended, a judgement or evaluation of it, or its erasure.
 
     heard_at is when its event arrived.
     """
@@ -93,10 +126,11 @@ class RunNews(Record):
     summary: RunSummary | None = None
     judgement: Judgement | None = None
     erased: bool = False
+    evaluation: Evaluation | None = None
 
 
 class Contribution(Record):
-    """Keyed by agent: a run that has ended, a change in its outcome, or the progress of one that has not ended.
+    """Keyed by agent: a run that has ended, a change in its outcome or scores, or the progress of an open one.
 
     outcomes and outcome_nanos are changes to the count and sum of outcomes. source_partition and
     source_offset name the RunNews behind this message, so that one sent twice is counted once.
@@ -109,6 +143,7 @@ class Contribution(Record):
     outcome_nanos: int = 0
     source_partition: Count | None = None
     source_offset: Count | None = None
+    scores: list[ScoreChange] = []
 
 
 class MetricRow(Record):
@@ -116,7 +151,8 @@ class MetricRow(Record):
 
     Of the rows with one source and part, the highest version stands. source names the state that did
     the counting, since several may share a store. Part 0 has what arrived on time. Amounts named nanos
-    are in billionths. latency counts runs by n, for durations in (1.02^(n-1), 1.02^n] ms.
+    are in billionths. latency counts runs by n, for durations in (1.02^(n-1), 1.02^n] ms. scored_runs and
+    score_millionths are keyed by a JSON array of evaluator, name and version.
     """
 
     agent: Name
@@ -147,3 +183,5 @@ class MetricRow(Record):
     tokens_output: Count = 0
     cost_nanos: Total = 0
     latency: dict[str, Count] = {}
+    scored_runs: dict[str, int] = {}
+    score_millionths: dict[str, int] = {}

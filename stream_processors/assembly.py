@@ -14,6 +14,7 @@ from aer.schemas.received import Received
 from aer.schemas.topics import ALERTS, CONTRIBUTIONS, EVENTS, RUN_NEWS, RUNS
 from aer.stream_processors.rules import Rules, Watch, parent_of
 from aer.stream_processors.run_tally import RunTally
+from aer.stream_processors.scores import evaluation_in
 from aer.stream_processors.stage import Output
 from aer.stream_processors.summaries import summary_of
 from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased
@@ -158,3 +159,5 @@ def _judgements(run_id: str, messages: Sequence[Received[Event]]) -> Iterator[Ou
         if isinstance(payload, Assessment) and payload.name == "correct" and 0 <= payload.value <= 1:
             judged = Judgement(assessor=payload.assessor, value=payload.value, time=event.time, event_id=event.event_id)
             yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, judgement=judged))
+        elif scored := evaluation_in(event):
+            yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, evaluation=scored))

@@ -1,4 +1,4 @@
-"""The stage keyed by agent: drift, and runs far beyond their agent's norm. Imported runs take no part."""
+"""The stage keyed by agent: drift in behaviour and in scores, and runs far beyond the norm. Imports take no part."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from aer.schemas.fields import DAY
-from aer.schemas.monitoring import Alert, Contribution, RunSummary
+from aer.schemas.monitoring import Alert, Contribution, RunSummary, ScoreChange
 from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS
 from aer.stream_processors.assembly import alert_outputs
@@ -20,11 +20,14 @@ from aer.stream_processors.baselines import (
     learn_norms,
     observe_drift,
 )
+from aer.stream_processors.baselines.quality import Quality, QualityWatch
 from aer.stream_processors.outcomes import not_yet_counted
 from aer.stream_processors.rules import alert_id
 from aer.stream_processors.stage import Output
 
 KEEP_IDLE_DAYS = 90
+MAX_SCORE_BASELINES = 16
+_KEEP_UNSCORED_DAYS = 30
 _REMEMBERED_OUTLIERS = 256
 _WHOSE = {"agent", "agent_version", "model", "prompt_version"}
 
@@ -37,6 +40,7 @@ class AgentState(BaseModel):
     firing: Alert | None = None
     norms: Norms = Field(default_factory=Norms)
     outliers: tuple[str, ...] = ()  # the latest alerts about them, so that a growing run raises just one
+    quality: dict[str, Quality] = {}  # by evaluator, name and version
 
 
 @dataclass
@@ -50,7 +54,8 @@ class Fleet:
     state_type = AgentState
 
     def keys(self, message: Contribution) -> Sequence[str]:
-        return [] if message.about == "outcome" or message.run.imported else [message.run.agent]
+        wanted = message.about != "outcome" or any(score.fresh for score in message.scores)
+        return [message.run.agent] if wanted and not message.run.imported else []
 
     def apply(
         self, key: str, state: AgentState | None, messages: Sequence[Received[Contribution]]
@@ -61,14 +66,16 @@ class Fleet:
         news = [received.message for received in fresh]
         after = state.model_copy() if state else AgentState(format=1)
         after.counted, after.heard_at = counted, max(after.heard_at, *(each.heard_at for each in news))
-        return after, alert_outputs(self._check_norms(after, news) + self._check_drift(after, news))
+        of_runs = [each for each in news if each.about != "outcome"]
+        alerts = self._check_norms(after, of_runs) + self._check_drift(after, of_runs)
+        return after, alert_outputs(alerts + self._check_quality(after, news))
 
     def due(self, state: AgentState) -> int:
         return state.heard_at + KEEP_IDLE_DAYS * DAY
 
     def expire(self, state: AgentState, now: int) -> tuple[None, list[Output]]:
-        ending = {"resolved_at": now, "resolution": f"The agent has not run for {KEEP_IDLE_DAYS} days."}
-        return None, alert_outputs([state.firing.model_copy(update=ending)] if state.firing else [])
+        why = f"The agent has not run for {KEEP_IDLE_DAYS} days."
+        return None, alert_outputs([end for of in (state, *state.quality.values()) for end in _ended(of, now, why)])
 
     def _check_norms(self, state: AgentState, news: Sequence[Contribution]) -> list[Alert]:
         alerts = []
@@ -100,6 +107,52 @@ class Fleet:
                 alerts.append(state.firing.model_copy(update={"resolved_at": at, "resolution": change.message}))
                 state.firing = None
         return alerts
+
+    def _check_quality(self, state: AgentState, news: Sequence[Contribution]) -> list[Alert]:
+        alerts: list[Alert] = []
+        watches = {key: QualityWatch(quality, self.drift) for key, quality in state.quality.items()}
+        for each in news:
+            run, heard_at = each.run, each.heard_at
+            for key, watch in list(watches.items()):
+                if not self.drift.enabled:
+                    alerts += _ended(watches.pop(key).state, heard_at, "Drift detection was switched off.")
+                elif watch.state.heard_at + _KEEP_UNSCORED_DAYS * DAY < heard_at:
+                    alerts += _ended(watches.pop(key).state, heard_at, f"No score came for {_KEEP_UNSCORED_DAYS} days.")
+            for score in (score for score in each.scores if score.fresh and self.drift.enabled):
+                if score.series not in watches:
+                    alerts += self._begin(watches, score, heard_at)
+                if (found := watches.get(score.series)) and (change := found.observe(run, score.value, heard_at)):
+                    if change.resolved:
+                        alerts += _ended(found.state, run.time or heard_at, change.message)
+                        found.state.firing = None
+                    else:
+                        said = {"rule": "drift", "severity": self.drift.severity, "message": change.message}
+                        identity = alert_id(run.agent, "drift", f"{score.series} {run.run_id}")
+                        found.state.firing = _alert(identity, run, heard_at, **said)
+                        alerts.append(found.state.firing)
+        state.quality = {key: watch.state for key, watch in watches.items()}
+        return alerts
+
+    def _begin(self, watches: dict[str, QualityWatch], score: ScoreChange, at: int) -> list[Alert]:
+        """Keeps the version before, since an old watcher may overlap with a new one for a while."""
+        alerts = []
+        states = {key: watch.state for key, watch in watches.items()}
+        older = [key for key, old in states.items() if (old.evaluator, old.name) == (score.evaluator, score.name)]
+        for key in older:
+            alerts += _ended(states[key], at, "The evaluator has a new version, which starts a new baseline.")
+            states[key].firing = states[key].fallen = None
+        for key in older if len(watches) >= MAX_SCORE_BASELINES else older[:-1]:
+            del watches[key]
+        if len(watches) < MAX_SCORE_BASELINES:
+            blank = Quality(evaluator=score.evaluator, name=score.name, version=score.version)
+            watches[score.series] = QualityWatch(blank, self.drift)
+        return alerts
+
+
+def _ended(state: AgentState | Quality, at: int, why: str) -> list[Alert]:
+    if state.firing is None:
+        return []
+    return [state.firing.model_copy(update={"resolved_at": max(at, state.firing.raised_at), "resolution": why})]
 
 
 def _alert(identity: str, run: RunSummary, heard_at: int, **fields: Any) -> Alert:

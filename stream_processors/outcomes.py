@@ -1,4 +1,4 @@
-"""The second stage, keyed by run: passes each ended run on once, and then each change in its outcome."""
+"""The second stage, keyed by run: passes each ended run on once, and then each change in its outcome or scores."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
@@ -6,22 +6,25 @@ from typing import Literal
 from pydantic import BaseModel
 
 from aer.schemas.fields import DAY, NANO
-from aer.schemas.monitoring import Contribution, RunNews, RunSummary
+from aer.schemas.monitoring import Contribution, Evaluation, RunNews, RunSummary
 from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS, RUN_NEWS
+from aer.stream_processors.scores import score_changes, with_score
 from aer.stream_processors.stage import Output
 from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased
 
 KEEP_FOR_ASSESSMENTS = 7 * DAY
 MAX_ASSESSORS = 100
 _PLACE = {"run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "time"}
+_FOR_DRIFT = {"imported", "task_digest"}
 
 
 class OutcomeState(BaseModel):
     format: Literal[1]
     touched_at: int = 0
-    run: RunSummary | None = None  # only what finds its windows
+    run: RunSummary | None = None  # only what finds its windows, and what drift in its scores needs
     judgements: dict[str, tuple[int, str, float]] = {}  # by assessor: time, event id, value
+    scores: dict[str, Evaluation] = {}
     erased: bool = False
 
     def outcome(self) -> tuple[int, int]:
@@ -58,7 +61,8 @@ class Outcomes:
                 continue
             state, ended = after, before.run is None
             count, nanos = (new - old for new, old in zip(after.outcome(), before.outcome(), strict=True))
-            if after.run is not None and (ended or count or nanos):
+            scores = score_changes({} if ended else before.scores, after.scores)
+            if after.run is not None and (ended or count or nanos or scores):
                 partition, offset = (received.raw.partition, received.raw.offset) if received.raw else (None, None)
                 contribution = Contribution(
                     about="end" if ended else "outcome",
@@ -68,6 +72,7 @@ class Outcomes:
                     outcome_nanos=nanos,
                     source_partition=partition,
                     source_offset=offset,
+                    scores=scores,
                 )
                 outputs.append(Output(CONTRIBUTIONS, after.run.agent, contribution, offset or 0))
         return state, outputs
@@ -100,7 +105,10 @@ def not_yet_counted(
 def _with_news(state: OutcomeState, news: RunNews, at: int) -> OutcomeState:
     touched = {"touched_at": at}
     if news.summary is not None and state.run is None:
-        return state.model_copy(update={**touched, "run": RunSummary(**news.summary.model_dump(include=_PLACE))})
+        run = RunSummary(**news.summary.model_dump(include=_PLACE | _FOR_DRIFT))
+        return state.model_copy(update={**touched, "run": run})
+    if news.evaluation is not None and (scores := with_score(state.scores, news.evaluation)):
+        return state.model_copy(update={**touched, "scores": scores})
     if (judged := news.judgement) is not None:
         latest = (-1 if judged.time is None else judged.time, judged.event_id, judged.value)
         standing = state.judgements.get(judged.assessor)

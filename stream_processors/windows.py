@@ -20,6 +20,7 @@ from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS, METRICS
 from aer.stream_processors.outcomes import not_yet_counted
 from aer.stream_processors.run_tally import count_tools
+from aer.stream_processors.scores import score_totals
 from aer.stream_processors.stage import Output
 
 SIZES = {"1m": 60 * SECOND, "1h": 3_600 * SECOND, "1d": DAY}
@@ -106,7 +107,8 @@ def _added(row: MetricRow, contributions: Sequence[Contribution], version: int) 
     tools = count_tools(row.tools, (calls for run in runs for calls in run.tools.items()))
     latency = Counter(row.latency)
     latency.update(_bucket(run.duration_ms) for run in runs if run.duration_ms is not None)
-    return row.model_copy(update={**totals, "tools": tools, "latency": dict(latency), "version": version})
+    scores = score_totals(row, [change for each in contributions for change in each.scores])
+    return row.model_copy(update={**totals, **scores, "tools": tools, "latency": dict(latency), "version": version})
 
 
 def _greatest(total: str) -> int:
