@@ -32,20 +32,20 @@ class Branch(Block):
         """Unique within its run, as a step's id is."""
         return self._id
 
-    def log_step(self, intent: str | None = None, **fields: Any) -> str:
+    def log_step(self, *intent: Any, **fields: Any) -> str:
         """As `run.log_step`."""
         with scope.on_branch(self._run, self):
-            return self._run.log_step(intent, **fields)
+            return self._run.log_step(*intent, **fields)
 
-    def step(self, intent: str | None = None, **fields: Any) -> OpenStep:
+    def step(self, *intent: Any, **fields: Any) -> OpenStep:
         """As `run.step`."""
         with scope.on_branch(self._run, self):
-            return self._run.step(intent, **fields)
+            return self._run.step(*intent, **fields)
 
-    def save_artifact(self, content: object, **fields: Any) -> str:
+    def save_artifact(self, *content: object, **fields: Any) -> str:
         """As `run.save_artifact`."""
         with scope.on_branch(self._run, self):
-            return self._run.save_artifact(content, **fields)
+            return self._run.save_artifact(*content, **fields)
 
     def log_choice(self, *choice: Any, **fields: Any) -> str:
         """As `run.log_choice`."""
