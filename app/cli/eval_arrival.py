@@ -3,7 +3,7 @@
 import time
 
 from aer.connection import Connection
-from aer.evaluation.variants import EXPERIMENT
+from aer.evaluation.variants import EXPERIMENT, FAILURE_OF
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.spool import Spool
 from aer.recording import flush
@@ -12,6 +12,7 @@ from aer.schemas.failures import Outage
 from aer.sending import await_arrival, on_their_way
 
 _PATIENCE_SECONDS = 60
+_SCORING = ("scorer:", FAILURE_OF)
 # A run's row comes through the processors, and so later than its events.
 _UNASSEMBLED = f"""
 WITH attempts AS (
@@ -51,4 +52,4 @@ def await_evaluations(store: Connection, experiment: str | None) -> None:
 
 def _is_of_an_evaluation(event: Event) -> bool:
     payload = event.payload
-    return event.origin == "replay" or (isinstance(payload, Assessment) and payload.assessor.startswith("scorer:"))
+    return event.origin == "replay" or (isinstance(payload, Assessment) and payload.assessor.startswith(_SCORING))

@@ -1,6 +1,8 @@
 """`aer eval ls`, `leaderboard` and `gate`."""
 
 import sys
+from contextlib import redirect_stdout
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +13,10 @@ from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
 from aer.cli.reporting import print_report
 from aer.cli.story_page import counted, printable
+from aer.sinks.results import Result
 
 if TYPE_CHECKING:
+    from aer.analytics.report import Report
     from aer.evaluation.experiments.gate import Gate
 
 _CASES_PRINTED = 10
@@ -62,12 +66,22 @@ def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str,
 
     with connect() as store:
         report = board.leaderboard(store, experiment, chosen, options)
+    print_board(report, form, sql=sql)
+
+
+def print_board(report: "Report", form: str, *, sql: bool = False) -> None:
+    """Scripts get each variant's whole name."""
+    from aer.evaluation.experiments.leaderboard import SHORT
+
+    if form == "table":
+        (table,) = report.tables
+        table.rows = [{**row, "variant": row.get(SHORT)} for row in table.rows]
     print_report(report, form, sql=sql)
 
 
 @click.command()
 @click.argument("experiment", required=False)
-@click.option("--baseline", required=True, metavar="VARIANT", help="What is released now: a name, or its start.")
+@click.option("--baseline", required=True, metavar="VARIANT", help="What is released now; source is the recorded runs.")
 @click.option("--candidate", required=True, metavar="VARIANT", help="What would replace it.")
 @click.option("--baseline-experiment", metavar="NAME", help="The baseline's experiment, if it is another.")
 @_by_option
@@ -86,7 +100,7 @@ def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str,
 @click.option("--junit", type=_report_file, help="Write JUnit XML here.")
 @click.option("--markdown", type=_report_file, help="Write Markdown here.")
 @filter_options
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", help="How to print it.")
+@format_option
 def gate(
     experiment: str | None, chosen: RunFilter, junit: Path | None, markdown: Path | None, form: str, **options: Any
 ) -> None:
@@ -110,6 +124,8 @@ def gate(
     finally:
         if form == "json":
             print_json(result.as_json())
+        elif form == "csv":
+            _print_scores(result)
         else:
             _print_gate(result, _CASES_PRINTED if options["explain"] is None else options["explain"])
     sys.exit(0 if result.passed else 1)
@@ -121,6 +137,15 @@ def _write(path: Path, content: bytes, option: str) -> None:
         path.write_bytes(content)
     except OSError as error:  # exit status 1 would say that the candidate is worse
         raise click.BadParameter(f"{path} cannot be written: {error.strerror}", param_hint=option) from None
+
+
+def _print_scores(result: "Gate") -> None:
+    from aer.evaluation.experiments.gate_decision import ScoreCheck
+
+    names = [field.name for field in fields(ScoreCheck)]
+    print_rows(Result([*names, "gate_passed"], [[*astuple(check), result.passed] for check in result.scores]), "csv")
+    with redirect_stdout(sys.stderr):
+        _print_verdict(result)
 
 
 def _print_gate(result: "Gate", most: int) -> None:
@@ -141,6 +166,12 @@ def _print_gate(result: "Gate", most: int) -> None:
     if result.scores:
         print_rows(wording.score_table(result).result(), "table")
     click.secho(wording.method(result), dim=True)
+    _print_verdict(result)
+
+
+def _print_verdict(result: "Gate") -> None:
+    from aer.evaluation.experiments import gate_wording as wording
+
     for warning in result.warnings:
         click.secho(f"Warning: {_one_line(warning)}", fg="yellow")
     verdict, colour = ("PASSED", "green") if result.passed else ("FAILED", "red")

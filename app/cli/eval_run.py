@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.cli.eval_results import print_board
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
 from aer.cli.model_options import record_here
 from aer.cli.options import Duration, Named, connect, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.replay import read_prompt
-from aer.cli.reporting import print_report
 from aer.cli.story_page import counted
 from aer.schemas.hashing import sha256
 from aer.sinks.results import QueryError, Result
@@ -115,7 +115,7 @@ def run(
         has_runs = planned.spent is not None or tally.began
         board = leaderboard(store, name) if has_runs and not quiet else None
     if board:
-        print_report(board, form)
+        print_board(board, form)
     conclude(tally, budget, "Run the same command" + " without --again" * again)
 
 

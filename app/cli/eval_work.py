@@ -1,6 +1,7 @@
 """What `aer eval run` and `aer eval score` share: options, progress, stopping, and the closing words."""
 
 import math
+import re
 import signal
 import sys
 import threading
@@ -28,9 +29,12 @@ if TYPE_CHECKING:
 CONCURRENCY = 4
 _LOGGED_PROGRESS_SECONDS = 10
 _ERRORS_SHOWN = 5
+_PARTICULARS = re.compile(
+    r"""(?<!\w)['"“{].*|\b(?=[a-z_]*\d)\w{8,}""", re.DOTALL
+)  # from the first quotation on, and ids
 
 
-def _dollars(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
+def usd(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
     try:
         if given is None or 0 <= float(given.strip(" $")) < math.inf:
             return None if given is None else float(given.strip(" $"))
@@ -51,7 +55,7 @@ def work_options(command: Command) -> Command:
             ),
             click.option("--judge-model", type=Named(), metavar="MODEL", help="The model that judges completeness."),
             click.option("--concurrency", "-j", type=click.IntRange(1, 256), metavar="N", help="At once. [4; live: 1]"),
-            click.option("--max-cost", callback=_dollars, metavar="USD", help="Stop before spending more than this."),
+            click.option("--max-cost", callback=usd, metavar="USD", help="Stop before spending more than this."),
             model_options,
             click.option("--dry-run", is_flag=True, help="Say what would be done, and ask no model."),
             format_option,
@@ -83,7 +87,7 @@ def marking_with(
 
 @dataclass
 class Tally:
-    """`unfinished` jobs were cut short or never begun. `errors` has, for each message, its count and an example."""
+    """`unfinished` jobs were cut short or never begun. `errors` has, for each kind, its count and an example."""
 
     unfinished: int
     finished: int = 0
@@ -100,8 +104,9 @@ class Tally:
         for name, value in outcome.scores:
             self.scores[name].append(value)
         for error in outcome.errors:
-            times, example = self.errors.get(error, (0, outcome.what))
-            self.errors[error] = times + 1, example
+            kind = _PARTICULARS.sub("", _short(error))
+            times, example = self.errors.get(kind, (0, f"{outcome.what}: {_short(error)}"))
+            self.errors[kind] = times + 1, example
 
     def said(self, budget: "Budget") -> str:
         from aer.evaluation.experiments.ledger_budget import dollars
@@ -132,8 +137,8 @@ def work(jobs: Iterable["Job"], total: int, concurrency: int, budget: "Budget", 
 
 def conclude(tally: Tally, budget: "Budget", to_go_on: str = "Run the same command") -> None:
     """Says how it went. Exits with 1 unless everything finished."""
-    for error, (times, example) in sorted(tally.errors.items(), key=lambda item: -item[1][0])[:_ERRORS_SHOWN]:
-        notice(f"{counted(times, 'error')}, {'such as' if times > 1 else 'in'} {example}: {_short(error)}")
+    for times, example in sorted(tally.errors.values(), reverse=True)[:_ERRORS_SHOWN]:
+        notice(f"{counted(times, 'error')}, {'such as' if times > 1 else 'in'} {example}")
     if len(tally.errors) > _ERRORS_SHOWN:
         notice(f"There were {counted(len(tally.errors) - _ERRORS_SHOWN, 'other kind')} of error.")
     notice(f"{tally.said(budget)}.")

@@ -1,5 +1,6 @@
 """Whether a candidate may be released in place of a baseline."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
@@ -8,8 +9,9 @@ from pydantic import Field
 
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.diagnosis import diagnose
-from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up, scored_runs
+from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up
 from aer.evaluation.experiments.gate_decision import ScoreCheck, decide
+from aer.evaluation.experiments.gate_sides import OWN_REFERENCE, means_sources, names_in, sides
 from aer.evaluation.experiments.results import Experiment, ExperimentOptions, checked, listed
 from aer.sinks.results import QueryError, Reader
 from aer.stream_processors.rules import Rules, RuleSettings
@@ -23,6 +25,7 @@ _GAPS: dict[Allowed, str] = {
     "missing": "The candidate has no run of {cases}. Run it on them",
     "unscored": "The candidate lacks a score on {cases}. Score them",
 }
+_SCORE_SOURCES = "Score the recorded runs with `aer eval score --pinned SET`, choose others with --score"
 _SMALL_SUITE = "Add cases, mark the ones that must not fall as critical, or use --strict to fail on the observed mean."
 
 
@@ -81,15 +84,15 @@ def gate(
     """Raises `QueryError` for a name that matches nothing, so that a misspelling never passes."""
     asked = checked(Options, options)
     new = old = Experiment.find(store, experiment, chosen, asked.by)
-    if asked.baseline_experiment in (None, experiment):
-        sides = scored_runs(store, new, asked.baseline, asked.candidate)
-    else:
+    if asked.baseline_experiment not in (None, experiment):
         old = Experiment.find(store, asked.baseline_experiment, chosen, asked.by)
-        sides = [*scored_runs(store, old, asked.baseline), *scored_runs(store, new, asked.candidate)]
-    (baseline, before), (candidate, after) = sides
+    recorded = means_sources(store, old, asked.baseline)
+    (baseline, before), (candidate, after) = sides(
+        store, (old, asked.baseline), (new, asked.candidate), asked.score, recorded=recorded
+    )
     if old is new and baseline == candidate:
         raise QueryError(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
-    cases, pairs = pair_up(before, after, _score_names(asked, before, after))
+    cases, pairs = pair_up(before, after, _score_names(asked, [] if recorded else before, after))
     _mark_critical(cases, asked.critical)
     checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)
     if asked.tolerance >= 1 and checks and all(check.is_share for check in checks):
@@ -98,9 +101,16 @@ def gate(
     result = Gate(new.name, label, candidate, asked, checks, cases)
     _judge_scores(result)
     _judge_critical(result)
-    _judge_gaps(result, unpaired=[name for name, found in pairs.items() if not found and name in asked.score])
+    unpaired = [name for name, found in pairs.items() if not found and (recorded or name in asked.score)]
+    _judge_gaps(result, unpaired, _SCORE_SOURCES if recorded else "Score both")
+    _judge_unseen(result, before, after)
     _judge_size(result)
     result.warnings += _mismatches(before, after)
+    if recorded and (own := [check.name for check in checks if check.name in OWN_REFERENCE]):
+        result.warnings.append(
+            f"The recorded runs are their own reference for {listed(own)}, unless a case gives another. An unchanged"
+            " agent that varies from run to run falls too, so no false-alarm rate is held."
+        )
     if any(len(first) != len(second) for found in pairs.values() for first, second in found):
         result.warnings.append("The sides have different numbers of repeats. The test uses as many of each, the last.")
     cases.sort(key=lambda case: (not case.fails, not case.drops, not case.gap, not case.critical, -_fall(case)))
@@ -120,7 +130,7 @@ def _fall(case: Case) -> float:
 
 
 def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]) -> list[str]:
-    old, new = ({name for run in runs for name in run.scores} for runs in (before, after))
+    old, new = names_in(before), names_in(after)
     if unknown := [name for name in asked.score if name not in old | new]:
         known = f"they have {listed(sorted(old | new))}" if old | new else "they have no scores"
         raise QueryError(f"score: neither side has one called {unknown[0]!r}; {known}")
@@ -128,11 +138,13 @@ def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]
 
 
 def _mark_critical(cases: list[Case], names: tuple[str, ...]) -> None:
-    by_name = {case.name: case for case in cases}
+    """A task stands for each pinned run of it, whose case is task@digest."""
     for name in names:
-        if name not in by_name:
-            raise QueryError(f"critical: there is no case {name!r}; the cases are {listed(list(by_name)) or 'none'}")
-        by_name[name].critical = True
+        if not (meant := [case for case in cases if name in (case.name, re.sub(r"@[0-9a-f]{8}$", "", case.name))]):
+            known = listed([case.name for case in cases]) or "none"
+            raise QueryError(f"critical: there is no case {name!r}; the cases are {known}")
+        for case in meant:
+            case.critical = True
 
 
 def _judge_scores(result: Gate) -> None:
@@ -155,7 +167,7 @@ def _judge_critical(result: Gate) -> None:
     """Neither the tolerance nor --allow applies. A new case, which the baseline lacks, has nothing to fall from."""
     critical = [case for case in result.cases if case.critical]
     fallen = [case for case in critical if case.drops]
-    unseen = [case for case in critical if case.gap in _GAPS and not case.drops]
+    unseen = [case for case in critical if (case.gap in _GAPS or (case.gap and case.baseline_run)) and not case.drops]
     for cases, what in ((fallen, "fell"), (unseen, "could not be checked")):
         if cases:
             names = listed([case.name for case in cases])
@@ -164,7 +176,7 @@ def _judge_critical(result: Gate) -> None:
             case.fails = True
 
 
-def _judge_gaps(result: Gate, unpaired: list[str]) -> None:
+def _judge_gaps(result: Gate, unpaired: list[str], to_pair: str) -> None:
     for gap, wording in _GAPS.items():
         if cases := [case for case in result.cases if case.gap == gap]:
             which = f"{counted(len(cases), 'case')}: {listed([case.name for case in cases])}"
@@ -174,15 +186,33 @@ def _judge_gaps(result: Gate, unpaired: list[str]) -> None:
                 case.fails |= gap not in result.options.allow
     alone = sum(case.gap == "unpaired" for case in result.cases)
     lacking = f"The baseline has no score for {alone:,} of the {counted(len(result.cases), 'case')}."
-    if not result.scores:
+    if unpaired:
+        _object(result, "unpaired", f"No case has {listed(unpaired)} on both sides.", to_pair)
+    elif not result.scores:
         fact = "No case has a score on both sides, so nothing was compared."
         _object(result, "unpaired", fact, "Run and score both on the same cases")
-    elif unpaired:
-        _object(result, "unpaired", f"No case has {listed(unpaired)} on both sides.", "Score both")
     elif 2 * alone > len(result.cases):
         _object(result, "unpaired", lacking, "Run the baseline on them")
     elif alone:
         result.warnings.append(f"{lacking} Those were not compared.")
+
+
+def _judge_unseen(result: Gate, before: list[ScoredRun], after: list[ScoredRun]) -> None:
+    """What no single case shows: cases that neither side reached, and scores that the baseline was meant to have."""
+    planned = max((run.planned for run in after), default=0)
+    if (unrun := planned - len(result.cases)) > 0:
+        fact = f"Neither side has a run of {unrun:,} of the dataset's {counted(planned, 'case')}."
+        _object(result, "missing", fact, "Finish the evaluation")
+    if failed := [run for run in before if run.failed]:
+        scorers = listed(sorted({name for run in failed for name in run.failed}))
+        fact = f"Scoring by {scorers} failed on {len(failed):,} of the baseline's {counted(len(before), 'run')}."
+        if 2 * len(failed) > len(before):
+            _object(result, "unpaired", fact, "Score it again")
+        else:
+            result.warnings.append(fact)
+    untested = names_in(after) - {check.name for check in result.scores}
+    if untested and result.scores and not result.options.score:
+        result.warnings.append(f"The baseline lacks {listed(sorted(untested))}, so that was not tested.")
 
 
 def _judge_size(result: Gate) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from aer.evaluation.experiments.diagnosis import Diagnosis
 from aer.evaluation.experiments.gate_decision import ROUNDING, Pair
-from aer.evaluation.experiments.results import Experiment
+from aer.evaluation.experiments.results import EACH_RUN, Experiment
 from aer.evaluation.variants import CRITICAL, REPLAY_OF
 from aer.sinks.results import QueryError, Reader
 
@@ -21,22 +21,25 @@ _PINNED = "(SELECT run_id FROM pins WHERE name = 'critical')"
 _MARKED = f"labels['{CRITICAL}'] = 'true' OR arrayExists(id -> id IN {_PINNED}, [run_id, labels['{REPLAY_OF}']])"
 _MARKED_TASK = f"ifNull(case_name IN (SELECT task FROM runs WHERE run_id IN {_PINNED}), false)"
 _RUNS = """
-SELECT variant, case_name, run_id, status, leftUTF8(error, 500), {critical}, stale, dataset, by_name
-FROM chosen LEFT JOIN (
-    SELECT run_id, mapFromArrays(groupArray(name), groupArray(score)) AS by_name FROM scores GROUP BY run_id
-) AS each USING run_id
+SELECT variant, case_name, run_id, status, leftUTF8(error, 500), {critical}, dataset, planned, {source},
+    by_name, failed
+FROM chosen LEFT JOIN {each}
 WHERE variant IN {{variants:Array(String)}} ORDER BY case_name, repeat, started_at, run_id LIMIT {most}"""
 
 
 class ScoredRun(NamedTuple):
+    """`planned` is how many cases its dataset has, or 0. `failed` has the error of each scorer that failed on it."""
+
     case: str | None
     run_id: str
     status: str
     error: str | None
     critical: bool
-    stale: bool
     dataset: str
+    planned: int
+    source: str
     scores: dict[str, float]
+    failed: dict[str, str]
 
 
 class Change(NamedTuple):
@@ -68,7 +71,8 @@ class Case:
 def scored_runs(store: Reader, experiment: Experiment, *given: str) -> list[tuple[str, list[ScoredRun]]]:
     """For each name, the variant that it means and its runs."""
     variants = experiment.variants(store, *given)
-    sql = _RUNS.format(critical=_MARKED if experiment.evaluated else _MARKED_TASK, most=MOST_RUNS + 1)
+    critical = _MARKED if experiment.evaluated else _MARKED_TASK
+    sql = _RUNS.format(critical=critical, source=f"labels['{REPLAY_OF}']", each=EACH_RUN, most=MOST_RUNS + 1)
     rows = experiment.query(store, sql, variants=variants).rows
     if len(rows) > MOST_RUNS:
         raise QueryError(f"the gate reads at most {MOST_RUNS:,} runs; narrow them with --since or another filter")
@@ -120,8 +124,8 @@ def _note_gap(case: Case, before: list[ScoredRun], after: list[ScoredRun], score
         state = {"running": "has not finished", "abandoned": "was abandoned"}.get(run.status, "failed")
         case.gap, case.candidate_run = "errors", run.run_id
         case.why = f"The candidate's run {state}{f': {run.error}' if run.error else '.'}"
-    elif any(run.stale for run in after):
-        case.gap, case.why = "errors", "The candidate's latest run did not complete. Its scores are an earlier run's."
+    elif failed := [(run.run_id, error) for run in after for error in run.failed.values()]:
+        case.gap, case.candidate_run, case.why = "unscored", failed[0][0], f"On the candidate's run, {failed[0][1]}"
     elif unscored := short or bare:
         lacking = [score for score in expected or scores if score not in unscored[0].scores]
         case.gap, case.candidate_run = "unscored", unscored[0].run_id

@@ -12,18 +12,24 @@ from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
-from aer.evaluation.experiments.results import NAME_IT, Experiment, ExperimentOptions, checked, listed
-from aer.evaluation.variants import NOT_RECORDED
+from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked, listed
+from aer.evaluation.experiments.variant_names import shortened
+from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
 from aer.sinks.results import QueryError, Reader
+from aer.stream_processors.rules.findings import counted
 
 MOST_VARIANTS = 10_000
 MOST_SCORES = 50
+# Each row has these beside its columns.
+SHORT = "short_name"  # the variant, without the parts that all have
+SOURCED = "has_sources"  # whether it replays stored runs
 
 _MEASURED = f""", {LOOPING}, straying AS (
     SELECT run_id FROM tool_calls
     WHERE run_id IN (SELECT run_id FROM chosen WHERE origin = 'replay') AND position(error, {{unanswered:String}}) > 0
 ), measured AS (
-    SELECT *, status IN ('failed', 'abandoned') AS erred, run_id IN looping AS looped,
+    SELECT *, run_id IN (SELECT run_id FROM failures) AS misjudged,
+        status IN ('failed', 'abandoned') OR misjudged AS erred, run_id IN looping AS looped,
         if(origin = 'replay', run_id IN straying, NULL) AS strayed, run_id IN (SELECT run_id FROM scores) AS scored
     FROM chosen
 )"""
@@ -31,11 +37,14 @@ _TOTALS = f"""
 SELECT variant, count() AS runs, uniqExact(ifNull(case_name, run_id)) AS cases, countIf(erred) AS errors,
     sum(strayed) AS left_record, sum(tool_call_count) AS tool_calls, countIf(looped) AS loops,
     round(sum(m.cost), 9) AS cost, sum(m.tokens) AS tokens, avg(duration_ms) AS duration,
-    countIf(scored) AS with_score, groupUniqArrayIf(10)(dataset, dataset != '') AS datasets
+    countIf(scored) AS with_score, groupUniqArrayIf(10)(dataset, dataset != '') AS datasets,
+    countIf(misjudged) AS scorer_errors, max(planned) AS planned_cases,
+    max(labels['{REPLAY_OF}'] != '') AS {SOURCED}
 FROM measured AS m GROUP BY variant ORDER BY runs DESC, variant LIMIT {MOST_VARIANTS}"""
+# The first ranks the rows. That is never tool_efficiency by choice, since doing nothing is perfectly efficient.
 _NAMES = f"""
 SELECT name, min(score) >= 0 AND max(score) <= 1 FROM scores
-GROUP BY name ORDER BY name != 'correct', count() DESC, name LIMIT {MOST_SCORES}"""
+GROUP BY name ORDER BY name != 'correct', name = 'tool_efficiency', count() DESC, name LIMIT {MOST_SCORES}"""
 _MEANS = """
 SELECT variant, name, count() AS cases, avg(of_case) AS mean, varSampStable(of_case) AS variance,
     min(of_case IN (0, 1)) AS binary
@@ -43,13 +52,12 @@ FROM (
     SELECT variant, name, avg(score) AS of_case FROM scores JOIN chosen USING run_id
     WHERE name IN {names:Array(String)} GROUP BY variant, name, ifNull(case_name, run_id)
 ) GROUP BY variant, name"""
+_FAILURES = "\nSELECT count(), min(failure) FROM failures GROUP BY scorer ORDER BY count() DESC, scorer LIMIT 5"
 _RUNS = """
 SELECT case_name AS case, repeat, run_id, status, strayed = 1 AS left_record, tool_call_count AS tool_calls,
-    looped = 1 AS loops, cost, tokens, duration_ms AS duration, leftUTF8(error, 200) AS error, by_name,
-    count() OVER () AS total
-FROM measured LEFT JOIN (
-    SELECT run_id, mapFromArrays(groupArray(name), groupArray(score)) AS by_name FROM scores GROUP BY run_id
-) AS each USING run_id
+    looped = 1 AS loops, cost, tokens, duration_ms AS duration, by_name,
+    leftUTF8(coalesce(error, nullIf(mapValues(failed)[1], '')), 200) AS error, count() OVER () AS total
+FROM measured LEFT JOIN {each}
 WHERE variant = {{variant:String}} AND {only}
 ORDER BY {order} case_name, repeat, started_at, run_id LIMIT {limit:d} OFFSET {offset:d}"""
 
@@ -113,7 +121,15 @@ def leaderboard(
 
 def _score_columns(names: list[list[Any]]) -> list[Column]:
     """A column's label is its score's name. So is its own name, unless another column has that."""
-    taken = {"variant", "case", "repeat", "run_id", *(column.name for column in (*_MEASURES, *_OF_A_RUN))}
+    taken = {
+        "variant",
+        SHORT,
+        SOURCED,
+        "case",
+        "repeat",
+        "run_id",
+        *(column.name for column in (*_MEASURES, *_OF_A_RUN)),
+    }
     columns = []
     for name, is_share in names:
         key = name
@@ -133,7 +149,11 @@ def _board(store: Reader, found: Experiment, scores: list[Column], asked: Option
     means = found.query(store, _MEANS, names=[score.label for score in scores]).records()
     sums = {(row["variant"], row["name"]): row for row in means}
     rows = [{column.name: total[column.name] for column in (columns[0], *_MEASURES)} for total in totals]
-    for row in rows:
+    names = [row["variant"] for row in rows]
+    short, shared = shortened(names) if found.kind == "variant" else (dict(zip(names, names, strict=True)), [])
+    for row, total in zip(rows, totals, strict=True):
+        row[SHORT] = total[SHORT] = short[row["variant"]]
+        row[SOURCED] = found.evaluated and bool(total[SOURCED])
         for score in scores:
             row |= _estimate(sums.get((row["variant"], score.label)), score).named(score.name)
     rows.sort(key=lambda row: row["variant"])
@@ -142,6 +162,10 @@ def _board(store: Reader, found: Experiment, scores: list[Column], asked: Option
     rows = known + [row for row in rows if row[order.name] is None]
     runs = sum(row["runs"] for row in rows)
     findings = [*_leader(rows, scores[0]), *_cautions(totals, scores)] if scores else [_nothing(runs)]
+    if any(total["scorer_errors"] for total in totals):
+        findings += [f"On {counted(times, 'run')}, {why}" for times, why in found.query(store, _FAILURES).rows]
+    if shared:
+        findings.append(f"Every variant has {'+'.join(shared)}.")
     if not scores and found.name is None:
         findings.append(NAME_IT)
     table = Table("leaderboard", f"By {order.label}, {'lowest' if asked.ascending else 'highest'} first", columns, rows)
@@ -170,8 +194,8 @@ def _leader(rows: list[Row], score: Column) -> list[str]:
     if len(ranked) < 2:
         return []
     best, written = ranked[0], "{:.1%}" if score.unit == "share" else "{:,.4g}"
-    tied = [row["variant"] for row in ranked if row[score.name] == best[score.name]]
-    who = f"{best['variant']} leads" if len(tied) == 1 else f"{listed(tied)} share the lead"
+    tied = [row[SHORT] for row in ranked if row[score.name] == best[score.name]]
+    who = f"{best[SHORT]} leads" if len(tied) == 1 else f"{listed(tied)} share the lead"
     return [
         f"{who} on {score.label}, with {written.format(best[score.name])}."
         " The gate tells whether one is worse than another on the same cases."
@@ -182,7 +206,9 @@ def _cautions(totals: list[Row], scores: list[Column]) -> list[str]:
     cautions = []
     if len({total["cases"] for total in totals}) > 1:
         cautions.append("The rows do not all have the same cases, so their means may differ for that reason alone.")
-    if partial := [total["variant"] for total in totals if total["with_score"] < total["runs"]]:
+    if unfinished := [total[SHORT] for total in totals if total["cases"] < total["planned_cases"]]:
+        cautions.append(f"Some of the dataset's cases have no run of {listed(unfinished)}.")
+    if partial := [total[SHORT] for total in totals if total["with_score"] < total["runs"]]:
         cautions.append(f"Some runs have no score, and are left out of the means of {listed(partial)}.")
     if len(versions := sorted({version for total in totals for version in total["datasets"]})) > 1:
         cautions.append(f"The runs are of different versions of the dataset: {listed(versions)}.")
@@ -201,6 +227,7 @@ def _runs(store: Reader, found: Experiment, scores: list[Column], asked: Options
     sql = _RUNS.format(
         only=_MEASURES.get(behind, "mapContains(by_name, {only:String})"),
         order=f"{'case_name' if key == 'case' else key} {'ASC' if asked.ascending else 'DESC'}," * bool(asked.sort),
+        each=EACH_RUN,
         limit=asked.limit,
         offset=asked.offset,
     )

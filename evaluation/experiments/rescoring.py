@@ -13,14 +13,19 @@ from aer.evaluation.experiments.ledger_budget import Meter
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt, Score, Scorer, assessor_of, name_of, record_scores, scores_of
-from aer.evaluation.variants import EXPECTED, REPLAY_OF
+from aer.evaluation.variants import EXPECTED, FAILURE_OF, REPLAY_OF, SCORER_FAILED
+from aer.producers.assessing import assess
 from aer.producers.values import describe
+from aer.schemas.events import Assessment
 from aer.sinks.results import Reader, in_chunks
 
 _RUNS_A_CHUNK = 500
-_GIVEN = """
+_GIVEN = f"""
 SELECT DISTINCT run_id, assessor, JSONExtractRaw(ifNull(attributes, ''), 'version') FROM assessments
-WHERE run_id IN {run_ids:Array(String)} AND assessor IN {assessors:Array(String)}"""
+WHERE run_id IN {{run_ids:Array(String)}} AND assessor IN {{assessors:Array(String)}} AND (run_id, assessor) NOT IN (
+    SELECT run_id, substring(assessor, length('{FAILURE_OF}') + 1) FROM assessments
+    WHERE run_id IN {{run_ids:Array(String)}} AND name = '{SCORER_FAILED}' AND value > 0
+)"""
 
 
 @dataclass
@@ -57,12 +62,22 @@ class Marking:
                     scores = self._scores(scorer, attempt)
                 record_scores(run_id, scorer, scores)
                 outcome.scores += [(name, score.value) for name, score in scores.items()]
+                if _has_failed(attempt.run, scorer):
+                    assess(run_id, SCORER_FAILED, 0, FAILURE_OF + assessor_of(scorer))
             except ModelUnusable as error:
                 self.meter.budget.stop(str(error))
                 outcome.stopped = True
+                assess(
+                    run_id,
+                    SCORER_FAILED,
+                    1,
+                    FAILURE_OF + assessor_of(scorer),
+                    reason=f"the scorer {name_of(scorer)} was stopped",
+                )
                 continue
             except (Exception, SystemExit) as error:
                 outcome.errors.append(f"the scorer {name_of(scorer)} failed: {describe(error)}")
+                assess(run_id, SCORER_FAILED, 1, FAILURE_OF + assessor_of(scorer), reason=outcome.errors[-1][:1_000])
             journal.discard()  # after a failure too: the same unreadable judgement would only fail again
         return outcome
 
@@ -114,6 +129,11 @@ class Marking:
             if pay:
                 pay(sum(score.cost or 0.0 for score in scores.values()))
         return scores
+
+
+def _has_failed(run: RecordedRun, scorer: Scorer) -> bool:
+    given = (event.payload for event in run.events if isinstance(event.payload, Assessment))
+    return any((each.name, each.assessor) == (SCORER_FAILED, FAILURE_OF + assessor_of(scorer)) for each in given)
 
 
 def attempt_of(run: RecordedRun, source: RecordedRun | None, expected: Mapping[str, Any]) -> Attempt:

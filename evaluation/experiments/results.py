@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from aer.analytics.population import GroupName
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
-from aer.evaluation.variants import CASE, DATASET, EXPERIMENT, REPEAT, VARIANT
+from aer.evaluation.experiments.variant_names import matching
+from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, FAILURE_OF, REPEAT, ROUND, SCORER_FAILED, VARIANT
 from aer.sinks.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
@@ -17,24 +18,34 @@ _LISTED = 8
 
 _COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, labels, cost, duration_ms, error,
         tokens_input + tokens_output AS tokens, labels['{DATASET}'] AS dataset,
-        toUInt32OrNull(labels['{REPEAT}']) AS repeat"""
-# A resumed experiment tries again what failed, so one attempt can have several runs.
-# The one that counts is stale if a later one did not complete.
-_ATTEMPT = f"labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"
+        toUInt32OrZero(labels['{CASES}']) AS planned, toUInt32OrNull(labels['{REPEAT}']) AS repeat,
+        coalesce(nullIf({{by}}, ''), '(none)') AS variant"""
+# Only a variant's last round counts, since the code or the model may have changed. Within it, a resumed experiment
+# tries again what failed, so one attempt can have several runs.
+_ROUND = f"toUInt32OrZero(labels['{ROUND}'])"
 _EVALUATED = f"""
-    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant,
-        coalesce(nullIf(labels['{CASE}'], ''), task) AS case_name,
-        ifNull(started_at < max(started_at) OVER (PARTITION BY {_ATTEMPT}), false) AS stale
+    SELECT {_COLUMNS}, coalesce(nullIf(labels['{CASE}'], ''), task) AS case_name
     FROM runs WHERE labels['{EXPERIMENT}'] = {{{{experiment:String}}}} AND {{where}}
+    QUALIFY {_ROUND} = max({_ROUND}) OVER (PARTITION BY labels['{VARIANT}'])
     ORDER BY status = 'completed' DESC, started_at DESC, run_id DESC
-    LIMIT 1 BY {_ATTEMPT}"""
+    LIMIT 1 BY labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"""
 _STORED = f"""
-    SELECT {_COLUMNS}, coalesce(nullIf({{by}}, ''), '(none)') AS variant, task AS case_name, false AS stale
-    FROM runs WHERE {{among}} AND {{where}}"""
-_SCORES = """scores AS (
-    SELECT run_id, name, avg(value) AS score FROM assessments
-    WHERE run_id IN (SELECT run_id FROM chosen{completed}) GROUP BY run_id, name
+    SELECT {_COLUMNS}, task AS case_name FROM runs WHERE {{among}} AND {{where}}"""
+_TABLES = f"""WITH chosen AS ({{runs}}
+), assessed AS (
+    SELECT * FROM assessments WHERE run_id IN (SELECT run_id FROM chosen{{completed}})
+), scores AS (
+    SELECT run_id, name, avg(value) AS score FROM assessed WHERE name != '{SCORER_FAILED}' GROUP BY run_id, name
+), failures AS (
+    SELECT run_id, substring(assessor, length('{FAILURE_OF}scorer:') + 1) AS scorer,
+        leftUTF8(ifNull(reason, ''), 300) AS failure
+    FROM assessed WHERE name = '{SCORER_FAILED}' AND value > 0
 )"""
+EACH_RUN = """(
+    SELECT run_id, mapFromArrays(groupArray(name), groupArray(score)) AS by_name FROM scores GROUP BY run_id
+) AS each USING run_id LEFT JOIN (
+    SELECT run_id, mapFromArrays(groupArray(scorer), groupArray(failure)) AS failed FROM failures GROUP BY run_id
+) AS faults USING run_id"""
 _VARIANTS = """
 SELECT DISTINCT variant FROM chosen
 ORDER BY variant IN {given:Array(String)} DESC,
@@ -81,7 +92,7 @@ def checked(model: type[Options], options: Options | Mapping[str, Any] | None) -
 
 
 class Experiment(NamedTuple):
-    """`tables` begins a query. It defines `chosen`, the runs that count, and `scores`, by run and name.
+    """`tables` begins a query. It defines `chosen`, the runs that count, their `scores`, and scorers' `failures`.
 
     `kind` is what its variants are, in words. A run's score is the mean over its assessors.
     """
@@ -104,22 +115,31 @@ class Experiment(NamedTuple):
         column, more = column_of(by) if by else (own, {})
         among = "run_id IN (SELECT run_id FROM pins WHERE name = {experiment:String})" if name else "origin != 'replay'"
         runs = (_EVALUATED if evaluated else _STORED).format(by=column, where=where, among=among)
-        scores = _SCORES.format(completed=" WHERE status = 'completed'" if evaluated else "")
+        tables = _TABLES.format(runs=runs, completed=" WHERE status = 'completed'" if evaluated else "")
         kind = spoken(by) if by else "variant" if evaluated else "model"
         parameters |= more | {"experiment": name or ""}
-        return cls(name or None, kind, bool(evaluated), f"WITH chosen AS ({runs}\n), {scores}", parameters)
+        return cls(name or None, kind, bool(evaluated), tables, parameters)
+
+    @classmethod
+    def of_runs(cls, run_ids: Sequence[str], variant: str) -> Self:
+        runs = _STORED.format(by="{called:String}", where="true", among="run_id IN {run_ids:Array(String)}")
+        return cls(
+            None, "variant", False, _TABLES.format(runs=runs, completed=""), {"called": variant, "run_ids": run_ids}
+        )
 
     def query(self, store: Reader, rest: str, **parameters: Any) -> Result:
         return store.query(self.tables + rest, self.parameters | parameters)
 
+    def names(self, store: Reader, *first: str) -> list[str]:
+        return [row[0] for row in self.query(store, _VARIANTS, given=list(first)).rows]
+
     def variants(self, store: Reader, *given: str) -> list[str]:
-        """For each, the variant with that name, or the only one whose name begins so."""
-        names = [row[0] for row in self.query(store, _VARIANTS, given=list(given)).rows]
+        """For each, the one variant that it means."""
+        names = self.names(store, *given)
         return [self._meant(name, names) for name in given]
 
     def _meant(self, given: str, names: list[str]) -> str:
-        starting = [given] if given in names else [name for name in names if name.startswith(given)]
-        starting = starting or [name for name in names if f"+{given}+" in f"+{name}+"]  # one part of a matrix's name
+        starting = matching(given, names)
         if len(starting) > 1:
             raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
         if not starting:

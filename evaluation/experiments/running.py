@@ -33,6 +33,7 @@ class Runner:
         for slot in self.plan.done.values():
             self._journal(slot).discard()  # left by a kill just after its run had ended
         shared = {variants.EXPERIMENT: self.plan.name, variants.DATASET: self.plan.dataset.version}
+        shared[variants.CASES] = str(len(self.plan.dataset.cases))
         return (partial(self._attempt, slot, shared | _labels(slot)) for slot in self.plan.to_run)
 
     def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> Outcome:
@@ -87,7 +88,7 @@ class Runner:
 
     def _costs(self, run: RecordedRun, model: str | None) -> Iterator[float]:
         meter, model = self.marking.meter, run.model or model or "MODEL"
-        parts: list[Step | Closed] = [*run.steps, *filter(None, [run.closed])]
+        parts: list[Step | Closed] = [*run.steps, *run.steps_set_aside, *filter(None, [run.closed])]
         for part in parts:
             if part.cost is not None:
                 yield part.cost

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import aer
+from aer.cli.eval_work import Tally
+from aer.evaluation.experiments.rescoring import Outcome
 from tests.commands import eventually, rows, run_cli, sql
 from tests.services.model_server import ModelServer, Raw, calls
 
@@ -88,7 +90,7 @@ def test_errors_are_not_zeros_and_only_what_failed_is_tried_again(server, store)
     )
     command = ("--model", "good", "--scorer", "verdict_match", "--scorer", "flaky_scorer:mood")
     said = quietly(*command, status=1)
-    assert sql("SELECT name, value FROM assessments") == [("verdict_match", 1)]
+    assert sql("SELECT name, value FROM assessments ORDER BY name") == [("aer.scorer_failed", 1), ("verdict_match", 1)]
     assert "HTTP 429" in said
     assert "the scorer mood failed: FileNotFoundError" in said
 
@@ -96,10 +98,18 @@ def test_errors_are_not_zeros_and_only_what_failed_is_tried_again(server, store)
     Path("mood").write_text("ok")
     assert "2 finished, 0 erred" in quietly(*command)
     assert (sql("SELECT value FROM assessments WHERE name = 'mood'"), len(server.requests)) == ([(2,), (2,)], 5)
+    assert sql("SELECT value FROM assessments WHERE name = 'aer.scorer_failed'") == [(0,)]
 
     server.respond = lambda _: Raw(status=401)
     assert "OPENAI_API_KEY" in quietly("--model", "other", "--repeats", 9, "-j", 1, status=1)
     assert len(server.requests) == 6
+
+
+def test_errors_that_differ_only_in_what_they_quote_are_of_one_kind():
+    tally = Tally(4)
+    for error in ("it said 'a'", 'it said "b"', "HTTP 429 for req_1a2b3c4d", "HTTP 429 for req_9f8e7d6c", "HTTP 500"):
+        tally.add(Outcome("a run", errors=[error]))
+    assert [times for times, _ in tally.errors.values()] == [2, 2, 1]
 
 
 def test_the_cap_counts_judges_and_holds_across_resumes(server, store):
@@ -130,6 +140,12 @@ def test_pinned_runs_are_replayed_scored_again_and_erased(server, store, home):
     assert "incidents: 2 cases" in run_cli("eval", "--pinned", "incidents", "-q").stderr
     replays = "SELECT parent_run_id, labels['aer.critical'] FROM runs WHERE origin = 'replay' ORDER BY investigation_id"
     assert sql(replays) == [(ids[0], "true"), (ids[1], "")]
+
+    gate = ("eval", "gate", "incidents", "--baseline", "source", "--candidate", "recorded", "--strict")
+    assert "PASSED" in run_cli(*gate).stdout
+    server.respond = lambda asked: investigate({**asked, "model": "weak"})
+    run_cli("eval", "--pinned", "incidents", "-q", "--again")
+    assert "convergence fell from 100.0% to 0.0% over 2 cases" in run_cli(*gate, status=1).stdout
 
     Path("source_scorer.py").write_text("def replayed(attempt):\n    return attempt.source is not None\n")
     scoring = ("eval", "score", "--scorer", "source_scorer:replayed")

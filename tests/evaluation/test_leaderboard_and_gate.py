@@ -1,5 +1,6 @@
 """One store serves them all, since opening one is slow."""
 
+import csv
 import json
 import tarfile
 from contextlib import closing
@@ -15,6 +16,7 @@ from aer.evaluation.experiments.gate import gate
 from aer.evaluation.experiments.junit import junit
 from aer.evaluation.experiments.leaderboard import leaderboard
 from aer.evaluation.experiments.markdown import MOST_CHARS, markdown
+from aer.evaluation.experiments.variant_names import matching
 from aer.producers.chain import standalone
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 from aer.schemas import events as e
@@ -79,7 +81,18 @@ def upgrade_runs():
 def other_runs():
     yield from suite("five", old=[1] * 5, wrong=[0] * 5, slip=[0, 1, 1, 1, 1], short=[1] * 4, bare=[*[1] * 4, None])
     yield from suite("five", broken=[1] * 4, stale=[1] * 5, blank=[None] * 5)
-    yield from (attempt("five", name, "c4", None, closed="failed") for name in ("broken", "stale"))
+    yield attempt("five", "broken", "c4", None, closed="failed")
+    yield attempt("five", "stale", "c4", None, closed="failed", labels={variants.ROUND: "2"})
+    yield from (attempt("cut", side, "c0", 1, labels={variants.CASES: "9"}) for side in ("old", "new"))
+    for side, score in (("old", 1), ("new", 0)):
+        run = attempt(
+            "judged", f"{side}+t=0", "c0", {"tool_efficiency": 1, "verdict_match": score}, run_id=f"judged-{side}"
+        )
+        failure = e.Assessment(
+            name=variants.SCORER_FAILED, value=1, assessor="failure-of-scorer:judge", reason="it rambled"
+        )
+        yield [*run, standalone(failure, run_id=f"judged-{side}", time=T0)]
+    yield attempt("replayed", "new", "t@0123abcd", 0, labels={variants.REPLAY_OF: "source"})
     yield from (attempt("later", "old", f"c{at}", 0, labels={variants.DATASET: "v2"}) for at in range(5))
     yield attempt("later", "old", "c5", 0, labels={variants.DATASET: "v3"})
     for name, labels in (("labelled", {variants.CRITICAL: "true"}), ("sourced", {variants.REPLAY_OF: "source"})):
@@ -164,12 +177,47 @@ def test_a_small_suite_fails_on_a_collapse_and_says_what_it_cannot_see(store):
         ("short", ["missing"]),
         ("bare", ["unscored"]),
         ("broken", ["errors"]),
-        ("stale", ["errors"]),
+        ("stale", ["errors", "missing", "unpaired"]),
         ("blank", ["unscored", "unpaired"]),
     ],
 )
 def test_it_does_not_pass_by_silence(store, candidate, gaps):
     assert kinds(gated(store, "five", candidate)) == gaps
+
+
+def test_it_does_not_pass_on_the_few_cases_that_both_sides_reached(store):
+    (failure,) = gated(store, "cut", "new").failures
+    assert "Neither side has a run of 8 of the dataset's 9 cases" in failure.message
+
+
+def test_a_scorer_that_failed_on_both_sides_is_an_error_and_fails_the_gate(store):
+    report = leaderboard(store, "judged")
+    assert [(row["short_name"], row["errors"]) for row in report.tables[0].rows] == [("old", 1), ("new", 1)]
+    assert report.findings[0].startswith("old leads on verdict_match")
+    assert report.findings[1:] == ["On 2 runs, it rambled", "Every variant has t=0."]
+    assert [row["error"] for row in listed(store, "judged", variant="new", only="errors")] == ["it rambled"]
+    assert kinds(gated(store, "judged", "new", allow=["few"], explain=0)) == ["unscored", "unpaired"]
+    command = ("eval", "gate", "judged", "--baseline", "old", "--candidate", "new", "--score", "tool_efficiency")
+    (row,) = csv.DictReader(run_cli(*command, "--format", "csv").stdout.splitlines())
+    assert (row["name"], row["cases"], row["gate_passed"].lower()) == ("tool_efficiency", "1", "true")
+
+
+def test_stored_runs_pair_with_their_replays(store):
+    options = {"baseline": "m1", "baseline_experiment": "kept", "critical": ["t"], "strict": True, "explain": 0}
+    assert kinds(gated(store, "replayed", "new", **options)) == ["regression", "critical"]
+
+
+@pytest.mark.parametrize(
+    ("given", "names", "meant"),
+    [
+        ("pr-12", ["pr-123", "pr-12.1"], []),
+        ("claude-3-7", ["claude-3-7-sonnet", "claude-3-5"], ["claude-3-7-sonnet"]),
+        ("m", ["m+t=0", "m+p+t=0", "n+t=0"], ["m+t=0"]),
+        ("gpt-4o", ["gpt-4o+t=0", "gpt-4o-mini+t=1"], ["gpt-4o+t=0"]),
+    ],
+)
+def test_a_name_means_the_variant_that_fits_it_best(given, names, meant):
+    assert matching(given, names) == meant
 
 
 def test_a_gap_can_be_allowed(store):
@@ -180,6 +228,7 @@ def test_a_critical_case_may_not_fall_or_go_unchecked(store):
     for experiment in ("labelled", "sourced"):
         assert kinds(gated(store, experiment, "new", tolerance=0.5, explain=0)) == ["critical"]
     assert kinds(gated(store, "five", "short", critical=["c4"], allow=["missing"])) == ["critical"]
+    assert kinds(gated(store, "five", "slip", baseline="broken", critical=["c4"], explain=0)) == ["critical"]
 
 
 def test_the_baseline_may_be_in_another_experiment(store):

@@ -7,7 +7,9 @@ import { empty, load } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { url } from "../urls.js";
 
-const board = (row) => url("/experiments/leaderboard", "", { experiment: row?.experiment });
+// An evaluation of a pinned set has the set's name, so the set itself is then reached by its filter.
+const board = (row) =>
+  url("/experiments/leaderboard", "", { [row?.shadowed ? "pinned" : "experiment"]: row?.experiment });
 const amount = (name, written = format.count) => ({
   label: format.words(name),
   kind: "amount",
@@ -33,6 +35,8 @@ export async function experimentsPage({ root, signal }) {
   fill(root, heading("Experiments", "Models and prompts, scored on the same cases.", stored), body);
   await load(body, async () => {
     const { experiments } = await get("/experiments", signal);
+    const evaluated = new Set(experiments.filter((row) => row.kind === "eval").map((row) => row.experiment));
+    for (const row of experiments) row.shadowed = row.kind === "pinned" && evaluated.has(row.experiment);
     if (experiments.length) return h("section.card", table(COLUMNS, experiments, board));
     return empty(
       "No experiments yet",

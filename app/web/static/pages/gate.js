@@ -18,13 +18,7 @@ export async function gatePage({ root, query, signal }) {
   fill(root, heading("Gate", query.get("experiment") ?? "Stored runs", back), chooser, body);
   await load(body, async () => {
     const board = await get(url("/leaderboard", scope), signal);
-    fill(
-      chooser,
-      gateChooser(
-        query,
-        board.tables[0].rows.map((row) => row.variant),
-      ),
-    );
+    fill(chooser, gateChooser(query, board.tables[0].rows));
     if (!query.has("baseline")) return null;
     const gate = await get(url("/gate", query), signal);
     const cases = gate.cases.filter((each) => each.drops.length || each.fails);

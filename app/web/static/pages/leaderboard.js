@@ -5,7 +5,7 @@ import * as format from "../format.js";
 import { card, heading, pager, select, status } from "../parts/blocks.js";
 import { downloadButton } from "../parts/csv.js";
 import { filterBar } from "../parts/filters.js";
-import { gateChooser, scopeOf } from "../parts/gate_chooser.js";
+import { canGate, gateChooser, scopeOf } from "../parts/gate_chooser.js";
 import { icon } from "../parts/icons.js";
 import { cell, statements } from "../parts/report.js";
 import { groupChoices } from "../parts/report_options.js";
@@ -47,11 +47,7 @@ export async function leaderboardPage({ root, query, signal }) {
     return [
       report.findings.length > 0 && h("section.card.body", listed("ul.findings", report.findings)),
       card(given.title, sortable(given, query, ofVariant(query)), downloadButton("leaderboard", names, values)),
-      given.rows.length > 1 &&
-        gateChooser(
-          query,
-          given.rows.map((row) => row.variant),
-        ),
+      canGate(given.rows) && gateChooser(query, given.rows),
       card("Method and limits", listed("ul.body.notes", report.notes)),
       statements(report.sql),
     ];
@@ -77,7 +73,7 @@ const ofVariant = (query) => (column, row) => {
   if (value === 0 && NO_RUNS_AT_ZERO.includes(column.name)) return h("span.faint", "0");
   const only = column.name === "variant" ? null : column.name;
   const href = url(location.pathname, scopeOf(query), { variant: row.variant, only });
-  return h(only ? "a.cell" : "a", { href }, cell(column, row));
+  return only ? h("a.cell", { href }, cell(column, row)) : h("a", { href, title: row.variant }, row.short_name);
 };
 
 const ofRun = (column, row) => (column.name === "status" ? status(row.status) : cell(column, row));

@@ -10,10 +10,17 @@ export function scopeOf(query) {
   return scope;
 }
 
-export function gateChooser(query, variants) {
-  const side = (name, label, first) => {
-    const value = query.get(name) ?? first;
-    const choices = new Map([...variants, value].map((each) => [each, each]));
+const sourced = (rows) => rows.some((row) => row.has_sources);
+
+export const canGate = (rows) => rows.length > 1 || sourced(rows);
+
+/** `rows` are the leaderboard's. */
+export function gateChooser(query, rows) {
+  const variants = rows.map((row) => [row.variant, row.short_name]);
+  const baselines = sourced(rows) ? [["source", "The recorded runs"], ...variants] : variants;
+  const side = (name, label, offered, first) => {
+    const [value, choices] = [query.get(name) ?? first?.[0], new Map(offered)];
+    if (!choices.has(value)) choices.set(value, value);
     return field(label, select(name, label, choices, value));
   };
   const number = (name, label, usual) =>
@@ -28,8 +35,8 @@ export function gateChooser(query, variants) {
     form(
       ".body.chooser.gate",
       ask,
-      side("baseline", "Baseline", variants[0]),
-      side("candidate", "Candidate", variants[1]),
+      side("baseline", "Baseline", baselines, baselines[0]),
+      side("candidate", "Candidate", variants, baselines[1]),
       number("tolerance", "Tolerance", "0"),
       number("alpha", "False-alarm rate", "0.05"),
       field("Judge by", select("strict", "Judge by", modes, query.get("strict") ?? "")),
