@@ -25,10 +25,20 @@ _MEASURES = """
     quantileTDigest(0.5)(duration_ms) AS median_ms,
     quantileTDigest(0.95)(duration_ms) AS p95_ms
 """
+_SCORES = f"""
+WITH window_start >= toStartOfHour(now()) - 3600 AS is_recent
+SELECT agent, evaluator, evaluator_version, name, sum(scored_runs) AS scored, sum(failures) AS failed,
+    sumIf(mean_score * scored_runs, is_recent) / nullIf(sumIf(scored_runs, is_recent), 0) AS recent,
+    sumIf(mean_score * scored_runs, NOT is_recent) / nullIf(sumIf(scored_runs, NOT is_recent), 0) AS earlier
+FROM quality
+WHERE window_size = '1h' AND window_start > now() - INTERVAL 7 DAY AND {{agent:String}} IN ('', agent)
+GROUP BY agent, evaluator, evaluator_version, name
+ORDER BY max(window_start) DESC, agent, evaluator, evaluator_version DESC, name LIMIT {_MOST_GROUPS}
+"""
 
 
 def fleet(store: Reader, chosen: RunFilter) -> Row:
-    """Runs with no start time count in the totals and groups, and in no period."""
+    """Runs with no start time count in the totals and groups, and in no period. Scores go by the agent alone."""
     runs, parameters = Population.of(chosen, ReportOptions())
 
     def measured(query: str) -> list[Row]:
@@ -59,6 +69,7 @@ def fleet(store: Reader, chosen: RunFilter) -> Row:
         "periods": periods,
         "groups": groups[:_MOST_GROUPS],
         "more_groups": len(groups) > _MOST_GROUPS,
+        "scores": store.query(_SCORES, {"agent": chosen.agent or ""}).records(),
     }
 
 

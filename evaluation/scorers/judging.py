@@ -28,7 +28,7 @@ def rated(ask: Ask, model: str, rubric: str, shown: Mapping[str, Any]) -> Score:
     ]
     reply = ask(Request(model, messages))
     text = reply.text or ""
-    stated = _json_in(text)
+    stated = json_in(text)
     found = _RATING.findall(json.dumps({**stated, "reason": None}) if stated else text)
     if not found and (alone := _ALONE.fullmatch(text)):
         found = [alone[1]]
@@ -37,7 +37,7 @@ def rated(ask: Ask, model: str, rubric: str, shown: Mapping[str, Any]) -> Score:
     return Score((float(found[-1]) - 1) / 4, str(stated.get("reason") or text)[:1_000], reply.cost)
 
 
-def _json_in(text: str) -> dict[str, Any]:
+def json_in(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text[text.find("{") : text.rfind("}") + 1])
     except (ValueError, RecursionError):

@@ -14,12 +14,14 @@ import { filtersOf, runsUrl, url } from "../urls.js";
 export async function overviewPage({ root, query, signal }) {
   const [body, figures, groups, alerts, label] = [h(".stack.wide"), h(".figures"), h("div"), h("div"), h("span")];
   const charts = fleetCharts(query, signal);
+  const scores = h("div");
   const live = liveness();
   const alertFilters = { agent: query.get("agent") || null, since: query.get("since") };
   const all = (href) => h("a.more", { href }, "View all", icon("right"));
   const content = [
     figures,
     charts.element,
+    scores,
     h(
       ".split",
       card("Agents", groups, all(url("/reports/overview", filtersOf(query), { by: "agent,agent_version,model" }))),
@@ -57,6 +59,8 @@ export async function overviewPage({ root, query, signal }) {
         ? alertList(raised.alerts)
         : h("p.body.muted", "No alerts. Loops, stalls and drift will show here."),
     );
+    scores.hidden = !fleet.scores.length;
+    fill(scores, !scores.hidden && card("Evaluators’ scores", scoreTable(fleet.scores), h("span.muted", "last 7 days")));
     charts.draw(fleet);
     return content;
   }
@@ -115,6 +119,24 @@ function headline(totals, query) {
       ),
     ),
   ];
+}
+
+function scoreTable(scores) {
+  const mean = (value) => (value == null ? format.NONE : String(Number(value.toPrecision(3))));
+  const about = (row) =>
+    format.joined(
+      row.agent,
+      row.evaluator !== row.name && row.evaluator,
+      row.evaluator_version && `version ${row.evaluator_version}`,
+    );
+  const columns = [
+    { label: "Score", kind: "main", cell: (row) => twoLines(row.name, about(row)) },
+    { label: "This hour and last", kind: "amount", cell: (row) => mean(row.recent) },
+    { label: "Earlier", kind: "amount", cell: (row) => mean(row.earlier) },
+    { label: "Scored", kind: "amount", cell: (row) => format.count(row.scored) },
+    { label: "Failed", kind: "amount", cell: (row) => format.count(row.failed) },
+  ];
+  return table(columns, scores);
 }
 
 function groupTable(groups, query) {
