@@ -2,7 +2,11 @@
 
 import click
 
+from aer.cli.evaluator_judge import add, judge
 from aer.cli.evaluator_pairs import import_pairs, list_pairs
+from aer.cli.evaluator_shelf import ls, score
+from aer.cli.evaluator_train import test, train
+from aer.cli.evaluator_watch import watch
 
 
 @click.group()
@@ -12,3 +16,10 @@ def evaluator() -> None:
 
 evaluator.add_command(import_pairs)
 evaluator.add_command(list_pairs)
+evaluator.add_command(train)
+evaluator.add_command(ls)
+evaluator.add_command(test)
+evaluator.add_command(score)
+evaluator.add_command(add)
+evaluator.add_command(judge)
+evaluator.add_command(watch)

@@ -1,5 +1,6 @@
 """How often a scorer agrees with people's preferences."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -69,6 +70,12 @@ def clusters(pairs: Sequence[Pair]) -> list[int]:
 def task_key(task: str) -> str:
     """Tasks that differ only in case or spacing are one task."""
     return " ".join(task.casefold().split())
+
+
+def task_marks(pairs: Sequence[Pair]) -> list[set[str]]:
+    """Digests of each pair's task and group. A saved evaluator keeps them, to know later what it was trained on."""
+    keys = ([f"task {task_key(pair.task)}", *[f"group {pair.group}"] * bool(pair.group)] for pair in pairs)
+    return [{hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12] for key in both} for both in keys]
 
 
 def accuracy(pairs: Sequence[Pair], credit: Sequence[float]) -> Estimate:
