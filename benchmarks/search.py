@@ -78,7 +78,7 @@ def solves(method: str, seed: int) -> tuple[bool, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=300)
+    parser.add_argument("--seeds", type=int, default=100)
     seeds = range(parser.parse_args().seeds)
     methods = ("search", "search, noisy evaluator", "random pruning", "single path", "single paths, restarted")
     with tempfile.TemporaryDirectory() as home:
