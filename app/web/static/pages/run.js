@@ -4,6 +4,7 @@ import { fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { alertList } from "../parts/alert_list.js";
 import { badge, figure, heading, outcome, status } from "../parts/blocks.js";
+import { Branches } from "../parts/branches.js";
 import { Course } from "../parts/course.js";
 import { icon } from "../parts/icons.js";
 import { contextCards } from "../parts/run_context.js";
@@ -21,6 +22,7 @@ export async function runPage(view) {
 
   const live = liveness();
   const course = new Course(details, signal);
+  const branches = new Branches(id, signal);
   const [top, alerts, verdict, aside, shortened] = [
     h(".stack.wide"),
     h("div"),
@@ -55,9 +57,9 @@ export async function runPage(view) {
     );
   };
   draw();
-  fill(root, top, h(".columns", h(".stack.wide", alerts, verdict, course.element, shortened), aside));
+  fill(root, top, h(".columns", h(".stack.wide", alerts, verdict, branches.element, course.element, shortened), aside));
 
-  await course.show(query);
+  await Promise.all([course.show(query), branches.update(details.progress)]);
   if (query.has("step")) course.reveal();
   view.onQuery = (next) => {
     if ((next.get("id") ?? view.name) !== id) return false;
@@ -72,7 +74,7 @@ export async function runPage(view) {
     const progress = await get(runUrl(id, {}, "/progress"), signal);
     if (format.plain(progress) === format.plain(details.progress)) return;
     const next = await fetchDetails();
-    await course.update(next);
+    await Promise.all([course.update(next), branches.update(next.progress)]);
     details = next;
     draw();
   };
