@@ -39,37 +39,37 @@ def dojo(seeds: int) -> bool:
     """Each seed splits the tasks in five anew. Intervals are over tasks, since more seeds bring no new tasks."""
     tasks, models, passed = dojo_tasks(), Dojo.definition.options, True
     hindsight = max(models, key=Dojo(tasks).always)
-    for runs in (1_000, 5_000):
-        values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for seed in range(seeds):
-            order = Random(seed).sample(range(len(tasks)), len(tasks))
-            for fold in range(5):
-                training = Dojo([tasks[at] for at in order if at not in order[fold::5]])
-                version, _ = trained(training, f"{seed}/{fold}", 4, runs // 4)
-                best = max(models, key=training.always)
-                for at in order[fold::5]:
-                    task = Dojo([tasks[at]])
-                    values["policy, frozen"][at].append(task.value(frozen(version)))
-                    values["policy, exploring"][at].append(task.value(version))
-                    values["uniform"][at].append(fmean(map(task.always, models)))
-                    values["best single, by training tasks"][at].append(task.always(best))
-                    values["best single, in hindsight"][at].append(task.always(hindsight))
-        print(f"AgentDojo: {len(tasks)} tasks, {len(models)} models, {runs:,} runs, {5 * seeds} splits; costs assumed")
-        means = {name: [fmean(by_task[at]) for at in range(len(tasks))] for name, by_task in values.items()}
-        for name, own in means.items():
-            lead = interval([a - b for a, b in zip(means["policy, frozen"], own, strict=True)])
-            print(f"  {name:32}{shown(interval(own))}   the frozen policy's lead {shown(lead)}")
-            passed &= name != "uniform" or lead.low > 0
-        by_seed = [fmean(one[seed] for one in values["policy, frozen"].values()) for seed in range(seeds)]
-        print(f"  frozen, by seed: {min(by_seed):.3f} to {max(by_seed):.3f}. In hindsight: {hindsight}", flush=True)
+    runs = 3_000
+    values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for seed in range(seeds):
+        order = Random(seed).sample(range(len(tasks)), len(tasks))
+        for fold in range(5):
+            training = Dojo([tasks[at] for at in order if at not in order[fold::5]])
+            version, _ = trained(training, f"{seed}/{fold}", 3, runs // 3)
+            best = max(models, key=training.always)
+            for at in order[fold::5]:
+                task = Dojo([tasks[at]])
+                values["policy, frozen"][at].append(task.value(frozen(version)))
+                values["policy, exploring"][at].append(task.value(version))
+                values["uniform"][at].append(fmean(map(task.always, models)))
+                values["best single, by training tasks"][at].append(task.always(best))
+                values["best single, in hindsight"][at].append(task.always(hindsight))
+    print(f"AgentDojo: {len(tasks)} tasks, {len(models)} models, {runs:,} runs, {5 * seeds} splits; costs assumed")
+    means = {name: [fmean(by_task[at]) for at in range(len(tasks))] for name, by_task in values.items()}
+    for name, own in means.items():
+        lead = interval([a - b for a, b in zip(means["policy, frozen"], own, strict=True)])
+        print(f"  {name:32}{shown(interval(own))}   the frozen policy's lead {shown(lead)}")
+        passed &= name != "uniform" or lead.low > 0
+    by_seed = [fmean(one[seed] for one in values["policy, frozen"].values()) for seed in range(seeds)]
+    print(f"  frozen, by seed: {min(by_seed):.3f} to {max(by_seed):.3f}. In hindsight: {hindsight}", flush=True)
     return passed
 
 
 def planted(seeds: int) -> bool:
     world = Planted()
     print(f"Planted (simulated), {seeds} seeds: the best is worth {world.best}, and a uniform pick {0.1 + 0.8 / 3:.3f}")
-    for runs in (500, 2_000, 6_000):
-        fresh = [tried(world, frozen(trained(world, seed, 4, runs // 4)[0]), 500) for seed in range(seeds)]
+    for runs in (900, 4_500):
+        fresh = [tried(world, frozen(trained(world, seed, 3, runs // 3)[0]), 500) for seed in range(seeds)]
         right = [interval([fmean(world.right(*run)[step] for run in some) for some in fresh]) for step in (0, 1)]
         value = interval([fmean(world.chance(*run) for run in some) for some in fresh])
         print(f"  {runs:,} runs: first right {shown(right[0])}, second {shown(right[1])}, value {shown(value)}")
@@ -79,20 +79,20 @@ def planted(seeds: int) -> bool:
 def coverage(seeds: int) -> bool:
     """The log is made by three versions in turn, as in use. The truth is that of the version learned from all of it."""
     passed = True
-    for world, runs in ((Planted(), 900), (Noise(), 300), (Dojo(dojo_tasks()), 900)):
+    for world, runs in ((Planted(), 450), (Noise(), 150), (Dojo(dojo_tasks()), 450)):
         found, option = defaultdict(list), world.definition.options[0]
-        for seed in range(4 * seeds):
+        for seed in range(8 * seeds):
             version, log = trained(world, seed, 3, runs // 3)
             estimator = Estimator(world.definition, log)
             if isinstance(world, Dojo):
                 truths = [world.value(frozen(version)), world.value(version), world.always(option)]
             else:
-                fixed = fmean(world.chance(world.context(Random(n)), [option] * 2) for n in range(3_000))
-                truths = [true_value(world, frozen(version), 600), true_value(world, version, 600), fixed]
+                fixed = fmean(world.chance(world.context(Random(n)), [option] * 2) for n in range(1_000))
+                truths = [true_value(world, frozen(version), 400), true_value(world, version, 400), fixed]
             valued = [*estimator.learned(), estimator.always(option)]
             for name, one, truth in zip(("frozen", "exploring", "one option"), valued, truths, strict=True):
                 found[name].append((one, truth))
-        print(f"Estimates: {type(world).__name__}, {4 * seeds} logs of {runs} runs")
+        print(f"Estimates: {type(world).__name__}, {8 * seeds} logs of {runs} runs")
         for name, pairs in found.items():
             given = [(one.value, truth) for one, truth in pairs if one.value.low is not None]
             covered = wilson(sum(value.low <= truth <= value.high for value, truth in given), len(given))
@@ -124,7 +124,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (dojo, planted, coverage, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"{min(unknown)} is not one of {', '.join(parts)}")

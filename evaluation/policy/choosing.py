@@ -5,6 +5,7 @@ import random
 import time
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -152,10 +153,11 @@ class Policy(Generic[T]):
             if time.monotonic() >= self._next_check:
                 self._next_check = time.monotonic() + _CHECK_SECONDS
                 try:
-                    self.reload()
                     if not self._defined and not rehearsal.is_agents():
                         self._defined = True
-                        self._saved()
+                        with suppress(OSError):  # a read-only home can still supply versions
+                            self._saved()
+                    self.reload()
                 except (OSError, QueryError) as error:
                     mistakes.report(f"the policy {self.name} goes on with version {self._version.number}: {error}")
             return self._version

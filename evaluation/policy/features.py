@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import combinations, islice
 from typing import Any
@@ -108,5 +109,6 @@ def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def _digest(name: str, relation: str, value: object) -> int:
+@lru_cache(20_000)
+def _digest(name: str, relation: str, value: str | int) -> int:
     return int.from_bytes(blake2b(f"{name}\0{relation}\0{value}".encode(errors="replace"), digest_size=6).digest())

@@ -97,7 +97,7 @@ def read(store: Reader, definition: Definition, chosen: RunFilter) -> Log:
 
 
 def _picks(policy: str, choices: list[dict[str, Any]]) -> tuple[list[Pick], set[str]]:
-    """Also the fields that the log hides. The policy's own earlier choices are restored, since no setting hides them."""
+    """Also the fields that the log hides. The policy's own earlier choices are restored from its rows."""
     picks, hidden, earlier = [], set(), dict[str, Any]()
     for row in choices:
         context = _context(row["context"])

@@ -1,6 +1,6 @@
 """REINFORCE with a baseline, fitted to a log of runs whose choices other versions made.
 
-The gradient is the sum over choices of weight × (return − baseline) × ∇ log p(option), where the weight is the
+The gradient is the sum over choices of weight * (return - baseline) * grad log p(option), where the weight is the
 ratio of the choice's probability now to its probability when it was made.
 """
 
@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 _MAX_FEATURES = 10_000
 _LEAST_SEEN = 5
 _STEPS = 120
-_RATE = 0.15
+_RATE = 0.1
 _NEIGHBOURS = 2  # a product of ratios over a whole long run would leave almost no run with any weight
 _EVIDENCE = 2.0  # standard errors of its gradient that a feature needs before it has a weight
 _SHRINKAGE = 0.5
@@ -64,7 +64,7 @@ class Design:
         at = np.arange(len(run))
         start = np.maximum(np.searchsorted(run, run), at - _NEIGHBOURS)
         end = np.minimum(np.searchsorted(run, run, "right"), at + _NEIGHBOURS + 1)
-        across, squares = x.T.tocsr(), x.multiply(x).T.tocsr()
+        across, squares = x.T, x.multiply(x).T
         momentum, size = np.zeros_like(weights), np.zeros((len(weights), 1))
         for step in range(1, _STEPS + 1):
             learned = softmax(x @ weights, axis=1)
@@ -81,8 +81,9 @@ class Design:
             logs = np.log(learned + 1e-12)
             spread = learned * ((learned * logs).sum(axis=1, keepdims=True) - logs)
             gradient = across @ (pull + _ENTROPY * (1 - step / _STEPS) * spread) - _SHRINKAGE * weights
-            noise = np.sqrt(squares @ pull**2)
-            noise[:STAGES] = 0
+            if step % 4 == 1:  # it changes slowly
+                noise = np.sqrt(squares @ pull**2)
+                noise[:STAGES] = 0
             # Adam, and then the lasso's soft threshold.
             momentum += 0.3 * (gradient - momentum)
             size += 0.1 * ((gradient**2 + noise**2).max(axis=1, keepdims=True) - size)

@@ -77,7 +77,7 @@ class Dojo:
         return fmean(outcomes[model] for _, outcomes in self.tasks) - self.costs[model]
 
     def value(self, version):
-        return fmean(
+        return len(self.costs) * fmean(
             chance * (outcomes[model] - self.costs[model])
             for context, outcomes in self.tasks
             for model, chance in zip(
