@@ -51,7 +51,10 @@ class Failure(NamedTuple):
 
 @dataclass
 class Gate:
-    """It passes if it has no `failures`. The cases that fail it come first, and then the others that fell."""
+    """It passes if it has no `failures`. The cases that fail it come first, and then the others that fell.
+
+    If `holds_alpha`, an unchanged agent is said to have regressed no more often than `options.alpha`.
+    """
 
     experiment: str | None
     baseline: str
@@ -61,6 +64,7 @@ class Gate:
     cases: list[Case]
     failures: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    holds_alpha: bool = True
 
     @property
     def passed(self) -> bool:
@@ -98,7 +102,7 @@ def gate(
     if asked.tolerance >= 1 and checks and all(check.is_share for check in checks):
         raise QueryError("tolerance: the scores are from 0 to 1, so none could fall that far; 5 points is 0.05")
     label = baseline if old is new else f"{baseline} in {old.name or 'stored runs'}"
-    result = Gate(new.name, label, candidate, asked, checks, cases)
+    result = Gate(new.name, label, candidate, asked, checks, cases, holds_alpha=not asked.strict)
     _judge_scores(result)
     _judge_critical(result)
     unpaired = [name for name, found in pairs.items() if not found and (recorded or name in asked.score)]
@@ -107,9 +111,10 @@ def gate(
     _judge_size(result)
     result.warnings += _mismatches(before, after)
     if recorded and (own := [check.name for check in checks if check.name in OWN_REFERENCE]):
+        result.holds_alpha = False
         result.warnings.append(
             f"The recorded runs are their own reference for {listed(own)}, unless a case gives another. An unchanged"
-            " agent that varies from run to run falls too, so no false-alarm rate is held."
+            " agent that varies from run to run falls too."
         )
     if any(len(first) != len(second) for found in pairs.values() for first, second in found):
         result.warnings.append("The sides have different numbers of repeats. The test uses as many of each, the last.")

@@ -26,9 +26,10 @@ def method(gate: Gate) -> str:
     beyond = f" by more than {asked.tolerance:g}" if asked.tolerance else ""
     if asked.strict:
         return f"Strict: a score fails if its mean falls{beyond}. No false-alarm rate is held."
+    rate = f"An unchanged agent fails that at most {100 * asked.alpha:g}% of the time, over all scores."
     return (
-        f"A score fails if its mean falls{beyond}, paired by case, and p is at most {asked.alpha:g}. An unchanged agent"
-        f" fails that at most {100 * asked.alpha:g}% of the time, over all scores. A critical case fails on any fall."
+        f"A score fails if its mean falls{beyond}, paired by case, and p is at most {asked.alpha:g}."
+        f" {rate if gate.holds_alpha else 'No false-alarm rate is held.'} A critical case fails on any fall."
     )
 
 

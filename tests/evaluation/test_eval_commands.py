@@ -141,8 +141,8 @@ def test_pinned_runs_are_replayed_scored_again_and_erased(server, store, home):
     replays = "SELECT parent_run_id, labels['aer.critical'] FROM runs WHERE origin = 'replay' ORDER BY investigation_id"
     assert sql(replays) == [(ids[0], "true"), (ids[1], "")]
 
-    gate = ("eval", "gate", "incidents", "--baseline", "source", "--candidate", "recorded", "--strict")
-    assert "PASSED" in run_cli(*gate).stdout
+    gate = ("eval", "gate", "incidents", "--baseline", "source", "--candidate", "recorded")
+    assert "No false-alarm rate is held" in run_cli(*gate).stdout
     server.respond = lambda asked: investigate({**asked, "model": "weak"})
     run_cli("eval", "--pinned", "incidents", "-q", "--again")
     assert "convergence fell from 100.0% to 0.0% over 2 cases" in run_cli(*gate, status=1).stdout

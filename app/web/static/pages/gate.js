@@ -32,7 +32,7 @@ export async function gatePage({ root, query, signal }) {
   });
 }
 
-function verdict({ passed, baseline, candidate, failures, warnings, options }) {
+function verdict({ passed, baseline, candidate, failures, warnings, options, holds_alpha: holds }) {
   const rate = `An unchanged agent fails the test at most ${format.percent(options.alpha)} of the time.`;
   return h(
     "section.card.body.stack",
@@ -47,7 +47,7 @@ function verdict({ passed, baseline, candidate, failures, warnings, options }) {
         failures.map((failure) => h("li", failure.message)),
       ),
     warnings.map((warning) => h("p.notice", warning)),
-    h("p.muted", options.strict ? "Judged by the observed mean, so no false-alarm rate is held." : rate),
+    h("p.muted", holds ? rate : `${options.strict ? "Judged by the observed mean. " : ""}No false-alarm rate is held.`),
   );
 }
 
