@@ -56,7 +56,8 @@ def _brief(run: dict[str, Any]) -> dict[str, Any]:
         "started (UTC)": run["started_at"] and run["started_at"][:16].replace("T", " "),
         "investigation": None if run["investigation_id"] == run["run_id"] else run["investigation_id"],
         **{name: run[name] for name in ("agent", "model", "task", "status")},
-        "replay of": run.get("replay_of") or ("a case" if run["origin"] == "replay" else None),
+        "replay of": run.get("replay_of")
+        or ("a case" if run["origin"] == "replay" and run.get("source") != "pairs" else None),
         "steps": run["step_count"],
         "verdict": run["summary"] or run["category"],
     }

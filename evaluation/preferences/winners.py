@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 from aer.evaluation.preferences.pairs import Winner
 from aer.producers.assessment_sheet import heading_key
@@ -24,11 +25,11 @@ HOW_TO_STATE = "Say what stands for a, for b and for a tie, such as --winner-val
 
 def code(value: Any) -> str | None:
     """The same for every way of saving one value: 1, 1.0 and "1"; "Model A" and "model_a". None is no vote."""
-    text = (value if isinstance(value, str) else json.dumps(value)).strip().casefold()
+    text = normalize("NFKC", value if isinstance(value, str) else json.dumps(value)).strip().casefold()
     if text in _NO_VOTE:
         return None
-    if number := re.fullmatch(r"\+?(-?\d+)(?:[.,]0+|[.,](\d+))?", text):
-        return f"{number[1]}.{number[2].rstrip('0')}" if number[2] else number[1]
+    if re.fullmatch(r"[+-]?\d+([.,]\d+)?(e[+-]?\d+)?", text):
+        return f"{float(text.replace(',', '.')):.15g}"
     # Signs such as > and ? are part of the meaning, so only spacing and brackets go.
     return re.sub(r"[\s_()\[\]]|(?<=\w)-|\.$", "", text) or text
 

@@ -149,7 +149,7 @@ function choicePanel({ choose, skip, undo, rename }) {
   };
   const [back, pass] = [button("", undo, "Undo", "U"), button("", skip, "Skip", "S")];
   const onkeydown = (event) => ["Enter", "Escape"].includes(event.key) && !event.isComposing && event.target.blur();
-  const reason = h("input", { maxlength: 20_000, placeholder: "Optional. Press Enter, then choose", onkeydown });
+  const reason = h("input", { maxlength: 20_000, placeholder: "Optional; then Enter", onkeydown });
   const name = h("input", {
     value: assessor(),
     maxlength: 1000,
