@@ -75,7 +75,8 @@ class Fleet:
 
     def expire(self, state: AgentState, now: int) -> tuple[None, list[Output]]:
         why = f"The agent has not run for {KEEP_IDLE_DAYS} days."
-        return None, alert_outputs([end for of in (state, *state.quality.values()) for end in _ended(of, now, why)])
+        of_scores = [ended for quality in state.quality.values() for ended in _ended(quality, now, why)]
+        return None, alert_outputs(_ended(state, now, why) + of_scores)
 
     def _check_norms(self, state: AgentState, news: Sequence[Contribution]) -> list[Alert]:
         alerts = []
