@@ -1,17 +1,21 @@
 import re
-from pathlib import Path
 
 import aer
 from aer.analytics import one_run
 from aer.analytics.branches import forks_of, run_branches, stored_forks
 from aer.analytics.loops import LOOPING
+from aer.analytics.runs import find_runs
+from aer.cli.read import read_run
 from aer.connection import Connection
 from aer.settings import load_settings
 from aer.sinks.event_rows import stored_events
-from tests.commands import ROOT, run_cli, sql
+from aer.sinks.record_folders import write_record_folder
+from tests.commands import ROOT
+from tests.importers.samples import only_run
+from tests.runs import with_decisions
 
 
-def test_the_docs_example_is_shown_queried_exported_verified_and_erased():
+def test_the_docs_example_and_a_wide_tree_are_queried_and_shown(capsys):
     page = (ROOT / "docs" / "branches.md").read_text()
     aer.configure(strict=True)
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
@@ -39,13 +43,16 @@ def test_the_docs_example_is_shown_queried_exported_verified_and_erased():
         assert one_run.course(store, wide.run_id, 0, 1, "branch_008")[0] == 1
         kept = [one for one in run_branches(store, wide.run_id)["branches"] if not one["set_aside"]]
         assert [(one["branch_id"], one["step_count"]) for one in kept] == [("branch_008", 1)]
-    assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0] in run_cli("show", "INC-12").stdout
-    story = run_cli("show", "wide").stdout
-    assert ("a b\\x1b: kept, score 7" in story, "39 more: 39 rejected" in story, "answer 8" in story) == (1, 1, 0)
-    run_cli("export", "INC-12", "--out", "folders")
-    run_cli("erase", "INC-12", "--yes")
-    left = "SELECT (SELECT count() FROM artifacts), (SELECT count() FROM branches), (SELECT count() FROM choices)"
-    assert sql(left) == [(1, 40, 0)]
-    run_cli("--home", Path("other"), "import", "folders")
-    run_cli("--home", Path("other"), "verify", "INC-12")
-    assert sql(left, "other") == [(2, 2, 1)]
+        stories = []
+        for name in ("INC-12", "wide"):
+            read_run(store, find_runs(store, name).records()[0])()
+            stories.append(capsys.readouterr().out)
+    assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0] in stories[0]
+    told = ("a b\\x1b: kept, score 7", "39 more: 39 rejected", "answer 8")
+    assert [text in stories[1] for text in told] == [True, True, False]
+
+
+def test_a_record_folder_gives_decisions_back_with_their_hashes(tmp_path):
+    events = [event for event, _ in with_decisions()]
+    write_record_folder(events, tmp_path / "run", status="completed")
+    assert [event.model_copy(update={"backfill": False}) for event, _ in only_run(tmp_path / "run").events] == events

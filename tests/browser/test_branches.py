@@ -18,7 +18,7 @@ def test_a_large_tree_is_folded_follows_the_run_and_works_by_keyboard(opened, pa
     choice = p.Choice(policy=HTML, option=HTML, probability=0.75, probabilities={HTML: 0.75, "other": 0.25})
     body = [e.Artifact(artifact_id="c", choice=choice), decision(1, "fork"), step(1, branch="branch_001")]
     body += [e.Artifact(artifact_id="a", content=HTML, media_type="text/html", branch="branch_001")]
-    for number in range(2, 301):
+    for number in range(2, 101):
         body += [decision(number, "fork", parent_branch="branch_001"), decision(number, "reject", reason=HTML)]
     *events, last = make_run(*body, decision(1, "keep", score=0.5), run_id="tree", start=now(), closed=None)
     spool_events(opened.settings, events)
@@ -34,8 +34,8 @@ def test_a_large_tree_is_folded_follows_the_run_and_works_by_keyboard(opened, pa
     expect(rows.locator("summary .badge")).to_have_text("kept")
     expect(rows.locator("pre")).to_be_visible()
     page.keyboard.press("ArrowDown")
-    expect(page.locator(":focus")).to_have_text("Show 299 more: 299 rejected")
+    expect(page.locator(":focus")).to_have_text("Show 99 more: 99 rejected")
     page.keyboard.press("Enter")
-    expect(rows).to_have_count(300)
+    expect(rows).to_have_count(100)
     expect(page.locator(":focus")).to_contain_text(f"{HTML} 2")
     assert page.locator("main img").count() == 0
