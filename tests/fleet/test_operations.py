@@ -42,6 +42,12 @@ def test_erase_redrive_and_rebuild_reach_the_workers_and_the_sink(cluster, servi
     assert sql("SELECT step_count, missing_events FROM runs WHERE run_id = 'newer'") == [(3, 0)]
     assert not any(b"ada" in key + value or b"private" in value for key, value in standing_states().items() if value)
 
+    def watch():
+        run_cli("evaluator", "watch", "tests.evaluation.test_live_scoring:verdicts", "--sample=1", "--once")
+        eventually(drained)
+        return sql("SELECT sum(scored_runs), min(mean_score) FROM quality WHERE window_size = '1d'")
+
+    assert watch() == [(2, 1)]
     assert "stop every `aer process`" in run_cli("rebuild", status=1).stderr
     worker.stop()
     publish(*(run[3:4] for run in unfinished))  # the third call of each loop, while no worker runs
@@ -54,4 +60,5 @@ def test_erase_redrive_and_rebuild_reach_the_workers_and_the_sink(cluster, servi
     assert sql("SELECT DISTINCT status, step_count, missing_events FROM runs") == [("completed", 3, 0)]
     assert sql("SELECT count(), countIf(silent), countIf(run_id LIKE 'ada%') FROM alerts") == [(10, 0, 0)]
     assert sql("SELECT count() FROM events WHERE run_id LIKE 'ada%'") == [(0,)]
+    assert watch() == [(10, 1)]
     assert_metrics_equal_sql_over_the_events()
