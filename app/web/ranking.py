@@ -137,7 +137,7 @@ class Ranking:
         return sides[0].task
 
     def _record(self, given: _Choice, task: str | None) -> dict[str, str | None]:
-        preference = Preference(**given.model_dump() | {"reason": given.reason or None}, task=task)
+        preference = Preference(**given.model_dump(exclude={"reason"}), reason=given.reason or None, task=task)
         try:
             sealed = sealed_preference(preference, recorder.increasing_time(), self._settings.policy)
             spool_events(self._settings, [sealed])

@@ -108,5 +108,6 @@ def _run(investigation: str, texts: dict[str, Artifact], policy: Policy) -> Iter
     artifacts = [texts[artifact_id] for artifact_id in sorted(texts)]
     run_id = sha256("\n".join(artifact.model_dump_json(exclude_none=True) for artifact in artifacts))[:32]
     chain = Chain(RunHeader(investigation, run_id, AGENT, origin="replay"), policy)
-    for payload in (Started(source="pairs"), *artifacts, Closed(status="completed", last_seq=len(artifacts) + 1)):
-        yield chain.append(payload, None)
+    yield chain.append(Started(source="pairs"), None)
+    yield from (chain.append(artifact, None) for artifact in artifacts)
+    yield chain.append(Closed(status="completed", last_seq=chain.next_seq), None)
