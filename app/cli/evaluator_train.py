@@ -77,7 +77,7 @@ def train(
     scores = learned_training.scored(taste, tested, sights) if test else learned_training.cross_validated(pairs, sights)
     rows = accuracy.measure(name, tested if scores else [], scores or [])
     version = shelf.save(home, name, "learned", {**taste.content(used), "trained_on": marks}, rows[0])
-    notice(f"Saved {name}@{version}, trained on {'PAIRS alone' if test and path else 'all the pairs'}.")
+    notice(f"Saved {name}@{version}. Use it with --scorer evaluator:{name}.")
     if scores is None:
         notice("It was not measured: all the pairs are of one task, so none can be held out. Add tasks, or --test.")
     _write(predictions, scores or [(None, None)] * len(tested))

@@ -17,6 +17,7 @@ Scores = tuple[float | None, float | None]
 """Of a pair's a and b. None where the scorer does not apply."""
 
 BASELINE = "longer answer"
+_DECIDED = ("a", "b")
 
 
 def one_score(scorer: Scorer, attempt: Attempt) -> float | None:
@@ -44,7 +45,7 @@ def credits(pairs: Sequence[Pair], scores: Sequence[Scores]) -> list[float]:
     return [
         0.5 if a is None or b is None or a == b else float((a > b) == (pair.winner == "a"))
         for pair, (a, b) in zip(pairs, scores, strict=True)
-        if pair.winner != "tie"
+        if pair.winner in _DECIDED
     ]
 
 
@@ -122,7 +123,7 @@ def measure(name: str, pairs: Sequence[Pair], scores: Sequence[Scores]) -> list[
 
 def _clustered(pairs: Sequence[Pair], values: Sequence[float]) -> tuple[float, float, int]:
     """The mean, its cluster-robust variance, and the number of clusters."""
-    decided: Iterable[int] = (at for at, pair in zip(clusters(pairs), pairs, strict=True) if pair.winner != "tie")
+    decided: Iterable[int] = (at for at, pair in zip(clusters(pairs), pairs, strict=True) if pair.winner in _DECIDED)
     mean = math.fsum(values) / max(1, len(values))
     residuals: dict[int, float] = defaultdict(float)
     for cluster, value in zip(decided, values, strict=True):

@@ -64,7 +64,7 @@ class _Fit:
             margins = _margins(rows, prior * scaled)
             chances = expit(margins)
             bend[:] = chances * (1 - chances)
-            return _surprise(margins, rows.won) + scaled @ scaled / 2, back(chances - rows.won) + scaled
+            return _surprise(margins, rows.won) + float(scaled @ scaled) / 2, back(chances - rows.won) + scaled
 
         def curvature(_: Array, direction: Array) -> Array:
             return back(bend * _margins(rows, prior * direction)) + direction

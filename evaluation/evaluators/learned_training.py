@@ -42,7 +42,7 @@ def train(pairs: Sequence[Pair], sights: Sights) -> Taste:
     position = {output: at for at, output in enumerate(outputs)}
     rows = []
     for pair, task in zip(pairs, clusters(pairs), strict=True):
-        a, b, won = position[pair.task, pair.a], position[pair.task, pair.b], _WON[pair.winner]
+        a, b, won = position[pair.task, pair.a], position[pair.task, pair.b], _WON[pair.winner or "tie"]
         rows.append((a, b, won, task) if a < b else (b, a, 1 - won if a > b else 0.5, task))
     return fit([sights[output] for output in outputs], *map(np.array, zip(*sorted(rows), strict=True)))
 

@@ -144,9 +144,9 @@ def load_evaluator(
     """
     saved = find(Path(home).expanduser() if home else _recording_home(), reference)
     module = import_module(f"aer.evaluation.evaluators.{saved.kind}")
-    extra: dict[str, Any] = {"judge": {"ask": ask}, "learned": {"encoder": encoder}, "heuristic": {}}[saved.kind]
+    extra: dict[str, dict[str, Any]] = {"judge": {"ask": ask}, "learned": {"encoder": encoder}, "heuristic": {}}
     try:
-        scorer = module.load(saved.content, **{name: value for name, value in extra.items() if value is not None})
+        scorer = module.load(saved.content, **extra[saved.kind])
     except QueryError:
         raise
     except (KeyError, TypeError, ValueError) as error:
