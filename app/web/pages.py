@@ -16,7 +16,7 @@ from aer.web.gate import SECURITY_HEADERS
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = (
-    *("/", "/runs", "/runs/{id}", "/alerts", "/reports/{name}", "/compare", "/review", "/sql"),
+    *("/", "/runs", "/runs/{id}", "/alerts", "/reports/{name}", "/compare", "/review", "/rank", "/sql"),
     *("/experiments", "/experiments/leaderboard", "/experiments/gate", "/replays/{id}"),
 )
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

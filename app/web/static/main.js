@@ -10,6 +10,7 @@ import { gatePage } from "./pages/gate.js";
 import { leaderboardPage } from "./pages/leaderboard.js";
 import { overviewPage } from "./pages/overview.js";
 import { replayPage } from "./pages/replay.js";
+import { rankPage } from "./pages/rank.js";
 import { reportPage } from "./pages/report.js";
 import { reviewPage } from "./pages/review.js";
 import { runPage } from "./pages/run.js";
@@ -28,6 +29,7 @@ const PAGES = {
   experiments: (view) => ({ "": experimentsPage, leaderboard: leaderboardPage, gate: gatePage })[view.name](view),
   replays: replayPage,
   review: reviewPage,
+  rank: rankPage,
   sql: sqlPage,
 };
 
