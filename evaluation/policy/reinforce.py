@@ -56,7 +56,8 @@ class Design:
         """Weights by feature and option, from the choices in `rows`. The same rows always give the same weights."""
         options, explore = len(self.definition.options), self.definition.explore
         weights = np.zeros((len(self.features), options))
-        x, option, logged, run, returns = (a[rows] for a in (self.x, self.option, self.logged, self.run, self.returns))
+        x = self.x[rows]
+        option, logged, run, returns = self.option[rows], self.logged[rows], self.run[rows], self.returns[rows]
         if not len(returns) or not np.ptp(returns):
             return weights
         returns = (returns - returns.mean()) / returns.std()
