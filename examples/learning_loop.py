@@ -1,0 +1,87 @@
+"""The whole loop: record drafts, rank them, train an evaluator on the ranking, and search with it.
+
+The writer and the person who ranks are both simulated. Needs the `learn` extra, and downloads a small text encoder.
+Arguments go to `aer evaluator train`, as in: python examples/learning_loop.py --encoder none
+"""
+
+import subprocess
+import sys
+from itertools import combinations
+from random import Random
+
+import aer
+from aer.evaluation import Proposal, load_evaluator, search
+
+USEFUL = [
+    "The disk on {host} reached 100% at 03:12.",
+    "We freed 40 GB by rotating the logs on {host}.",
+    "Writes have succeeded since 03:25.",
+    "Next, we will add an alert at 80% full.",
+]
+PADDING = [
+    "We apologise for any inconvenience that this may have caused.",
+    "Our team is working hard on it.",
+    "Thank you for your patience and understanding.",
+    "We take reliability very seriously.",
+    "Some users may possibly have been affected.",
+    "Please do not hesitate to reach out.",
+]
+LABELS = {"simulated": "true"}
+
+
+def next_sentence(random, draft, host):
+    """Stands in for a model."""
+    unused = [sentence for line in USEFUL + PADDING if (sentence := line.format(host=host)) not in draft]
+    return f"{draft} {random.choice(unused)}".strip()
+
+
+def one_draft(random, host):
+    draft = ""
+    for _ in range(3):
+        draft = next_sentence(random, draft, host)
+    return draft
+
+
+def taste(draft):
+    """Stands in for a person, who likes facts. The evaluator never sees this, only which drafts won."""
+    return sum(line.partition("{")[0] in draft for line in USEFUL)
+
+
+def task_for(host):
+    return f"Write a status update on the outage of {host}."
+
+
+random = Random(0)
+
+# 1. Record: four drafts for each of twelve outages.
+drafts = []
+for host in (f"db{number}" for number in range(12)):
+    with aer.start_investigation(agent="status-writer", task=host, labels=LABELS) as run:
+        texts = {one_draft(random, host): None for _ in range(4)}
+        drafts.append({run.save_artifact(text, task=task_for(host)): text for text in texts})
+
+# 2. Rank. People do this on the Rank page of `aer serve`.
+for texts in drafts:
+    for a, b in combinations(texts, 2):
+        lead = taste(texts[a]) - taste(texts[b])
+        aer.prefer(a, b, "a" if lead > 0 else "b" if lead < 0 else "tie", assessor="simulated")
+aer.flush()
+
+# 3. Train, and see how it does on outages that it was not trained on.
+subprocess.run([sys.executable, "-m", "aer", "evaluator", "train", "--name", "updates", *sys.argv[1:]], check=True)
+
+# 4. Search: write the update for a new outage a sentence at a time, keeping the drafts that the evaluator likes.
+evaluator = load_evaluator("updates")
+
+
+def propose(trail):
+    return Proposal(next_sentence(trail.random, trail.output or "", "mail1"), done=len(trail.outputs) == 2)
+
+
+with aer.start_investigation("INC-31", agent="status-writer", labels=LABELS):
+    best = search(propose, evaluator, task=task_for("mail1"), samples=10, keep=2, budget=50, seed=0).best
+
+unaided = [taste(one_draft(random, "mail1")) for _ in range(100)]
+print(f"\nA draft without search has {sum(unaided) / len(unaided):.1f} useful sentences of 3, on average.")
+print(f"With search it has {taste(best.output)}: {best.output}")
+print("`aer show INC-31` has every branch, and why it was kept or rejected.")
