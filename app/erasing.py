@@ -8,11 +8,11 @@ from aer.evaluation.experiments.ledger import erase_journals
 from aer.producers.chain import Sealed, seal, standalone
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.segments import REFUSED, blank
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Erase, Event, Preference
 from aer.schemas.fields import now
 from aer.schemas.hashing import sha256
 from aer.schemas.received import Raw
-from aer.schemas.wire import Decoder
 from aer.sending import await_arrival, on_their_way, spool_events
 from aer.settings import Settings
 from aer.sinks.erasure import Erased, artifacts_of, runs_of

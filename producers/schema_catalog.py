@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aer.producers.cluster import TIMEOUT_SECONDS, Cluster
+from aer.schemas.decoder import Decoder
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.topics import SCHEMAS
-from aer.schemas.wire import Decoder
 
 if TYPE_CHECKING:
     from confluent_kafka.schema_registry import SchemaRegistryClient

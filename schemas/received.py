@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
 
+from aer.schemas.decoder import Decoder
 from aer.schemas.failures import BadMessage
 from aer.schemas.fields import Record, now
 from aer.schemas.projections import DeadLetter
-from aer.schemas.wire import Decoder
 
 M = TypeVar("M", bound=Record)
 M_co = TypeVar("M_co", bound=Record, covariant=True)

@@ -1,29 +1,24 @@
 """Messages as bytes: Avro in single-object encoding, or in Confluent's framing."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any
 
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
-from pydantic import ValidationError
 
-from aer.schemas.avro_schemas import MESSAGES, committed
+from aer.schemas.avro_schemas import committed
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
-from aer.schemas.fields import Record, explain
+from aer.schemas.fields import Record
 from aer.schemas.schema_limits import check_bounded
 
 SINGLE_OBJECT = b"\xc3\x01"  # then the schema's 8-byte CRC-64-AVRO fingerprint
 CONFLUENT = b"\x00"  # then the schema's 4-byte registry id
 MAX_SCHEMA_CHARS = 2**20
 _HEADER_BYTES = 10
-_MAX_READS = 1_000_000  # a number, a length and a text are each at least one read
-
-M = TypeVar("M", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -55,18 +50,6 @@ def _bare(node: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in node.items() if key != "logicalType" and not key.startswith("__")}
 
 
-class _Rationed(BytesIO):
-    """Two bytes can stand for a record that takes a kilobyte of memory, so a large message's parts are counted."""
-
-    _reads = 0
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        self._reads += 1
-        if self._reads > _MAX_READS:
-            raise BadMessage(f"it has over {_MAX_READS:,} numbers, lengths and texts, the limit for one message")
-        return super().read(size)
-
-
 @cache
 def current_schema(model: type[Record]) -> WriterSchema:
     return writer_schema(committed(model)[-1])
@@ -89,71 +72,3 @@ def encode_datum(model: type[Record], datum: dict[str, Any]) -> bytes:
 def to_confluent(message: bytes, schema_id: int) -> bytes:
     """The same datum as a single-object `message`, framed for a schema registry."""
     return CONFLUENT + schema_id.to_bytes(4, "big") + message[_HEADER_BYTES:]
-
-
-class Decoder:
-    """Reads either framing, from any version of the producer.
-
-    The lookups find schemas that this release does not ship. They return None for a schema that does
-    not exist, and raise `Outage` when they cannot tell.
-    """
-
-    def __init__(
-        self,
-        by_fingerprint: Callable[[bytes], str | None] | None = None,
-        by_registry_id: Callable[[int], str | None] | None = None,
-    ) -> None:
-        self._by_fingerprint = by_fingerprint
-        self._by_registry_id = by_registry_id
-        self._by_header: dict[bytes, WriterSchema] = {}
-        for model in MESSAGES:
-            for text in committed(model):
-                self.learn(text)
-
-    def learn(self, text: str) -> None:
-        schema = writer_schema(text)
-        self._by_header[SINGLE_OBJECT + schema.fingerprint] = schema
-
-    def decode(self, message: bytes, model: type[M]) -> M:
-        """Raises `BadMessage` with the reason for anything but a valid `model`."""
-        header = message[:5] if message.startswith(CONFLUENT) else message[:_HEADER_BYTES]
-        schema = self._by_header.get(header) or self._look_up(header)
-        if schema.name != model.__name__:
-            raise BadMessage(f"expected a {model.__name__} record, found a {schema.name:.200}")
-        source = BytesIO(message) if len(message) < _MAX_READS // 2 else _Rationed(message)
-        source.seek(len(header))
-        try:
-            datum: Any = fastavro.schemaless_reader(
-                source, schema.parsed, None, return_record_name=True, return_record_name_override=True
-            )
-            if model is Event:
-                branch, payload = datum["payload"]
-                datum["payload"] = {**payload, "kind": branch.rpartition(".")[2].lower()}
-        except BadMessage:
-            raise
-        except Exception as error:  # damaged Avro raises anything from EOFError to IndexError
-            raise BadMessage(f"the Avro data is damaged or cut short ({type(error).__name__})") from error
-        if source.tell() != len(message):
-            raise BadMessage(f"{len(message) - source.tell()} bytes follow the end of the Avro record")
-        try:
-            return model.model_validate(datum)
-        except ValidationError as error:
-            faults = explain(error) if error.error_count() < 1_000 else f"it has {error.error_count():,} faults"
-            raise BadMessage(f"not a valid {model.__name__}: {faults:.2000}") from error
-
-    def _look_up(self, header: bytes) -> WriterSchema:
-        if header.startswith(SINGLE_OBJECT) and len(header) == _HEADER_BYTES:
-            text = self._by_fingerprint(header[2:]) if self._by_fingerprint else None
-            missing = f"no writer schema has been published with fingerprint {header[2:].hex()}"
-        elif header.startswith(CONFLUENT) and len(header) == 5:
-            if not self._by_registry_id:
-                raise BadMessage("it has Confluent framing, and AER_SCHEMA_REGISTRY is not set")
-            schema_id = int.from_bytes(header[1:], "big")
-            text = self._by_registry_id(schema_id)
-            missing = f"the schema registry has no schema {schema_id}"
-        else:
-            raise BadMessage("it has neither an Avro single-object header nor Confluent framing")
-        if text is None:
-            raise BadMessage(missing)
-        schema = self._by_header[header] = writer_schema(text)
-        return schema

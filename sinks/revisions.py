@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
 from aer.schemas.projections import Revision
-from aer.schemas.wire import Decoder
 from aer.sinks.event_rows import event_row
 from aer.sinks.results import Reader, in_chunks
 

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from aer.producers.segments import Batch, Segment, backlog
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Erase, Event
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
 from aer.schemas.received import Received, Write
-from aer.schemas.wire import Decoder
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
 
 _STATE_FORMAT = 1

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
-from aer.schemas.wire import Decoder
 from aer.sinks.record_folders import write_record_folder
 from tests.data import data_dir
 from tests.fuzz.mutations import damaged, reshaped

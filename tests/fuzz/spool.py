@@ -5,9 +5,10 @@ import zlib
 from contextlib import suppress
 
 from aer.producers.segments import backlog, frame, header, segments_in, unconfirmed_bytes
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import Halt
-from aer.schemas.wire import Decoder, current_schema
+from aer.schemas.wire import current_schema
 from tests.fuzz.mutations import damaged
 from tests.runs import T0, make_run, step
 

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 from aer.schemas.avro_schemas import MESSAGES, committed
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event, Started
 from aer.schemas.failures import BadMessage
 from aer.schemas.parts import Authority, Principal
-from aer.schemas.wire import Decoder, to_confluent
+from aer.schemas.wire import to_confluent
 from tests.fuzz.mutations import damaged, reshaped, varint
 from tests.runs import make_run
 

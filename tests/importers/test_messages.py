@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Closed, Event, Started, Step
 from aer.schemas.fields import to_iso
 from aer.schemas.hashing import event_hash
-from aer.schemas.wire import Decoder
 from tests.importers.samples import call, chat, lines, messages_of, only_run, payloads, read, write
 
 

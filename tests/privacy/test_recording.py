@@ -11,10 +11,10 @@ from aer.producers.delegation import Handoff
 from aer.producers.policy import Policy
 from aer.producers.recorder import recorder
 from aer.producers.segments import unconfirmed
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.hashing import event_hash, sha256
 from aer.schemas.signing import check_signature
-from aer.schemas.wire import Decoder
 from aer.settings import SettingsError, load_settings, recall_monitoring, remember_monitoring
 from tests.privacy.secrets import BODY, KEY
 

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 
 from aer.producers.chain import MAX_EVENT_BYTES
 from aer.schemas.avro_schemas import MESSAGES, committed, implied
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event, Payload
 from aer.schemas.failures import BadMessage
 from aer.schemas.hashing import event_hash, sha256
 from aer.schemas.parts import ToolCall
 from aer.schemas.projections import RunRow
-from aer.schemas.wire import Decoder, current_schema, encode, to_confluent, writer_schema
+from aer.schemas.wire import current_schema, encode, to_confluent, writer_schema
 from tests.runs import BODIES, make_run, one_of_each, step, with_decisions
 
 FROZEN = Path(__file__).with_name("frozen")

@@ -15,8 +15,8 @@ from aer.producers import tally
 from aer.producers.segments import segments_in, unconfirmed
 from aer.producers.tally import TALLY, read_tally
 from aer.prometheus import Exposition
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
-from aer.schemas.wire import Decoder
 from aer.settings import load_settings
 from aer.status import measures
 from tests.commands import run_agent

@@ -12,9 +12,9 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 import aer
 from aer.producers.recorder import recorder
 from aer.producers.segments import unconfirmed
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS
-from aer.schemas.wire import Decoder
 from aer.settings import load_settings
 from tests.commands import eventually, rows, run_agent, run_cli
 from tests.sdk.trial import Fault, numbers_in_kafka, real_steps, run_trial

@@ -13,9 +13,9 @@ import pytest
 import aer
 from aer.producers.mistakes import mistakes
 from aer.producers.segments import unconfirmed
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.hashing import event_hash
-from aer.schemas.wire import Decoder
 
 
 @aer.tool

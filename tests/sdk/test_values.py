@@ -9,8 +9,9 @@ import pydantic
 import pytest
 
 import aer
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
-from aer.schemas.wire import Decoder, encode
+from aer.schemas.wire import encode
 
 
 class Score(pydantic.BaseModel):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event, Step
 from aer.schemas.topics import EVENTS
-from aer.schemas.wire import Decoder
 from tests.commands import ROOT
 from tests.data import data_dir
 

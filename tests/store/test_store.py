@@ -5,12 +5,12 @@ import json
 import pytest
 from hypothesis import given, settings
 
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event, Verdict
 from aer.schemas.failures import Halt
 from aer.schemas.hashing import event_hash
 from aer.schemas.projections import DeadLetter, RunRow
 from aer.schemas.received import Raw, Received
-from aer.schemas.wire import Decoder
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import MIGRATIONS, migrate, store_id
 from aer.sinks.results import QueryError
