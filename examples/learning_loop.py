@@ -8,6 +8,7 @@ import subprocess
 import sys
 from itertools import combinations
 from random import Random
+from statistics import fmean
 
 import aer
 from aer.evaluation import Proposal, load_evaluator, search
@@ -70,18 +71,23 @@ aer.flush()
 # 3. Train, and see how it does on outages that it was not trained on.
 subprocess.run([sys.executable, "-m", "aer", "evaluator", "train", "--name", "updates", *sys.argv[1:]], check=True)
 
-# 4. Search: write the update for a new outage a sentence at a time, keeping the drafts that the evaluator likes.
+# 4. Search: write the updates for new outages a sentence at a time, keeping the drafts that the evaluator likes.
 evaluator = load_evaluator("updates")
 
 
 def propose(trail):
-    return Proposal(next_sentence(trail.random, trail.output or "", "mail1"), done=len(trail.outputs) == 2)
+    return Proposal(next_sentence(trail.random, trail.output or "", trail.state), done=len(trail.outputs) == 2)
 
 
-with aer.start_investigation("INC-31", agent="status-writer", labels=LABELS):
-    best = search(propose, evaluator, task=task_for("mail1"), samples=10, keep=2, budget=50, seed=0).best
+searched = []
+for number in range(1, 6):
+    host = f"mail{number}"
+    with aer.start_investigation(f"INC-3{number}", agent="status-writer", labels=LABELS):
+        found = search(propose, evaluator, task=task_for(host), state=host, samples=6, keep=2, budget=30, seed=number)
+    searched.append(found.best.output)
 
-unaided = [taste(one_draft(random, "mail1")) for _ in range(100)]
-print(f"\nA draft without search has {sum(unaided) / len(unaided):.1f} useful sentences of 3, on average.")
-print(f"With search it has {taste(best.output)}: {best.output}")
-print("`aer show INC-31` has every branch, and why it was kept or rejected.")
+unaided = [one_draft(random, "mail1") for _ in range(100)]
+print(f"\nUseful sentences of 3, without search: {fmean(map(taste, unaided)):.1f}")
+print(f"Useful sentences of 3, with search: {fmean(map(taste, searched)):.1f}")
+print(f"The first: {searched[0]}")
+print("`aer show INC-31` has its branches, and why each was kept or rejected.")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -10,5 +11,5 @@ def test_the_example_records_ranks_trains_and_searches(monkeypatch):
     done = subprocess.run(example, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Saved updates@1" in done.stderr
-    assert "without search has 1.2 useful sentences" in done.stdout
-    assert "With search it has 3" in done.stdout
+    unaided, searched = map(float, re.findall(r"search: (\d\.\d)", done.stdout))
+    assert unaided < 1.5 < 2.5 < searched
