@@ -38,7 +38,7 @@ class Estimator:
         )
 
     def logged(self) -> Valued:
-        return Valued(weighted_mean(self._values), Estimate(), len(self._values), None)
+        return Valued(plain_mean(self._values), Estimate(), len(self._values), None)
 
     def always(self, option: str) -> Valued:
         return self._valued(np.array([name == option for name in self._definition.options], float))
@@ -63,9 +63,11 @@ class Estimator:
             for at in np.flatnonzero(later):
                 scores[at] = version.scores(self._picks[at].context, self._definition.options)
         exploring = (1 - explore) * softmax(scores, axis=1) + explore / count
-        return self._valued(np.eye(count)[scores.argmax(axis=1)]), self._valued(exploring)
+        # A run's luck enters twice, in its own value and in the other folds' fits, which can double the variance.
+        widening = float(np.sqrt(1 + np.mean(~later)))
+        return self._valued(np.eye(count)[scores.argmax(axis=1)], widening), self._valued(exploring, widening)
 
-    def _valued(self, chances: Floats) -> Valued:
+    def _valued(self, chances: Floats, widening: float = 1) -> Valued:
         design, values = self._design, self._values
         chances = np.broadcast_to(chances, self._unoffered.shape)
         with np.errstate(divide="ignore"):
@@ -75,7 +77,7 @@ class Estimator:
             return Valued(Estimate(), Estimate(), 0.0, "no logged run chose as it would")
         weights = np.exp(logs - logs.max())
         weights /= weights.sum()
-        effective, value = float(1 / (weights @ weights)), weighted_mean(values, weights)
+        effective, value = float(1 / (weights @ weights)), _mean(values, weights, widening)
         gained = float(weights @ values - values.mean())
         influence = weights * (values - weights @ values) - (values - values.mean()) / len(values)
         doubt = None
@@ -85,13 +87,16 @@ class Estimator:
             doubt = f"{unoffered:.0%} of its picks had no chance in the log"
         elif logs.max() < 20 and np.exp(logs).mean() < 0.5:  # it is 1 on average where the log covers the policy
             doubt = "much of what it would do was never tried"
-        return Valued(value, _interval(gained, influence, values, weights), effective, doubt)
+        return Valued(value, _interval(gained, widening * influence, values, weights), effective, doubt)
 
 
-def weighted_mean(values: Floats, weights: Floats | None = None) -> Estimate:
-    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+def plain_mean(values: Floats) -> Estimate:
+    return _mean(values, np.full(len(values), 1 / len(values)), 1)
+
+
+def _mean(values: Floats, weights: Floats, widening: float) -> Estimate:
     mean = float(weights @ values)
-    return _interval(mean, weights * (values - mean), values, weights)
+    return _interval(mean, widening * weights * (values - mean), values, weights)
 
 
 def _interval(centre: float, influence: Floats, values: Floats, weights: Floats) -> Estimate:

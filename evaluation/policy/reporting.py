@@ -4,7 +4,7 @@ import numpy as np
 
 from aer.analytics.report import Column, Report, Table
 from aer.analytics.statistics import Estimate
-from aer.evaluation.policy.estimating import FOLDS, Estimator, Valued, weighted_mean
+from aer.evaluation.policy.estimating import FOLDS, Estimator, Valued, plain_mean
 from aer.evaluation.policy.learning import nothing_logged
 from aer.evaluation.policy.log import Log
 from aer.evaluation.policy.versions import Definition, Version
@@ -30,7 +30,7 @@ def estimate_report(definition: Definition, version: Version, log: Log) -> Repor
         findings = [nothing_logged(definition, log)]
     if log.frozen:
         values = np.array([episode.returns(definition.costs)[0] for episode in log.frozen])
-        valued["logged while frozen"] = Valued(weighted_mean(values), Estimate(), len(values), None)
+        valued["logged while frozen"] = Valued(plain_mean(values), Estimate(), len(values), None)
     rows = [
         {"policy": name, **value.named("value"), **gain.named("gain"), "effective_runs": round(runs), "warning": doubt}
         for name, (value, gain, runs, doubt) in valued.items()
