@@ -6,6 +6,7 @@ together, is simply run again.
 
 import re
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 
 from aer.schemas.failures import Halt, Outage
@@ -31,11 +32,27 @@ def migrate(store: Store) -> None:
         applied = _applied(store)
     if unknown := applied - MIGRATIONS.keys():
         raise Halt(f"the store at {store.name} has migration {max(unknown)}, from a newer aer. Upgrade aer to use it.")
-    for number, path in MIGRATIONS.items():
-        if number not in applied:
-            for statement in re.split(r";$", path.read_text(encoding="utf-8").strip(), flags=re.MULTILINE)[:-1]:
-                store.command(re.sub(r"(?m)(^| +)--.*$", "", statement).strip())
-            store.insert("migrations", [{"number": number, "name": path.stem, "token": secrets.token_hex(4)}])
+    if pending := {number: path for number, path in MIGRATIONS.items() if number not in applied}:
+        for statement in _views_last(each for path in pending.values() for each in statements(path)):
+            store.command(statement)
+        token = secrets.token_hex(4)
+        store.insert("migrations", [{"number": n, "name": path.stem, "token": token} for n, path in pending.items()])
+
+
+def statements(migration: Path) -> list[str]:
+    parts = re.split(r";$", migration.read_text(encoding="utf-8").strip(), flags=re.MULTILINE)[:-1]
+    return [re.sub(r"(?m)(^| +)--.*$", "", part).strip() for part in parts]
+
+
+def _views_last(pending: Iterable[str]) -> list[str]:
+    """Each view is made once, in its latest form, in the order in which the views first appeared."""
+    others, views = [], {}
+    for statement in pending:
+        if view := re.match(r"CREATE OR REPLACE VIEW (\S+)", statement):
+            views[view[1]] = statement
+        else:
+            others.append(statement)
+    return [*others, *views.values()]
 
 
 def store_id(store: Reader) -> str:

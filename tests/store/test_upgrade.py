@@ -32,3 +32,17 @@ def test_a_store_and_a_spool_of_the_first_release_open_whole(home, monkeypatch):
         assert stored_events(store, "stored") == events
         run_cli("rebuild")
         run_cli("verify")
+
+
+def test_a_new_store_is_the_same_as_one_that_ran_every_statement_in_turn(home):
+    made = "SELECT create_table_query FROM system.tables WHERE database LIKE 'aer%' AND name != 'migrations' ORDER BY 1"
+    with closing(Store.embedded(home / "store")) as store:
+        migrate.migrate(store)
+        at_once = store.query(made).rows
+        for database in ("aer", "aer_store"):
+            store.command(f"DROP DATABASE {database} SYNC")
+            store.command(f"CREATE DATABASE {database}")
+        for path in migrate.MIGRATIONS.values():
+            for statement in migrate.statements(path):
+                store.command(statement)
+        assert store.query(made).rows == at_once
