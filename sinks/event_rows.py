@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from pydantic_core import to_json
 
-from aer.schemas.events import Event
+from aer.schemas.events import Event, Step
 from aer.schemas.hashing import without_nulls
+from aer.schemas.parts import ToolCall
 from aer.sinks.results import Reader, in_chunks
 
 _RUNS_A_QUERY = 200
@@ -25,6 +26,20 @@ _STEP = (
 _AMOUNTS = ("cost", "duration_ms")
 _CALL = ("position", "tool", "input", "output", "error", "duration_ms")
 _CALLS_OF = {"step": "tool_calls", "amended": "results"}
+_CALL_COLUMNS = tuple(f"call_{name}" for name in _CALL[1:])
+_CALL_REST = tuple(name for name in ToolCall.model_fields if name not in _CALL)
+_STEP_REST = tuple(
+    n for n in Step.model_fields if n not in (*_STEP, *_AMOUNTS, "kind", "tool_calls", "tokens", "spans")
+)
+_of_step, _of_call, _extra = attrgetter(*_STEP, *_AMOUNTS), attrgetter(*_CALL[1:]), attrgetter("__pydantic_extra__")
+_BLANK: dict[str, Any] = {
+    **dict.fromkeys((*_ENVELOPE, *_TIMES, *_STEP, *_AMOUNTS, "tokens_input", "tokens_output")),
+    **{f"call_{name}": [] for name in _CALL},  # shared, and never changed
+    "said_intent": False,
+    "spans": "",
+    "body": "{}",
+    "envelope": "",
+}
 
 # Floats are read as text, because JSON would make 0 of -0.0 and so change the hash.
 _SELECT = f"""
@@ -42,18 +57,30 @@ ORDER BY run_id, seq < 0, seq, e.time NULLS FIRST, event_id
 
 
 def event_row(event: Event) -> dict[str, Any]:
-    rest = event.model_dump(exclude_none=True)
-    body = rest.pop("payload")
-    row = {name: rest.pop(name, None) for name in _ENVELOPE + _TIMES}
-    row |= {"kind": body.pop("kind"), "run_id": rest.pop("run_id", ""), "seq": rest.pop("seq", -1)}
-    step = body if row["kind"] in _CALLS_OF else {}
+    payload, kind = event.payload, event.payload.kind
+    row = _BLANK | vars(event)
+    del row["payload"], row["cuts"]
+    row["kind"], row["run_id"], row["seq"] = kind, event.run_id or "", -1 if event.seq is None else event.seq
+    if event.cuts or event.__pydantic_extra__:
+        rest = event.model_dump(exclude_none=True, exclude={"payload", "run_id", "seq", *_ENVELOPE, *_TIMES})
+        if not event.cuts:
+            del rest["cuts"]
+        row["envelope"] = _json(rest) if rest else ""
+    if kind not in _CALLS_OF:
+        row["body"] = _json(payload.model_dump(exclude_none=True, exclude={"kind"}))
+    elif not (type(payload) is Step and _put_plain_step(row, payload)):
+        _put_step(row, payload.model_dump(exclude_none=True, exclude={"kind"}))
+    if row["intent"] is not None and row["intent"] == row["agent_message"]:
+        row["said_intent"], row["agent_message"] = True, None
+    return row
+
+
+def _put_step(row: dict[str, Any], step: dict[str, Any]) -> None:
+    """Moves what has a column out of a dumped step or amendment. The rest is its body."""
     row |= {name: step.pop(name, None) for name in _STEP + _AMOUNTS}
-    row["said_intent"] = row["intent"] is not None and row["intent"] == row["agent_message"]
-    if row["said_intent"]:
-        row["agent_message"] = None
     tokens = step.get("tokens", {})
     row |= {"tokens_input": tokens.pop("input", None), "tokens_output": tokens.pop("output", None)}
-    calls = step.get(_CALLS_OF.get(row["kind"], ""), [])
+    calls = step.get(_CALLS_OF[row["kind"]], [])
     row |= {f"call_{name}": [call.pop(name, None) for call in calls] for name in _CALL}
     if row["kind"] == "step":
         row["call_position"] = list(range(1, len(calls) + 1))
@@ -61,9 +88,34 @@ def event_row(event: Event) -> dict[str, Any]:
         if name in step and not any(step[name]):
             del step[name]
     spans = step.pop("spans", None)
-    if not rest["cuts"]:
-        del rest["cuts"]
-    return row | {"spans": _json(spans) if spans else "", "body": _json(body), "envelope": _json(rest) if rest else ""}
+    row["spans"], row["body"] = _json(spans) if spans else "", _json(step)
+
+
+def _put_plain_step(row: dict[str, Any], step: Step) -> bool:
+    """What `_put_step` does, without a dump. Declines a step that has a newer producer's fields."""
+    calls, tokens, fields = step.tool_calls, step.tokens, vars(step)
+    if step.__pydantic_extra__ or (tokens and tokens.__pydantic_extra__):
+        return False
+    body = {}
+    if calls:
+        if any(map(_extra, calls)):
+            return False
+        row["call_position"] = list(range(1, len(calls) + 1))
+        row.update(zip(_CALL_COLUMNS, map(list, zip(*map(_of_call, calls), strict=True)), strict=True))
+        rests = [{name: value for name in _CALL_REST if (value := vars(call)[name]) is not None} for call in calls]
+        if any(rests):
+            body["tool_calls"] = rests
+    row.update(zip(_STEP + _AMOUNTS, _of_step(step), strict=True))
+    if tokens:
+        row["tokens_input"], row["tokens_output"] = tokens.input, tokens.output
+    if step.spans:
+        row["spans"] = _json([span.model_dump(exclude_none=True) for span in step.spans])
+    for name in _STEP_REST:
+        if fields[name] is not None:
+            body[name] = fields[name]
+    if body:
+        row["body"] = _json(body)
+    return True
 
 
 def stored_rows(store: Reader, run_ids: Sequence[str]) -> Iterator[tuple[str, list[dict[str, Any]]]]:

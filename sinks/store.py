@@ -16,6 +16,7 @@ from clickhouse_connect.driver.binding import bind_query
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from aer.schemas.failures import BadMessage, Outage
+from aer.sinks.native import Row, native_block, sent_as
 from aer.sinks.results import QueryError, Result, TypedResult
 
 # Refusals of a row's content: parse errors, values out of range, strings too large, violated constraints.
@@ -100,17 +101,14 @@ class Store:
             with self._client(_Role(None, _WRITING)) as client, _bad_rows():
                 client.raw_insert(f"aer_store.{table}", columns, data, fmt=fmt)
 
-    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
         """All rows have the same keys. Raises `BadMessage` if ClickHouse refuses what one of them holds."""
-        with self._client(_Role(None, _WRITING)) as client:
-            if table not in self._column_types:
-                described = client.query(f"DESCRIBE TABLE aer_store.{table}").result_rows
-                self._column_types[table] = {row[0]: row[1] for row in described}
-            names = list(rows[0])
-            types = [self._column_types[table][name] for name in names]
-            columns = [[row[name] for row in rows] for name in names]
-            with _bad_rows():
-                client.insert(f"aer_store.{table}", columns, names, column_type_names=types, column_oriented=True)
+        if table not in self._column_types:
+            with self._client(_Role(None, _WRITING)) as client:
+                described = json.loads(client.raw_query(f"DESCRIBE TABLE aer_store.{table}", fmt="JSONCompact"))
+            self._column_types[table] = {name: sent_as(kind) for name, kind, *_ in described["data"]}
+        names, block = native_block(rows, self._column_types[table])
+        self.insert_raw(table, block, "Native", names)
 
     def close(self) -> None:
         with self._lock:
