@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from aer.producers.traces.digest import CallDigest, SpanDigest
 from aer.producers.traces.tree import Tree
 
+_NOT_A_LETTER = re.compile(r"\W")
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Act:
     """One call. The first of its spans is the one most believed. scope is the agent or tool span that it ran in."""
 
@@ -21,18 +23,28 @@ class Act:
         return self.spans[0]
 
     def first(self, field: str) -> Any:
-        return next((value for span in self.spans if (value := getattr(span, field)) not in (None, [])), None)
+        for span in self.spans:
+            if (value := getattr(span, field)) is not None and value != []:
+                return value
+        return None
 
     def call(self) -> CallDigest:
-        fields: dict[str, Any] = {}
-        for span in reversed(self.spans):
-            fields |= span.call.model_dump(exclude_defaults=True) if span.call else {}
-        return CallDigest(**fields)
+        """Each field is that of the first span to have it."""
+        if len(self.spans) == 1:
+            return self.spans[0].call or CallDigest()
+        calls = [asdict(span.call) for span in reversed(self.spans) if span.call]
+        return CallDigest(
+            **{name: value for call in calls for name, value in call.items() if value not in (None, False)}
+        )
 
 
 def tool_key(name: str | None) -> str:
     """Equal for the spellings of one tool's name. A hand-off's span is named otherwise than the call that made it."""
-    return re.sub(r"[\W_]", "", re.sub(r"^handoff to ", "transfer to ", (name or "").lower())) or name or ""
+    words = (name or "").lower()
+    if words.startswith("handoff to "):
+        words = words.replace("handoff", "transfer", 1)
+    words = words.replace("_", "")
+    return (words if words.isalnum() else _NOT_A_LETTER.sub("", words)) or name or ""
 
 
 def acts_of(tree: Tree) -> list[Act]:
@@ -46,7 +58,9 @@ def acts_of(tree: Tree) -> list[Act]:
     acts = []
     for leader, spans in groups.items():
         scope = scopes.get(spans[0].span_id)
-        acts.append(Act(sorted(spans, key=lambda span: span.span_id != leader), scope.span_id if scope else None))
+        if len(spans) > 1:
+            spans.sort(key=lambda span: span.span_id != leader)
+        acts.append(Act(spans, scope.span_id if scope else None))
     return sorted(acts, key=lambda act: act.main.order)
 
 
@@ -74,7 +88,7 @@ def _phases(tree: Tree) -> dict[str, str]:
 
 def _nested_models(tree: Tree) -> dict[str, str]:
     """A model span round others is a second record of the last of them, unless it ran a tool before the first."""
-    holder = tree.nearest(lambda span: span.is_genai)
+    holder = tree.holders
     inside = defaultdict(list)
     for span in tree.spans:
         if span.type in ("model", "tool") and (outer := holder.get(span.span_id)) and outer.type == "model":
@@ -87,7 +101,7 @@ def _nested_models(tree: Tree) -> dict[str, str]:
 
 
 def _nested_tools(tree: Tree) -> dict[str, str]:
-    holder = tree.nearest(lambda span: span.is_genai)
+    holder = tree.holders
     return {
         span.span_id: outer.span_id
         for span in tree.spans

@@ -90,7 +90,8 @@ _CONTENT = (
     *("langfuse.trace.input", "langfuse.trace.output", "gen_ai.task.input", "gen_ai.task.output"),
     *("content", "message", "tool_calls", "tool.result"),  # as the attributes of a message event
 )
-_IS_CONTENT = re.compile(rf"(?:{'|'.join(map(re.escape, _CONTENT))})(?:\.\d|\Z)")
+_WHOLE = frozenset(_CONTENT)
+_NUMBERED = re.compile(r"\.\d")
 # Of a flattened message, these parts say which call it is. Without them a request could not be joined to its span.
 _STRUCTURE = re.compile(r"\.(?:role|id|name|type|tool_call_id|finish_reason)\Z")
 
@@ -114,18 +115,21 @@ _VERCEL = re.compile(r"ai\.(?:(?P<tool>toolCall)|(?P<embedding>embed.*)|(?P<mode
 
 def is_content(attribute_name: str) -> bool:
     """Whether an attribute, of a span or of one of its events, holds prompts, messages or tool data."""
-    return is_message_part(attribute_name) and not _STRUCTURE.search(attribute_name)
+    return content_name(attribute_name) is not None and not _STRUCTURE.search(attribute_name)
 
 
-def is_message_part(attribute_name: str) -> bool:
-    """Content, and the names and roles among it."""
-    return _IS_CONTENT.match(attribute_name) is not None
+def content_name(attribute_name: str) -> str | None:
+    """The name for content that an attribute has, or that it spells out a part of, as `llm.tools.0.name` does."""
+    if attribute_name in _WHOLE:
+        return attribute_name
+    numbered = _NUMBERED.search(attribute_name)
+    return whole if numbered and (whole := attribute_name[: numbered.start()]) in _WHOLE else None
 
 
 def type_of(name: str, attributes: Mapping[str, Any]) -> str:
     if attributes.get("gen_ai.tool.name") in ("(merged tools)", "(merged)"):  # ADK's summary of parallel calls
         return "other"
-    if vercel := _VERCEL.fullmatch(str(attributes.get("ai.operationId"))):
+    if "ai.operationId" in attributes and (vercel := _VERCEL.fullmatch(str(attributes["ai.operationId"]))):
         return str(vercel.lastgroup)
     for key in _TYPE_NAMES:
         if isinstance(word := attributes.get(key), str) and (kind := _TYPE_OF.get(word.strip('"').lower())):

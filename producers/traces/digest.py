@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
-
-from pydantic import BaseModel
 
 from aer.schemas.hashing import sha256
 
@@ -33,14 +32,18 @@ class Texts(dict[str, Text]):
         if len(text) <= _INLINE_CHARS:
             return f"={text}"
         key = sha256(text)[:16]
-        self[key] = Text(len(text.encode()), text)
+        self[key] = Text(_size(text), text)
         return key
 
     def read(self, ref: Ref | None) -> str | None:
-        if ref is None or ref.startswith("="):
+        if not ref or ref[0] == "=":
             return ref and ref[1:]
         size, kept = self[ref]
-        return kept if len(kept.encode()) == size else _cut(kept, size, ref)
+        return kept if _size(kept) == size else _cut(kept, size, ref)
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def _cut(beginning: str, size: int, digest: str) -> str:
@@ -48,7 +51,8 @@ def _cut(beginning: str, size: int, digest: str) -> str:
     return f"{beginning[:-200]}{_LAST_WORD.sub('', beginning[-200:])}… [cut: {size} bytes, sha256 {digest}]"
 
 
-class CallDigest(BaseModel):
+@dataclass(slots=True)
+class CallDigest:
     """A tool call as one span shows it. likeness is equal for equal arguments."""
 
     tool: str | None = None
@@ -59,15 +63,17 @@ class CallDigest(BaseModel):
     failed: bool = False
 
 
-class Turn(BaseModel):
+@dataclass(slots=True)
+class Turn:
     """What a model said."""
 
     text: Ref | None = None
     thought: Ref | None = None
-    calls: list[CallDigest] = []
+    calls: list[CallDigest] = field(default_factory=list)
 
 
-class SpanDigest(BaseModel):
+@dataclass(slots=True)
+class SpanDigest:
     """Of a model's prompt only the end is kept: its own last turn (`echo`), and the `said` and `results` since.
 
     turns counts the model's turns in the prompt. A reply of None was not recorded. phase is set where one call is
@@ -92,13 +98,13 @@ class SpanDigest(BaseModel):
     tools: Ref | None = None
     turns: int | None = None
     echo: Turn | None = None
-    said: list[Ref] = []
-    results: list[CallDigest] = []
+    said: list[Ref] = field(default_factory=list)
+    results: list[CallDigest] = field(default_factory=list)
     reply: Turn | None = None
     call: CallDigest | None = None
     phase: tuple[str, str] | None = None
-    facts: dict[str, str] = {}
-    stated: dict[str, Ref] = {}
+    facts: dict[str, str] = field(default_factory=dict)
+    stated: dict[str, Ref] = field(default_factory=dict)
     size: int = 0
 
     @property

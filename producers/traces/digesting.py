@@ -3,11 +3,14 @@
 import re
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from aer.producers.repair import as_name
 from aer.producers.traces import conventions as names
 from aer.producers.traces.content import Content
 from aer.producers.traces.digest import CallDigest, SpanDigest, Texts, Turn
-from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, text, unflattened
+from aer.producers.traces.layout import Layout, layout_of
+from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
 from aer.producers.values import as_text, clean, describe
 from aer.schemas.events import Span
@@ -21,6 +24,8 @@ _MAX_EVENTS = 20
 _MAX_SAID = 50
 _MAX_CALLS = 1_000
 _PHASE = re.compile(r"((?:agent|backend|tool)\..+)\.(start|success|error|retry|finish|update|partial_update)-\d+")
+_ON_THE_STEP = frozenset((*names.REASONING, *names.VERDICT))
+_DIGEST = TypeAdapter(SpanDigest)
 _THINKING = re.compile(r"\s*<(thinking|think)>(.*?)</\1>", re.DOTALL)
 
 
@@ -36,27 +41,30 @@ def digest_of(span: Span) -> tuple[SpanDigest, Texts]:
     }
     try:
         _read(span, fields, texts)
+        digest = SpanDigest(**fields)
     except Exception as error:  # a span of a shape nobody foresaw must not stop its trace, or the stream
         fields["attributes"] = texts.put(as_text({"aer.unread": describe(error)[:200]}))
-    digest = SpanDigest(**fields)
-    digest.size = len(digest.model_dump_json(exclude_defaults=True).encode()) + len(digest.span_id) + 16
-    return digest, Texts({ref: texts[ref] for ref in digest.refs()})
+        digest = SpanDigest(**fields)
+        texts = Texts({ref: texts[ref] for ref in digest.refs()})
+    digest.size = len(_DIGEST.serializer.to_json(digest, exclude_defaults=True)) + len(digest.span_id) + 16
+    return digest, texts
 
 
 def _read(span: Span, fields: dict[str, Any], texts: Texts) -> None:
     content = Content(fields_of(span.attributes), items_of(span.events))
-    attributes = content.attributes
+    attributes, layout = content.attributes, content.layout
     kind = fields["type"] = names.type_of(span.name, attributes)
-    fields |= _usage(attributes)
-    stated = fields_of(span.resource) | attributes
-    fields["facts"] = {fact: name for fact, keys in names.RUN_FACTS.items() if (name := as_name(pick(stated, *keys)))}
-    own = (*names.REASONING, names.REASONING_SOURCE, names.STEP_ID, *names.VERDICT)
-    reported = (name for name in own if pick(attributes, name) is not None)
-    fields["stated"] = {name: texts.put(as_text(attributes[name])) for name in reported}
+    if layout.has_usage:
+        fields["tokens"], fields["cost"] = _usage(attributes, layout)
+    fields["facts"] = _facts(fields_of(span.resource) | attributes)
+    if layout.own:
+        reported = (name for name in layout.own if pick(attributes, name) is not None)
+        fields["stated"] = {name: texts.put(as_text(attributes[name])) for name in reported}
     fields["attributes"] = texts.put(_other_attributes(span, content))
-    fields["error"] = texts.put(_error(span, content))
+    if span.error == "error":
+        fields["error"] = texts.put(_error(content))
     if kind != "tool":
-        fields["model"] = as_name(pick(attributes, *names.MODEL))
+        fields["model"] = as_name(pick(attributes, *layout.model))
     if phase := _PHASE.fullmatch(fields["name"]):  # BeeAI gives each moment of a call its own span
         fields["phase"] = (as_name(phase[1]), phase[2])
     if kind == "tool":
@@ -64,29 +72,37 @@ def _read(span: Span, fields: dict[str, Any], texts: Texts) -> None:
     elif kind == "model":
         fields |= _model_call(content, texts)
     elif kind == "retriever":
-        found = content.raw_output() or text(unflattened(attributes, "retrieval.documents") or None)
+        found = content.raw_output() or text(content.listed("retrieval.documents") or None)
         fields |= {"input": texts.put(content.raw_input()), "output": texts.put(found)}
     else:
         fields |= _container(content, texts, _AGENT_CHARS if kind == "agent" else _CHAIN_CHARS)
     if kind in ("agent", "model"):
-        fields["tools"] = texts.put(content.tool_definitions())
-        fields["system"] = fields.get("system") or texts.put(content.system_prompt())
-    fields["agent"] = as_name(pick(attributes, *(names.AGENT_NAME if kind == "agent" else names.AGENT_NAME[:1])))
+        request = content.request()
+        fields["tools"] = texts.put(content.tool_definitions(request))
+        fields["system"] = fields.get("system") or texts.put(content.system_prompt(request))
+    if layout.agent_name:
+        fields["agent"] = as_name(pick(attributes, *(names.AGENT_NAME if kind == "agent" else names.AGENT_NAME[:1])))
 
 
-def _usage(attributes: dict[str, Any]) -> dict[str, Any]:
-    usage = fields_of(pick(attributes, *names.USAGE))
-    read, written = (
-        next((int(count) for count in map(amount, (*map(attributes.get, keys), pick(usage, *own))) if count), 0)
-        for keys, own in ((names.TOKENS_IN, ("input", "input_tokens")), (names.TOKENS_OUT, ("output", "output_tokens")))
-    )
-    cost = amount(pick(attributes, *names.COST)) or sum(amount(attributes.get(name)) or 0 for name in names.COST_PARTS)
-    return {"tokens": (read, written) if read or written else None, "cost": amount(cost) or None}
+def _facts(stated: dict[str, Any]) -> dict[str, str]:
+    return {fact: name for fact, keys in layout_of(stated).run_facts if (name := as_name(pick(stated, *keys)))}
 
 
-def _error(span: Span, content: Content) -> str | None:
-    if span.error != "error":
-        return text(span.error)
+def _usage(attributes: dict[str, Any], layout: Layout) -> tuple[tuple[int, int] | None, float | None]:
+    usage = fields_of(pick(attributes, *layout.usage))
+    read = _count(*map(attributes.get, layout.tokens_in), pick(usage, "input", "input_tokens"))
+    written = _count(*map(attributes.get, layout.tokens_out), pick(usage, "output", "output_tokens"))
+    cost = amount(pick(attributes, *layout.cost))
+    cost = cost or amount(sum(amount(attributes[name]) or 0 for name in layout.cost_parts))
+    return (read, written) if read or written else None, cost or None
+
+
+def _count(*stated: object) -> int:
+    return int(next(filter(None, map(amount, stated)), 0))
+
+
+def _error(content: Content) -> str:
+    """For a span whose status says only that it failed."""
     raised = [fields_of(event.get("attributes")) for event in content.other_events if event["name"] == "exception"]
     detail = [
         as_text(raised[-1][key]) for key in ("exception.type", "exception.message") if raised and raised[-1].get(key)
@@ -95,24 +111,26 @@ def _error(span: Span, content: Content) -> str | None:
 
 
 def _other_attributes(span: Span, content: Content) -> str | None:
-    kept = _without_content(content.attributes)
-    events = [
-        {**event, "attributes": _without_content(fields_of(event.get("attributes")))} for event in content.other_events
-    ]
-    if events:
-        kept["otel.events"] = events[:_MAX_EVENTS]
-    if events[_MAX_EVENTS:]:
+    kept = _briefly(content.others)
+    if events := content.other_events:
+        kept["otel.events"] = [{**event, "attributes": _of_event(event)} for event in events[:_MAX_EVENTS]]
+    if len(events) > _MAX_EVENTS:
         kept["otel.events_left_out"] = len(events) - _MAX_EVENTS
     if links := items_of(span.links):
         kept["otel.links"] = links
     return as_text(kept) if kept else None
 
 
-def _without_content(attributes: dict[str, Any]) -> dict[str, Any]:
+def _of_event(event: dict[str, Any]) -> dict[str, Any]:
+    given = fields_of(event.get("attributes"))
+    return _briefly({name: value for name, value in given.items() if names.content_name(name) is None})
+
+
+def _briefly(attributes: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in attributes.items():
-        if not (names.is_message_part(name) or name in names.REASONING or name in names.VERDICT):
-            long = isinstance(value, str | list | dict) and len(whole := as_text(value)) > _ATTRIBUTE_CHARS
+        if name not in _ON_THE_STEP:
+            long = isinstance(value, (str, list, dict)) and len(whole := as_text(value)) > _ATTRIBUTE_CHARS
             kept[name] = (scratch := Texts()).read(scratch.put(whole, _ATTRIBUTE_CHARS)) if long else value
     return kept
 
@@ -134,22 +152,28 @@ def _model_call(content: Content, texts: Texts) -> dict[str, Any]:
         prompt = [Message("user", [raw])]
     if not reply and (raw := content.raw_output()) and not _is_broken(raw):
         reply = [] if fields_of(raw).keys() & {"choices", "candidates", "usage"} else [Message("assistant", [raw])]
+    if not prompt:
+        return {"results": _results(reply, texts), "reply": _turn(reply, texts)}
     own = [position for position, message in enumerate(prompt) if message.role == "assistant"]
     first = last = own[-1] + 1 if own else 0
     # The Responses API splits one turn into items: reasoning, then text, then each call.
     while first and prompt[first - 1].role == "assistant" and (first == last or not prompt[first].text):
         first -= 1
-    said = [message.text for message in prompt[last:] if message.role == "user" and message.text]
-    results = [result for message in (*prompt[last:], *reply) for result in message.results]
+    said = [words for message in prompt[last:] if message.role == "user" and (words := message.text)]
     system = [message.text for message in prompt[: own[0] if own else None] if message.role == "system"]
     return {
         "system": texts.put("\n\n".join(filter(None, system)) or None),
-        "turns": len(own) if prompt else None,
+        "turns": len(own),
         "echo": _turn(prompt[first:last], texts),
         "said": [texts.put(words) for words in said[-_MAX_SAID:]],
-        "results": [_call(None, result, texts) for result in results[:_MAX_CALLS]],
+        "results": _results(prompt[last:] + reply, texts),
         "reply": _turn(reply, texts),
     }
+
+
+def _results(messages: list[Message], texts: Texts) -> list[CallDigest]:
+    results = [result for message in messages for result in message.results]
+    return [_call(None, result, texts) for result in results[:_MAX_CALLS]]
 
 
 def _is_broken(raw: str) -> bool:
@@ -160,15 +184,19 @@ def _is_broken(raw: str) -> bool:
 def _turn(messages: list[Message], texts: Texts) -> Turn | None:
     if not messages:
         return None
-    spoken = [message.text for message in messages if message.text]
+    spoken, thoughts, calls = [], [], []
+    for message in messages:
+        if words := message.text:
+            spoken.append(words)
+        thoughts += message.thoughts
+        calls += message.calls
     words = ("" if len(spoken) > 20 else "\n").join(spoken)  # so many are the pieces of a stream
-    thoughts = [thought for message in messages for thought in message.thoughts]
     if thinking := _THINKING.match(words):
         thoughts, words = [*thoughts, thinking[2].strip()], words[thinking.end() :].strip()
     return Turn(
         text=texts.put(words or None),
-        thought=texts.put("\n\n".join(thought for thought in thoughts if thought.strip()) or None),
-        calls=[_call(call, None, texts) for call in [call for m in messages for call in m.calls][:_MAX_CALLS]],
+        thought=texts.put("\n\n".join(filter(str.strip, thoughts)) or None),
+        calls=[_call(call, None, texts) for call in calls[:_MAX_CALLS]],
     )
 
 

@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from aer.producers.values import as_text
 from aer.schemas.fields import MAX_COUNT
@@ -15,25 +18,28 @@ def decoded(value: Any) -> Any:
     """The object or list that a text holds as JSON, else the value as it is."""
     if isinstance(value, str) and len(value) <= _MAX_PARSED and value.lstrip()[:1] in ("{", "["):
         try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
+            return from_json(value, cache_strings="keys")
+        except (ValueError, TypeError):  # the quicker reader also refuses deep nesting and half a surrogate pair
+            with suppress(ValueError, RecursionError):
+                return json.loads(value)
     return value
 
 
 def fields_of(value: object) -> dict[str, Any]:
-    value = decoded(value)
+    if isinstance(value, str):
+        value = decoded(value)
     return value if isinstance(value, dict) else {}
 
 
 def items_of(value: object) -> list[Any]:
-    value = decoded(value)
+    if isinstance(value, str):
+        value = decoded(value)
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def pick(holder: Mapping[str, Any], *names: str) -> Any:
     for name in names:
-        if (value := holder.get(name)) is not None and value != "":
+        if name in holder and (value := holder[name]) is not None and value != "":
             return value
     return None
 
@@ -43,6 +49,8 @@ def text(value: object) -> str | None:
 
 
 def amount(value: Any) -> float | None:
+    if value is None:
+        return None
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

@@ -12,7 +12,7 @@ from aer.producers.traces.tree import Tree
 _SEARCHED = 100  # of one step's calls, where there is no id to go by
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Use:
     """One tool call, from up to three sources: the model's request, the tool's span and a later prompt."""
 
@@ -25,7 +25,7 @@ class Use:
         return self.asked or (self.act.call() if self.act else CallDigest())
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Draft:
     """A step. position is that of its first act among all acts; previous is the model call before it in its scope."""
 
@@ -45,8 +45,10 @@ def drafts_of(tree: Tree, texts: Texts) -> list[Draft]:
     drafts = _model_steps(acts)
     waiting = {position: act for position, act in enumerate(acts) if act.main.type == "tool"}
     for key in (_by_id_and_name, _by_id, _by_arguments, _by_name):
-        _match(drafts, waiting, key)
-    drafts += _place_unasked(tree, drafts, waiting, texts)
+        if waiting:
+            _match(drafts, waiting, key)
+    if waiting:
+        drafts += _place_unasked(tree, drafts, waiting, texts)
     for draft in drafts:
         _take_results(draft)
     return sorted(drafts, key=lambda draft: draft.position)
@@ -72,12 +74,10 @@ def _model_steps(acts: list[Act]) -> list[Draft]:
 
 def _is_recalled(earlier: Act, reply: Turn | None, later: Act) -> bool:
     """Whether the later prompt shows a reply, or calls, that the earlier span left out."""
-    echo, turns = later.first("echo"), earlier.first("turns")
-    if (
-        echo is None
-        or earlier.main.error
-        or (turns is not None and echo == earlier.first("echo") and turns >= later.first("turns"))
-    ):
+    if (echo := later.first("echo")) is None or earlier.main.error:
+        return False
+    turns = earlier.first("turns")
+    if turns is not None and echo == earlier.first("echo") and turns >= later.first("turns"):
         return False
     return reply is None or (bool(echo.calls) and not reply.calls and reply.text in (None, echo.text))
 
@@ -131,11 +131,11 @@ def _plainly_another(asked: CallDigest, ran: CallDigest) -> bool:
 def _place_unasked(tree: Tree, drafts: list[Draft], waiting: dict[int, Act], texts: Texts) -> list[Draft]:
     """A span that answers no request joins the model call before it, if that may have asked. Else it is a step."""
     by_span = {span.span_id: draft for draft in drafts if draft.model for span in draft.model.spans}
-    holder = tree.nearest(lambda span: span.is_genai)
+    holder = tree.holders
     by_scope = defaultdict(list)
     for draft in drafts:
         by_scope[draft.model.scope if draft.model else None].append(draft)
-    spoken = {draft: tool_key(texts.read(draft.reply.text)) for draft in drafts if draft.reply} if waiting else {}
+    spoken = {draft: tool_key(texts.read(draft.reply.text)) for draft in drafts if draft.reply}
     alone = []
     for position, act in waiting.items():
         peers = by_scope[act.scope]
@@ -160,7 +160,9 @@ def _renamed(use: Use, name: str) -> bool:
 
 
 def _take_results(draft: Draft) -> None:
-    results: list[CallDigest] = (draft.model.first("results") if draft.model else None) or []
+    results: list[CallDigest] | None = draft.model.first("results") if draft.model else None
+    if not results:
+        return
     earlier = draft.previous.uses if draft.previous else []
     by_id = defaultdict(list)
     for use in (*earlier, *draft.uses):  # a provider's own tools answer within the same reply

@@ -25,7 +25,12 @@ _ENVELOPES = (
     *("messages", "contents", "choices", "candidates", "generations", "message", "output", "input"),
     *("inputs", "outputs", "kwargs", "update"),
 )
+_BESIDE_CONTENT = {
+    *("additional_kwargs", "tool_calls", "toolCalls", "function_call", "function_call_name"),
+    *("reasoning_content", "reasoning"),
+}
 _MAX_NESTING = 8
+_sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 NOT_CAPTURED = "[not captured: "
 
 
@@ -42,7 +47,7 @@ class Result(NamedTuple):
     failed: bool
 
 
-@dataclass
+@dataclass(slots=True)
 class Message:
     role: str
     texts: list[str] = field(default_factory=list)
@@ -52,13 +57,14 @@ class Message:
 
     @property
     def text(self) -> str | None:
-        return "\n".join(words for words in self.texts if words and not words.startswith(NOT_CAPTURED)) or None
+        return "\n".join([words for words in self.texts if words and not words.startswith(NOT_CAPTURED)]) or None
 
 
 def read_messages(value: object, role: str, depth: int = 0) -> list[Message]:
     """The messages anywhere in a request, a response or a list. role is for those that name none."""
-    value = decoded(value)
-    if depth > _MAX_NESTING or not isinstance(value, dict | list):
+    if isinstance(value, str):
+        value = decoded(value)
+    if depth > _MAX_NESTING or not isinstance(value, (dict, list)):
         return []
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:
@@ -73,7 +79,7 @@ def read_messages(value: object, role: str, depth: int = 0) -> list[Message]:
     if value.get("type") in _RESULTS:
         return [_message({"content": [value]}, "tool")]
     for name in _ENVELOPES:
-        if found := read_messages(value.get(name), role, depth + 1):
+        if name in value and (found := read_messages(value[name], role, depth + 1)):
             return found
     if "parts" in fields_of(value.get("content")):
         return read_messages(value["content"], role, depth + 1)
@@ -93,7 +99,7 @@ def read_call(raw: object) -> Call | None:
     outer = fields_of(outer.get("tool_call")) or outer
     inner = fields_of(outer.get("function") or outer.get("custom")) or outer
     name = pick(inner, "name", "toolName", "tool_name", "tool.name")
-    given = next((inner[key] for key in ("arguments", "args", "input", "tool.args") if key in inner), None)
+    given = _first(inner, "arguments", "args", "input", "tool.args")
     is_definition = given is None and ("parameters" in inner or "description" in inner)
     return None if name is None or is_definition else Call(as_text(name), arguments(given), text(pick(outer, *_IDS)))
 
@@ -104,7 +110,7 @@ def arguments(value: object) -> str | None:
 
 
 def read_result(raw: dict[str, Any]) -> Result:
-    content = next((raw[key] for key in ("response", "result", "output", "content", "contents") if key in raw), None)
+    content = _first(raw, "response", "result", "output", "content", "contents")
     failed = raw.get("status") == "error" or pick(raw, "is_error", "isError") is True
     return Result(text(pick(raw, "name", "toolName")), result_text(content), text(pick(raw, *_IDS)), failed)
 
@@ -118,9 +124,17 @@ def result_text(content: object) -> str:
     return text(content) or ""
 
 
+def _first(raw: dict[str, Any], *names: str) -> Any:
+    """Unlike `pick`, it takes an empty value."""
+    for name in names:
+        if name in raw:
+            return raw[name]
+    return None
+
+
 def _role(raw: dict[str, Any]) -> str | None:
     if isinstance(role := raw.get("role"), str):
-        return _ROLES.get(role.lower().rpartition(".")[2])
+        return _ROLES.get(role) or _ROLES.get(role.lower().rpartition(".")[2])
     kind = raw.get("type")
     if isinstance(kind, str) and ("content" in raw or "data" in raw or "tool_calls" in raw):
         return _ROLES.get(kind.lower().removesuffix("chunk").removesuffix("message"))
@@ -137,6 +151,8 @@ def _message(raw: dict[str, Any], role: str) -> Message:
         return message
     for block in blocks:
         _read_block(block, message)
+    if _BESIDE_CONTENT.isdisjoint(raw):
+        return message
     extra = fields_of(raw.get("additional_kwargs"))
     listed = raw.get("tool_calls") or raw.get("toolCalls") or raw.get("function_call") or extra.get("tool_calls")
     if "function_call_name" in raw:
@@ -175,7 +191,9 @@ def _read_block(block: object, message: Message) -> None:
         return
     block = fields_of(block.get("message_content")) or block
     kind, words = block.get("type"), pick(block, "text", "content", "thinking", "refusal")
-    if _is_result(block):
+    if kind == "text" and len(block) == 2 and words is not None:  # by far the commonest
+        message.texts.append(as_text(words))
+    elif _is_result(block):
         message.results.append(read_result(fields_of(pick(block, *_BOXED_RESULTS)) or block))
     elif kind in _CALLS or pick(block, *_BARE_CALLS) or pick(block, *_BOXED_CALLS):
         message.calls += filter(None, [read_call(pick(block, *_BOXED_CALLS) or block)])
@@ -197,4 +215,4 @@ def _read_block(block: object, message: Message) -> None:
 def same_arguments(given: str | None) -> str | None:
     """A form that is equal for equal arguments, whatever the order of their names."""
     parsed = decoded(given)
-    return json.dumps(parsed, sort_keys=True) if isinstance(parsed, dict) else given
+    return _sorted_json(parsed) if isinstance(parsed, dict) else given

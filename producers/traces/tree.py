@@ -10,7 +10,10 @@ _NEIGHBOURS = 8  # searched for a second record of one model call
 
 
 class Tree:
-    """`spans` is in order of time and `downwards` has each parent before its children."""
+    """`spans` is in order of time and `downwards` has each parent before its children.
+
+    `holders` gives a span's nearest model, tool or agent ancestor.
+    """
 
     def __init__(self, spans: Iterable[SpanDigest]) -> None:
         self.spans = sorted(spans, key=lambda span: span.order)
@@ -26,7 +29,8 @@ class Tree:
         self.tops = [span for span in self.spans if span.span_id not in self.parent]
         self.downwards = list(self.tops)
         for span in self.downwards:
-            self.downwards.extend(children[span.span_id])
+            self.downwards.extend(children.get(span.span_id, ()))
+        self.holders = self.nearest(lambda span: span.is_genai)
 
     def nearest(self, test: Test) -> dict[str, SpanDigest]:
         """For each span that has one, its nearest ancestor that passes the test."""
@@ -40,8 +44,8 @@ class Tree:
 
     def innermost(self, test: Test) -> set[str]:
         """The spans that pass the test and have no descendant that does."""
-        outer = self.nearest(test)
         passing = {span.span_id for span in self.spans if test(span)}
+        outer = self.nearest(test) if passing else {}
         return passing - {outer[span_id].span_id for span_id in passing if span_id in outer}
 
     def _nest_twins(self) -> None:
@@ -50,6 +54,8 @@ class Tree:
             (span for span in self.spans if span.type == "model" and span.tokens and span.start and span.end),
             key=lambda span: (span.start, -(span.end or 0), span.span_id),
         )
+        if len({span.name for span in models}) < 2:
+            return
         paired: set[str] = set()
         for position, inner in enumerate(models):
             if (parent := self.parent.get(inner.span_id)) and parent.type == "model":
