@@ -5,7 +5,7 @@
 # Kafka here has one node and no authentication, so every port is published on loopback alone.
 # AER_CLICKHOUSE_PASSWORD replaces the default password. It goes into a URL, so use letters and digits.
 # The server's tokens are local-read and local-write, unless AER_READ_TOKEN and AER_WRITE_TOKEN are set.
-# It answers to localhost, and to the names in AER_ALLOWED_HOSTS. See docs/access.md.
+# It answers to localhost, and to the names in AER_ALLOWED_HOSTS. See docs/reference/access.md.
 
 x-aer: &aer
   build: .

@@ -1,4 +1,4 @@
-"""The built-in domain profiles. docs/profiles.md describes them, and how to add your own."""
+"""The built-in domain profiles. docs/reference/profiles.md describes them, and how to add your own."""
 
 from aer.schemas.profiles import Coding, Deployment, Profile, RootCause, Security
 

@@ -1,4 +1,4 @@
-"""The types for writing a rule of your own. See docs/rules.md."""
+"""The types for writing a rule of your own. See docs/reference/rules.md."""
 
 from aer.schemas.events import Event
 from aer.stream_processors.rules import Finding, RunView

@@ -1,4 +1,7 @@
-"""Measures the drift test's false alarms and delays, and how often runs are beyond their norm. See docs/drift.md."""
+"""Measures the drift test's false alarms and delays, and how often runs are beyond their norm.
+
+See docs/reference/drift.md.
+"""
 
 import argparse
 import os

@@ -1,4 +1,6 @@
-"""Measures how often `report patterns` and `compare` are wrong, through their real SQL. See docs/comparing.md.
+"""Measures how often `report patterns` and `compare` are wrong, through their real SQL.
+
+See docs/reference/comparing.md.
 
 python -m benchmarks.inference [--only patterns] [--times 200]
 """

@@ -1,4 +1,4 @@
-"""The canonical form of an event, version 1, and its hash. docs/record.md defines it for other languages."""
+"""The canonical form of an event, version 1, and its hash. docs/reference/formats.md defines it for other languages."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Signatures on closing events. docs/verify.md says what they prove."""
+"""Signatures on closing events. docs/reference/verify.md says what they prove."""
 
 import hmac
 from collections.abc import Iterable

@@ -1,4 +1,6 @@
-"""A run as spans, in OpenTelemetry's GenAI conventions and OpenInference's. docs/otlp-export.md lists what they hold.
+"""A run as spans, in OpenTelemetry's GenAI conventions and OpenInference's.
+
+docs/reference/otlp-export.md lists what they hold.
 
 Tokens and cost are only on spans with no such span below them, so any tool's way of adding them up gives one answer.
 """

@@ -66,7 +66,7 @@ class PartitionWorker:
             sizes = [outlast(partial(self._cluster.partition_count, t), self.stop) for t in (stage.source, changelog)]
             if sizes[0] != sizes[1]:
                 counts = f"{source} has {sizes[0]} partitions and {self._cluster.name(changelog)} has {sizes[1]}"
-                raise Halt(f"{counts}. They must be equal; see Partitions in docs/deployment.md.")
+                raise Halt(f"{counts}. They must be equal; see Partitions in docs/operations.md.")
 
     def handle(self, fetch: Fetch) -> Mapping[Partition, int]:
         """Returns the offsets that may now be committed. If it raises, memory may be ahead of the changelog: exit."""

@@ -1,4 +1,4 @@
-"""The routes under /api/v1 that read. docs/api.md describes them."""
+"""The routes under /api/v1 that read. docs/reference/api.md describes them."""
 
 from collections.abc import Awaitable, Callable
 from importlib import import_module

@@ -1,4 +1,6 @@
-"""The routes of experiments: their list, a leaderboard, the gate and a replay's report. docs/api.md describes them.
+"""The routes of experiments: their list, a leaderboard, the gate and a replay's report.
+
+docs/reference/api.md describes them.
 
 What needs scipy is imported when it is first asked for, so that the server starts quickly.
 """

@@ -1,4 +1,4 @@
-"""Takes secrets out of events before they are stored. docs/privacy.md says what is covered."""
+"""Takes secrets out of events before they are stored. docs/reference/privacy.md says what is covered."""
 
 from aer.producers.redaction.markers import MARKER, WITHHELD
 from aer.producers.redaction.redactor import Redactor

@@ -1,4 +1,7 @@
-"""The names that each convention gives to one fact, in order of preference. docs/traces.md lists the conventions."""
+"""The names that each convention gives to one fact, in order of preference.
+
+docs/reference/traces.md lists the conventions.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""What is usual for an agent, learned from its own runs, and tests for departures from it. See docs/drift.md."""
+"""What is usual for an agent, learned from its own runs, and tests for departures from it.
+
+See docs/reference/drift.md.
+"""
 
 from aer.stream_processors.baselines.drift import DriftChange, DriftSettings, DriftState, observe_drift
 from aer.stream_processors.baselines.norms import Norms, NormSettings, beyond_norm, learn_norms

@@ -1,4 +1,4 @@
-"""Rules that read a run while it is still running. docs/rules.md describes each, and how to write one."""
+"""Rules that read a run while it is still running. docs/reference/rules.md describes each, and how to write one."""
 
 from aer.stream_processors.rules.children import parent_of
 from aer.stream_processors.rules.custom import RunView

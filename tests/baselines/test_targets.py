@@ -1,4 +1,4 @@
-"""The figures in docs/drift.md, on fewer streams."""
+"""The figures in docs/reference/drift.md, on fewer streams."""
 
 import pytest
 

@@ -16,7 +16,7 @@ from tests.runs import with_decisions
 
 
 def test_the_docs_example_and_a_wide_tree_are_queried_and_shown(capsys):
-    page = (ROOT / "docs" / "branches.md").read_text()
+    page = (ROOT / "docs/reference/branches.md").read_text()
     aer.configure(strict=True)
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
     with aer.start_investigation("wide", agent="searcher", task="sums") as wide:

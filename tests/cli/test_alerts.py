@@ -144,13 +144,15 @@ def test_prometheus_gets_totals_windows_alerts_and_lag_with_names_as_text(servic
     }
     assert {name: ours.get(name) for name in expected} == expected
     assert "aer_window_latency_seconds" in ours
-    page = (ROOT / "docs" / "metrics.md").read_text()
+    page = (ROOT / "docs/reference/metrics.md").read_text()
     assert [name for name in ours if f"`{name}`" not in page and not name.startswith("aer_window_")] == []
 
 
 def test_a_rule_of_ones_own_runs_live_and_can_be_tried_on_stored_runs(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("my_rules.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "rules.md").read_text(), re.S)[1])
+    Path("my_rules.py").write_text(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/rules.md").read_text(), re.S)[1]
+    )
 
     def record(*tools, correct):
         with aer.start_investigation(agent="shop") as run:

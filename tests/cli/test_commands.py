@@ -48,11 +48,11 @@ def test_the_readmes_example_and_its_queries_work():
 def test_the_queries_in_the_docs_answer_on_the_demo_and_every_column_is_documented(monkeypatch):
     run_cli("demo")
     monkeypatch.setenv("AER_HOME", ".aer-demo")
-    page = (ROOT / "docs" / "sql.md").read_text()
+    page = (ROOT / "docs/sql.md").read_text()
     queries = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     assert len(queries) >= 4
     assert [query for query in queries if not sql(query)] == []
-    recipes = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "cookbook.md").read_text(), re.DOTALL)
+    recipes = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/reference/cookbook.md").read_text(), re.DOTALL)
     assert len(recipes) >= 12
     with Connection(load_settings()) as connection:
         over_http = Guard(connection.open().store)

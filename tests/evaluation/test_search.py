@@ -147,6 +147,7 @@ def test_an_evaluator_beats_chance_at_the_same_budget(aer_events):
         found = [search(digit, evaluator, task="t", seed=seed, concurrency=1) for seed in range(3)]
         return sum(sum(one.best.outputs) for one in found), sum(one.steps for one in found)
 
-    (guided, spent), (unguided, also_spent) = totals(value), totals(lambda _, chance=Random(0): chance.random())
+    chance = Random(0)
+    (guided, spent), (unguided, also_spent) = totals(value), totals(lambda _: chance.random())
     assert guided > 95 > 70 > unguided
     assert spent == also_spent

@@ -57,7 +57,7 @@ FULL = [
 
 
 def test_the_views_show_every_field_redacted_and_the_pages_examples_answer():
-    page = (ROOT / "docs" / "profiles.md").read_text()
+    page = (ROOT / "docs/reference/profiles.md").read_text()
     aer.configure(strict=True)
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "page"})
     ambient = trace.NonRecordingSpan(trace.SpanContext(0xAB, 0xCD, is_remote=False))

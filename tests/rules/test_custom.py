@@ -10,7 +10,7 @@ from tests.rules.runs import alerts_of, events, fired, rules, step
 
 
 def test_the_documented_rule_remembers_between_batches():
-    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text()
     defined = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], defined)
     rule = defined["refund_before_lookup"]

@@ -41,7 +41,7 @@ def test_a_bad_setting_is_named_once(table, place):
 
 
 def test_the_documented_settings_are_valid_and_survive_being_dumped():
-    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text()
     examples = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert examples
     for example in examples:

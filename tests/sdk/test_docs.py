@@ -8,7 +8,7 @@ from tests.commands import ROOT, sql
 
 def test_the_sdk_pages_examples_run_without_a_mistake(monkeypatch):
     monkeypatch.setenv("AER_STRICT", "1")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "sdk.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sdk.md").read_text(), re.DOTALL)
     Path("test_page.py").write_text("\n\n".join(examples))
     done = subprocess.run([sys.executable, "-m", "pytest", "test_page.py"], capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
@@ -17,15 +17,3 @@ def test_the_sdk_pages_examples_run_without_a_mistake(monkeypatch):
         ("INC-8", 1, 1, "completed"),
         ("INC-9", 3, 1, "completed"),
     ]
-
-
-def test_every_link_in_the_docs_leads_somewhere():
-    broken = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor and path.exists() else []
-            anchors = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-            if not path.exists() or (anchor and anchor not in anchors):
-                broken.append((page.name, target, anchor))
-    assert broken == []

@@ -160,7 +160,7 @@ def test_no_script_parses_text_as_markup():
 
 
 def test_the_examples_in_the_manual_run(serve):
-    manual = (ROOT / "docs/api.md").read_text().replace("7070", str(serve().port))
+    manual = (ROOT / "docs/reference/api.md").read_text().replace("7070", str(serve().port))
     script = re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1].replace("curl", "curl --fail -w '\\n'")
     done = subprocess.run(["sh", "-ec", script], env=os.environ | {"no_proxy": "*"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -187,7 +187,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(serve, option):
 
 def test_the_examples_in_the_manual_run(server, monkeypatch, capsys):
     monkeypatch.setenv("AER_READ_TOKEN", "reader")
-    manual = (ROOT / "docs/access.md").read_text().replace("7070", str(server.port))
+    manual = (ROOT / "docs/reference/access.md").read_text().replace("7070", str(server.port))
     commands = [block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if block.startswith("curl")]
     assert commands
     for command in "".join(commands).replace("\\\n", "").splitlines():

@@ -12,7 +12,7 @@ from aer.sinks.webhooks import Routes
 from aer.sinks.webhooks.signing import signing_key, webhook_headers
 from tests.webhooks.rig import DAY, SECRET, START, alert, drift, resolved
 
-MANUAL = Path(__file__).parents[2] / "docs" / "webhooks.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/webhooks.md"
 
 
 def examples(language):
