@@ -11,10 +11,12 @@ from aer.schemas.avro_schemas import MESSAGES, committed
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
 from aer.schemas.fields import Record, explain
-from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, WriterSchema, writer_schema
+from aer.schemas.model_reader import DECLINED, reader
+from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, WriterSchema, current_schema, writer_schema
 
 _HEADER_BYTES = len(SINGLE_OBJECT) + 8
 _MAX_READS = 1_000_000  # a number, a length and a text are each at least one read
+_UNRATIONED = _MAX_READS // 2  # bytes
 
 M = TypeVar("M", bound=Record)
 
@@ -60,26 +62,15 @@ class Decoder:
         schema = self._by_header.get(header) or self._look_up(header)
         if schema.name != model.__name__:
             raise BadMessage(f"expected a {model.__name__} record, found a {schema.name:.200}")
-        source = BytesIO(message) if len(message) < _MAX_READS // 2 else _Rationed(message)
-        source.seek(len(header))
-        try:
-            datum: Any = fastavro.schemaless_reader(
-                source, schema.parsed, None, return_record_name=True, return_record_name_override=True
-            )
-            if model is Event:
-                branch, payload = datum["payload"]
-                datum["payload"] = {**payload, "kind": branch.rpartition(".")[2].lower()}
-        except BadMessage:
-            raise
-        except Exception as error:  # damaged Avro raises anything from EOFError to IndexError
-            raise BadMessage(f"the Avro data is damaged or cut short ({type(error).__name__})") from error
-        if source.tell() != len(message):
-            raise BadMessage(f"{len(message) - source.tell()} bytes follow the end of the Avro record")
-        try:
-            return model.model_validate(datum)
-        except ValidationError as error:
-            faults = explain(error) if error.error_count() < 1_000 else f"it has {error.error_count():,} faults"
-            raise BadMessage(f"not a valid {model.__name__}: {faults:.2000}") from error
+        if len(message) < _UNRATIONED and schema.fingerprint == current_schema(model).fingerprint:
+            try:
+                record: M
+                record, end = reader(model)(message, len(header))
+                if end == len(message):
+                    return record
+            except DECLINED:
+                pass
+        return read_any(message, len(header), schema, model)
 
     def _look_up(self, header: bytes) -> WriterSchema:
         if header.startswith(SINGLE_OBJECT) and len(header) == _HEADER_BYTES:
@@ -97,3 +88,27 @@ class Decoder:
             raise BadMessage(missing)
         schema = self._by_header[header] = writer_schema(text)
         return schema
+
+
+def read_any(message: bytes, start: int, schema: WriterSchema, model: type[M]) -> M:
+    """The general path: any writer schema, and the reason for any fault."""
+    source = BytesIO(message) if len(message) < _UNRATIONED else _Rationed(message)
+    source.seek(start)
+    try:
+        datum: Any = fastavro.schemaless_reader(
+            source, schema.parsed, None, return_record_name=True, return_record_name_override=True
+        )
+        if model is Event:
+            branch, payload = datum["payload"]
+            datum["payload"] = {**payload, "kind": branch.rpartition(".")[2].lower()}
+    except BadMessage:
+        raise
+    except Exception as error:  # damaged Avro raises anything from EOFError to IndexError
+        raise BadMessage(f"the Avro data is damaged or cut short ({type(error).__name__})") from error
+    if source.tell() != len(message):
+        raise BadMessage(f"{len(message) - source.tell()} bytes follow the end of the Avro record")
+    try:
+        return model.model_validate(datum)
+    except ValidationError as error:
+        faults = explain(error) if error.error_count() < 1_000 else f"it has {error.error_count():,} faults"
+        raise BadMessage(f"not a valid {model.__name__}: {faults:.2000}") from error

@@ -4,7 +4,7 @@ A field added to any record must be nullable and default to null. The hash leave
 events written before the field existed keep their hashes.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -220,6 +220,7 @@ class Span(Record):
 Chained = Started | Plan | Step | Verdict | Amended | Artifact | Closed
 Standalone = Assessment | Preference | Pin | Erase | Span
 Payload = Chained | Standalone
+_CHAINED_KINDS = {model.model_fields["kind"].default for model in get_args(Chained)}
 
 
 class Event(Record):
@@ -249,13 +250,13 @@ class Event(Record):
 
     @model_validator(mode="after")
     def _has_its_identity(self) -> Self:
-        kind = self.payload.kind
-        if isinstance(self.payload, Chained):
-            if None in (self.investigation_id, self.run_id, self.seq, self.agent):
+        kind, seq = self.payload.kind, self.seq
+        if kind in _CHAINED_KINDS:
+            if seq is None or self.investigation_id is None or self.run_id is None or self.agent is None:
                 raise ValueError(f"a {kind} event needs investigation_id, run_id, seq and agent")
-            if (self.seq == 0) != (kind == "started"):
+            if (seq == 0) != (kind == "started"):
                 raise ValueError("seq 0 belongs to the started event, and only to it")
-        elif self.seq is not None:
+        elif seq is not None:
             raise ValueError(f"a {kind} event stands outside the chain, so its seq must be null")
         elif kind in ("assessment", "pin") and self.run_id is None:
             raise ValueError(f"a {kind} event needs run_id")

@@ -1,0 +1,155 @@
+"""Reads the current version of a record straight into its model, several times quicker than fastavro and pydantic.
+
+A reader is Python source, written from the model's annotations and never from anything received. It takes only
+what is plainly valid. For all else it raises one of `DECLINED`, and the decoder's general path has the last word.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from aer.schemas.fields import Record
+
+DECLINED = (ValueError, LookupError, struct.error)
+Reader = Callable[[bytes, int], tuple[Any, int]]
+"""From bytes and a position: the record, and the position after it, which is past the end if it was cut short."""
+
+_CHECKS = {
+    "ge": "v >= {}",
+    "le": "v <= {}",
+    "lt": "v < {}",
+    "min_length": "len(v) >= {}",
+    "max_length": "len(v) <= {}",
+    "allow_inf_nan": "({} or isfinite(v))",
+}
+
+
+def _long(data: bytes, at: int) -> tuple[int, int]:
+    bits = shift = 0
+    for byte in data[at : at + 10]:
+        if byte < 128:
+            bits |= byte << shift
+            if bits >> 64:
+                break
+            return ~(bits >> 1) if bits & 1 else bits >> 1, at + shift // 7 + 1
+        bits |= (byte - 128) << shift
+        shift += 7
+    raise ValueError
+
+
+def _size(data: bytes, at: int) -> tuple[int, int]:
+    if data[at] & 1:  # negative
+        raise ValueError
+    return _long(data, at)
+
+
+# Each leaves a value in `v`, and `at` just after it.
+_SIZE = [
+    "if (n := one_byte[data[at]]) is not None: at += 1",
+    "elif (n := low_byte[data[at]]) is not None and (v := data[at + 1]) < 128: n += v * 64; at += 2",
+    "else: n, at = size(data, at)",
+]
+_PRIMITIVES: dict[Any, list[str]] = {
+    bool: ["v = (False, True)[data[at]]; at += 1"],
+    int: ["if (v := one_byte[data[at]]) is not None: at += 1", "else: v, at = long(data, at)"],
+    float: ["v, = double(data, at); at += 8"],
+    bytes: [*_SIZE, "v = data[at : (at := at + n)]"],
+    str: [*_SIZE, "v = data[at : (at := at + n)].decode()"],
+}
+_NAMES = {
+    # What a byte is worth as the whole of a number that is not negative, and as the first of several.
+    "one_byte": [byte // 2 if byte & 129 == 0 else None for byte in range(256)],
+    "low_byte": [byte // 2 - 64 if byte & 129 == 128 else None for byte in range(256)],
+    "long": _long,
+    "size": _size,
+    "double": struct.Struct("<d").unpack_from,
+    "isfinite": math.isfinite,
+    "new": object.__new__,
+    **{f"set_{slot.strip('_')}": vars(BaseModel)[slot].__set__ for slot in BaseModel.__slots__},
+}
+
+
+@cache
+def reader(model: type[Record]) -> Reader:
+    """Raises TypeError for a model with a constraint or validator that a reader would not apply."""
+    hints, decorators = get_type_hints(model, include_extras=True), model.__pydantic_decorators__
+    validators = list(decorators.model_validators.values())
+    if decorators.field_validators or any(each.info.mode != "after" for each in validators):
+        raise TypeError(f"{model.__name__} has a validator that its reader cannot apply")
+    blank = {name: info.default if name == "kind" else None for name, info in model.model_fields.items()}
+    names = {**_NAMES, "model": model, "blank": blank, "given": set(blank), "checks": [v.func for v in validators]}
+    body = ["fields = blank.copy()"]
+    for name, info in model.model_fields.items():
+        if info.metadata and get_origin(hints[name]) is not Annotated:
+            raise TypeError(f"the constraints of {model.__name__}.{name} must be in its annotation")
+        if name != "kind":  # in Avro, the union branch says it
+            body += _into(f"fields[{name!r}]", hints[name], names)
+    body += [
+        "record = new(model)",  # as model_construct would, which is far slower
+        "set_dict(record, fields); set_pydantic_fields_set(record, given)",
+        "set_pydantic_extra(record, {}); set_pydantic_private(record, None)",
+        *(f"record = checks[{index}](record)" for index in range(len(validators))),
+        "return record, at",
+    ]
+    exec(compile("\n".join(["def read(data, at):", *_indented(body)]), f"<{model.__name__} reader>", "exec"), names)
+    read: Reader = names["read"]
+    return read
+
+
+def _into(field: str, hint: Any, names: dict[str, Any]) -> list[str]:
+    if get_origin(hint) not in (Union, UnionType) or NoneType not in get_args(hint):
+        return [*_value(hint, names), f"{field} = v"]
+    (present,) = set(get_args(hint)) - {NoneType}
+    branch = ["if v != 2: raise ValueError", *_value(present, names), f"{field} = v"]
+    return ["v = data[at]; at += 1", "if v:", *_indented(branch)]
+
+
+def _value(hint: Any, names: dict[str, Any], depth: int = 0) -> list[str]:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return [*_value(args[0], names, depth), *(f"if not {check}: raise ValueError" for check in _checks(args[1:]))]
+    if origin is Literal:
+        return [*_PRIMITIVES[str], f"if v not in {args!r}: raise ValueError"]
+    if origin is list or origin is dict:
+        return _collection(args, names, depth)
+    if origin in (Union, UnionType):
+        names["branches"] = {2 * index: reader(branch) for index, branch in enumerate(args)}
+        return ["v, at = branches[data[at]](data, at + 1)"]
+    if hint in _PRIMITIVES:
+        return _PRIMITIVES[hint]
+    names[f"read_{hint.__name__}"] = reader(hint)
+    return [f"v, at = read_{hint.__name__}(data, at)"]
+
+
+def _collection(args: Sequence[Any], names: dict[str, Any], depth: int) -> list[str]:
+    """Blocks of items, each after its count, until a count of zero."""
+    items, key, item = f"items{depth}", f"key{depth}", _value(args[-1], names, depth + 1)
+    if len(args) == 1:
+        empty, each = "[]", [*item, f"{items}.append(v)"]
+    else:
+        empty, each = "{}", [*_value(args[0], names), f"{key} = v", *item, f"{items}[{key}] = v"]
+    block = [*_SIZE, "if not n: raise ValueError", "for _ in range(n):", *_indented(each)]
+    return [f"{items} = {empty}", "while data[at]:", *_indented(block), f"v = {items}; at += 1"]
+
+
+def _checks(annotations: Sequence[Any]) -> Iterator[str]:
+    for annotation in annotations:
+        if isinstance(annotation, str):
+            continue
+        for constraint in annotation.metadata if isinstance(annotation, FieldInfo) else [annotation]:
+            checks = [
+                text.format(getattr(constraint, name)) for name, text in _CHECKS.items() if hasattr(constraint, name)
+            ]
+            if not checks:
+                raise TypeError(f"a reader cannot check {constraint!r}")
+            yield from checks
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
