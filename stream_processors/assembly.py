@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal
 
 from pydantic import BaseModel
@@ -49,37 +50,45 @@ class Assembly:
     def screen(
         self, messages: Iterable[Received[Event]], load: Callable[[str], RunState | None]
     ) -> list[Received[Event]]:
-        return unerased(
-            messages, load, lambda event: event.investigation_id, lambda event: isinstance(event.payload, Erase)
-        )
+        return unerased(messages, load, attrgetter("investigation_id"), lambda event: event.payload.kind == "erase")
 
     def keys(self, message: Event) -> Sequence[str]:
-        if isinstance(message.payload, Erase) and message.investigation_id:
-            return [tombstone_key(message.investigation_id), *filter(_is_name, message.payload.run_ids)]
-        wanted = message.seq is not None or isinstance(message.payload, Assessment)
-        return [key for key in (message.run_id, parent_of(message)) if key] if wanted else []
+        payload, run_id = message.payload, message.run_id
+        if payload.kind == "step":
+            return [run_id] if run_id else []
+        if isinstance(payload, Erase) and message.investigation_id:
+            return [tombstone_key(message.investigation_id), *filter(_is_name, payload.run_ids)]
+        wanted = message.seq is not None or isinstance(payload, Assessment)
+        return [key for key in (run_id, parent_of(message)) if key] if wanted else []
 
     def apply(
         self, key: str, state: RunState | None, messages: Sequence[Received[Event]]
     ) -> tuple[RunState | None, list[Output]]:
-        if erasures := [received for received in messages if isinstance(received.message.payload, Erase)]:
-            if key.startswith(PREFIX):
-                return self.tombstone, []
-            return None, [Output(RUN_NEWS, key, RunNews(run_id=key, heard_at=erasures[0].arrived_at, erased=True))]
-        own = [received for received in messages if received.message.run_id == key]
-        outputs = list(_judgements(key, own))
-        chained = [received for received in own if received.message.seq is not None]
+        chained, others, outputs = [], [], list[Output]()
+        for received in messages:
+            event = received.message
+            if event.seq is None and isinstance(event.payload, Erase):
+                if key.startswith(PREFIX):
+                    return self.tombstone, []
+                return None, [Output(RUN_NEWS, key, RunNews(run_id=key, heard_at=received.arrived_at, erased=True))]
+            if event.run_id != key:
+                others.append(received)
+            elif event.seq is None:
+                outputs += _judgements(key, received)
+            else:
+                chained.append(received)
         if state and state.tally:
-            tally = state.tally.model_copy()
+            tally = state.tally.copy()
         elif state is None and chained:
             tally = RunTally.of(chained[0].message)
         else:
             return state, outputs
-        milestones = _milestones(tally)
+        sizes = _sizes(tally)
         new = [received for received in chained if not tally.complete and tally.add(received.message)]
-        of_children = [received for received in messages if _is_of_child(received.message, tally)]
+        # Only a child in the same investigation shares its parent's partition, and so is seen by every host.
+        of_children = [each for each in others if each.message.investigation_id == tally.investigation_id]
         watch, child_heard_at = self.rules.hear_children((state and state.watch) or Watch(), of_children)
-        heard_at = max(state.heard_at if state else 0, child_heard_at, *(received.arrived_at for received in new))
+        heard_at = max(state.heard_at if state else 0, child_heard_at, *[received.arrived_at for received in new])
         if not new:
             if state and watch is not state.watch and of_children:
                 state = state.model_copy(update={"watch": watch, "heard_at": heard_at})
@@ -91,7 +100,7 @@ class Assembly:
                 news = RunNews(run_id=key, heard_at=heard_at, summary=summary_of(tally, watch))
                 outputs.append(Output(RUN_NEWS, key, news))
             return RunState(format=1, heard_at=heard_at), outputs
-        if tally.origin != "replay" and not tally.imported and _milestones(tally) != milestones:
+        if tally.origin != "replay" and not tally.imported and _milestones(_sizes(tally)) != _milestones(sizes):
             progress = Contribution(about="progress", run=summary_of(tally, watch), heard_at=heard_at)
             outputs.append(Output(CONTRIBUTIONS, tally.agent, progress))
         return RunState(format=1, heard_at=heard_at, tally=tally, watch=watch), outputs
@@ -116,7 +125,7 @@ class Assembly:
             alerts += stalled
         state, outputs = state.model_copy(update={"watch": watch}), alert_outputs(alerts)
         if _can_be_abandoned(tally) and state.heard_at + self.abandon_after <= now:
-            state.tally, state.abandoned_at = tally.model_copy(update={"status": "abandoned"}), now
+            state.tally, state.abandoned_at = replace(tally, status="abandoned"), now
             outputs.append(self._row(state.tally))
         return state, outputs
 
@@ -137,27 +146,24 @@ def _is_name(text: str) -> bool:
     return 0 < len(text) <= MAX_NAME_CHARS
 
 
-def _is_of_child(event: Event, tally: RunTally) -> bool:
-    """Only a child in the same investigation shares its parent's partition, and so is seen by every host."""
-    return event.run_id != tally.run_id and event.investigation_id == tally.investigation_id
-
-
 def _can_be_abandoned(tally: RunTally) -> bool:
     return tally.status == "running" and tally.origin != "import"
 
 
-def _milestones(tally: RunTally) -> list[int]:
-    """Changes each time a run grows by 40%, so its agent's stage hears of it in time, and only rarely."""
+def _sizes(tally: RunTally) -> tuple[float, ...]:
     tokens = (tally.tokens_input or 0) + (tally.tokens_output or 0)
-    sizes = (tally.step_count / 8, tokens / 5_000, (tally.total_cost or 0) / 0.02)
+    return tally.step_count / 8, tokens / 5_000, (tally.total_cost or 0) / 0.02
+
+
+def _milestones(sizes: Sequence[float]) -> list[int]:
+    """Changes each time a run grows by 40%, so its agent's stage hears of it in time, and only rarely."""
     return [int(math.log(size, _PROGRESS_RATIO)) if size >= 1 else -1 for size in sizes]
 
 
-def _judgements(run_id: str, messages: Sequence[Received[Event]]) -> Iterator[Output]:
-    for received in messages:
-        event, payload = received.message, received.message.payload
-        if isinstance(payload, Assessment) and payload.name == "correct" and 0 <= payload.value <= 1:
-            judged = Judgement(assessor=payload.assessor, value=payload.value, time=event.time, event_id=event.event_id)
-            yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, judgement=judged))
-        elif scored := evaluation_in(event):
-            yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, evaluation=scored))
+def _judgements(run_id: str, received: Received[Event]) -> Iterator[Output]:
+    event, payload = received.message, received.message.payload
+    if isinstance(payload, Assessment) and payload.name == "correct" and 0 <= payload.value <= 1:
+        judged = Judgement(assessor=payload.assessor, value=payload.value, time=event.time, event_id=event.event_id)
+        yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, judgement=judged))
+    elif scored := evaluation_in(event):
+        yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, evaluation=scored))

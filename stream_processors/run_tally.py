@@ -2,14 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from itertools import islice
+from operator import attrgetter, itemgetter
 from typing import Self
 
 from pydantic import ConfigDict
 
 from aer.schemas.events import Amended, Closed, Event, Plan, Started, Step, Verdict
-from aer.schemas.fields import MAX_COUNT, NANO
-from aer.schemas.projections import RunRow
+from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability
+from aer.schemas.parts import ToolCall
+from aer.schemas.projections import RunRow, Status
 
 MAX_TOOLS = 256
 OTHER_TOOLS = "(other)"
@@ -17,17 +20,53 @@ MAX_GAPS = 1_000
 MAX_LABELS = 64
 MAX_TEXT_CHARS = 10_000
 _MAX_LABEL_CHARS = 1_000
-_HEADER = ("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
+_header = attrgetter("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
 _STATUS_RANK = {"running": 0, "abandoned": 1, "completed": 2, "failed": 2}
 
 
-class RunTally(RunRow):
-    """The row's fields, and what it takes to keep them right."""
+@dataclass(slots=True)
+class RunTally:
+    """The row's fields, and what it takes to keep them right. Values are replaced and never changed in place.
 
-    model_config = ConfigDict(frozen=False, extra="forbid")
-    __setattr__ = object.__setattr__  # set some twenty times an event, and pydantic's own is ten times slower
+    It is no pydantic model because each event reads and sets dozens of fields, which there costs ten times as much.
+    """
 
-    version: int = 0
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    run_id: Name
+    investigation_id: Name
+    agent: Name
+    agent_version: str | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    origin: str = "live"
+    source: str | None = None
+    parent_run_id: str | None = None
+    task: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    delegated_by: str | None = None
+    status: Status = "running"
+    error: str | None = None
+    started_at: Micros | None = None
+    last_event_at: Micros | None = None
+    ended_at: Micros | None = None
+    duration_ms: Amount | None = None
+    event_count: Count = 0
+    missing_events: Count = 0
+    step_count: Count = 0
+    reasoned_step_count: Count = 0
+    tool_call_count: Count = 0
+    tool_error_count: Count = 0
+    plan_count: Count = 0
+    tools: list[str] = field(default_factory=list)
+    tokens_input: Count | None = None
+    tokens_output: Count | None = None
+    category: str | None = None
+    summary: str | None = None
+    confidence: Probability | None = None
+    evidence_count: Count | None = None
+    alternatives_count: Count | None = None
+
     seen: tuple[tuple[int, int], ...] = ()  # sorted ranges [first, end) of seq; just one while nothing is missing
     tool_seqs: tuple[int, ...] = ()  # the seq of each of the last `tools`, while a missing step could precede it
     cost_nanos: int | None = None  # whole numbers, because a sum of floats depends on its order
@@ -37,13 +76,16 @@ class RunTally(RunRow):
     tool_steps: int = 0
     parallel_steps: int = 0
     reasoned_tool_steps: int = 0
-    tool_counts: dict[str, int] = {}
+    tool_counts: dict[str, int] = field(default_factory=dict)
     message_chars: int = 0
     answer: tuple[int, int] = (-1, 0)  # the seq and length of the last thing the agent said
 
     @classmethod
     def of(cls, event: Event) -> Self:
-        return cls(started_at=event.run_started_at, **{name: getattr(event, name) for name in _HEADER})
+        return cls(*_header(event), started_at=event.run_started_at)
+
+    def copy(self) -> Self:
+        return type(self)(*_values(self))
 
     @property
     def complete(self) -> bool:
@@ -59,8 +101,8 @@ class RunTally(RunRow):
         same_writer = event.writer == (self.investigation_id, self.agent, self.started_at)
         if seq is None or not same_writer or not self._mark_seen(seq):
             return False
-        if event.time is not None:
-            self.last_event_at = max(event.time, self.last_event_at or 0)
+        if (time := event.time) is not None and time >= (self.last_event_at or 0):
+            self.last_event_at = time
         self.imported |= event.backfill
         if self.status == "abandoned":
             self.status = "running"
@@ -69,16 +111,16 @@ class RunTally(RunRow):
                 self._add_step(seq, payload)
             case Started():
                 self._add_start(payload)
+            case Closed():
+                self._add_usage(payload)
+                self.last_seq, self.status, self.ended_at = payload.last_seq, payload.status, time
+                self.error, self.duration_ms = _capped(payload.error), payload.duration_ms
             case Plan():
                 self.plan_count += 1
             case Amended():
                 self.tool_error_count += sum(result.error is not None for result in payload.results)
             case Verdict() if seq > self.verdict_seq:
                 self._add_verdict(seq, payload)
-            case Closed():
-                self._add_usage(payload)
-                self.last_seq, self.status, self.ended_at = payload.last_seq, payload.status, event.time
-                self.error, self.duration_ms = _capped(payload.error), payload.duration_ms
         if self.tool_seqs and self.seen[0][0] == 0:
             self.tool_seqs = self.tool_seqs[bisect_right(self.tool_seqs, self.seen[0][1]) :]
         self.event_count += 1
@@ -86,15 +128,16 @@ class RunTally(RunRow):
         return True
 
     def row(self) -> RunRow:
-        derived = {
-            "version": self.event_count << 2 | _STATUS_RANK[self.status],
-            "cost": self.total_cost,
-        }
-        return RunRow.model_validate(vars(self) | derived, extra="ignore")
+        row = dict(zip(_IN_ROW, _in_row(self), strict=True))
+        row["version"], row["cost"] = self.event_count << 2 | _STATUS_RANK[self.status], self.total_cost
+        return RunRow.model_validate(row)
 
     def _mark_seen(self, seq: int) -> bool:
         seen, first, end = self.seen, seq, seq + 1
-        left = right = bisect_right(seen, seq, key=lambda span: span[0])
+        if len(seen) == 1 and seen[0][1] == seq:  # the next in turn
+            self.seen = ((seen[0][0], end),)
+            return True
+        left = right = bisect_right(seen, seq, key=itemgetter(0))
         if left and seq < seen[left - 1][1]:
             return False
         if left and seq == seen[left - 1][1]:
@@ -113,32 +156,44 @@ class RunTally(RunRow):
         self.labels = {name[:_MAX_LABEL_CHARS]: value[:_MAX_LABEL_CHARS] for name, value in labels}
 
     def _add_step(self, seq: int, step: Step) -> None:
+        reasoned = step.reasoning_source != "absent"
         self.step_count += 1
-        self.reasoned_step_count += step.reasoning_source != "absent"
-        self.tool_call_count += len(step.tool_calls)
-        self.tool_error_count += sum(call.error is not None for call in step.tool_calls)
-        self.tool_steps += bool(step.tool_calls)
-        self.parallel_steps += len(step.tool_calls) > 1
-        self.reasoned_tool_steps += bool(step.tool_calls) and step.reasoning_source != "absent"
-        self.tool_counts = count_tools(self.tool_counts, ((call.tool, 1) for call in step.tool_calls))
-        if step.agent_message:
-            self.message_chars += len(step.agent_message)
-            if step.branch is None:  # whether a branch is kept is not known yet
-                self.answer = max(self.answer, (seq, len(step.agent_message)))
+        self.reasoned_step_count += reasoned
+        if said := step.agent_message:
+            self.message_chars += len(said)
+            if step.branch is None and seq > self.answer[0]:  # whether a branch is kept is not known yet
+                self.answer = (seq, len(said))
         self._add_usage(step)
+        if calls := step.tool_calls:
+            self.tool_steps += 1
+            self.reasoned_tool_steps += reasoned
+            self.parallel_steps += len(calls) > 1
+            self.tool_call_count += len(calls)
+            self._add_calls(seq, calls)
+
+    def _add_calls(self, seq: int, calls: list[ToolCall]) -> None:
+        tools, counts = [], self.tool_counts.copy()
+        for call in calls:
+            tools.append(tool := call.tool)
+            counts[tool] = counts.get(tool, 0) + 1
+            self.tool_error_count += call.error is not None
+        self.tool_counts = _pooled(counts)
+        if not self.tool_seqs and self.seen[0][0] == 0 and seq < self.seen[0][1]:  # no step can come before it
+            self.tools = (self.tools + tools)[:MAX_TOOLS]
+            return
         before = bisect_right(self.tool_seqs, seq)
         at = len(self.tools) - len(self.tool_seqs) + before
-        if step.tool_calls and at < MAX_TOOLS:
-            self.tools = [*self.tools[:at], *(call.tool for call in step.tool_calls), *self.tools[at:]][:MAX_TOOLS]
-            seqs = (*self.tool_seqs[:before], *[seq] * len(step.tool_calls), *self.tool_seqs[before:])
+        if at < MAX_TOOLS:
+            self.tools = [*self.tools[:at], *tools, *self.tools[at:]][:MAX_TOOLS]
+            seqs = (*self.tool_seqs[:before], *[seq] * len(tools), *self.tool_seqs[before:])
             self.tool_seqs = seqs[: len(self.tools) - at + before]
 
     def _add_usage(self, payload: Step | Closed) -> None:
-        if payload.tokens is not None:
-            self.tokens_input = min((self.tokens_input or 0) + payload.tokens.input, MAX_COUNT)
-            self.tokens_output = min((self.tokens_output or 0) + payload.tokens.output, MAX_COUNT)
-        if payload.cost is not None:
-            self.cost_nanos = (self.cost_nanos or 0) + round(payload.cost * NANO)
+        if (tokens := payload.tokens) is not None:
+            self.tokens_input = min((self.tokens_input or 0) + tokens.input, MAX_COUNT)
+            self.tokens_output = min((self.tokens_output or 0) + tokens.output, MAX_COUNT)
+        if (cost := payload.cost) is not None:
+            self.cost_nanos = (self.cost_nanos or 0) + round(cost * NANO)
 
     def _add_verdict(self, seq: int, verdict: Verdict) -> None:
         self.verdict_seq, self.confidence = seq, verdict.confidence
@@ -146,16 +201,23 @@ class RunTally(RunRow):
         self.evidence_count, self.alternatives_count = len(verdict.evidence_chain), len(verdict.alternatives_rejected)
 
 
+_IN_ROW = [name for name in RunRow.model_fields if name not in ("version", "cost")]
+_in_row = attrgetter(*_IN_ROW)
+_values = attrgetter(*(each.name for each in fields(RunTally)))
+
+
 def count_tools(counts: Mapping[str, int], more: Iterable[tuple[str, int]]) -> dict[str, int]:
-    """Names the first tools in alphabetical order and pools the rest, so the result is the same in any order."""
     merged = dict(counts)
     for tool, calls in more:
         merged[tool] = merged.get(tool, 0) + calls
-    if len(merged) > MAX_TOOLS:
-        pooled = sorted(merged.keys() - {OTHER_TOOLS})[MAX_TOOLS:]
-        if pooled:
-            merged[OTHER_TOOLS] = merged.get(OTHER_TOOLS, 0) + sum(merged.pop(tool) for tool in pooled)
-    return merged
+    return _pooled(merged)
+
+
+def _pooled(counts: dict[str, int]) -> dict[str, int]:
+    """Names the first tools in alphabetical order and pools the rest, so the result is the same in any order."""
+    if len(counts) > MAX_TOOLS and (rest := sorted(counts.keys() - {OTHER_TOOLS})[MAX_TOOLS:]):
+        counts[OTHER_TOOLS] = counts.get(OTHER_TOOLS, 0) + sum(counts.pop(tool) for tool in rest)
+    return counts
 
 
 def _capped(text: str | None) -> str | None:

@@ -24,7 +24,8 @@ def unerased(
     erases: Callable[[M], bool],
 ) -> list[Received[M]]:
     """The erasures themselves, and the messages whose id has no tombstone, either saved or in this batch."""
-    batch = [(id_of(each.message), erases(each.message), each) for each in messages]
-    erased = {one for one in {one for one, _, _ in batch} if one and load(tombstone_key(one))}
-    erased.update(one for one, is_erasure, _ in batch if one and is_erasure)
-    return [each for one, is_erasure, each in batch if is_erasure or one not in erased]
+    batch = list(messages)
+    ids = {id_of(each.message) for each in batch}
+    erased = {one for one in ids if one and load(tombstone_key(one))}
+    erased.update(one for each in batch if erases(each.message) and (one := id_of(each.message)))
+    return [each for each in batch if erases(each.message) or id_of(each.message) not in erased] if erased else batch

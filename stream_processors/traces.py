@@ -144,7 +144,7 @@ class Traces:
 
 
 def _withdrawn(alert: Alert, run: RunTally, at: int) -> Alert:
-    whose = run.model_dump(include={"agent", "agent_version", "model", "prompt_version", "investigation_id"})
+    whose = run.row().model_dump(include={"agent", "agent_version", "model", "prompt_version", "investigation_id"})
     ending = {
         "resolved_at": max(at, alert.raised_at),
         "resolution": "Spans that arrived later show that it did not happen.",

@@ -1,6 +1,7 @@
 """The rule for an answer that is lost because the agent tidies up and then says only "All done"."""
 
 import re
+from functools import lru_cache
 
 from aer.schemas.events import Closed, Event, Step, Verdict
 from aer.stream_processors.rules.calls import matches
@@ -52,35 +53,44 @@ def answer_overwritten(run: Watch, event: Event, settings: AnswerOverwritten) ->
 
 
 def _after_step(answer: Answer | None, step: Step, settings: AnswerOverwritten) -> Answer | None:
-    if step.tool_calls:
-        if answer is None and not step.agent_message:
-            return None
-        bookkeeping = [pattern.lower() for pattern in settings.bookkeeping]
-        if not all(matches(call.tool.lower(), bookkeeping) for call in step.tool_calls):
-            return None  # what is said before real work is narration
-    said = (step.agent_message or "").strip()
-    silent = not said and (step.agent_message is None or bool(step.tool_calls))
+    calls, message = step.tool_calls, step.agent_message
+    if answer is None and len(message or "") < settings.answer_chars:
+        return None
+    if calls and not all(_is_bookkeeping(call.tool, settings.bookkeeping) for call in calls):
+        return None  # what is said before real work is narration
+    said = (message or "").strip()
+    silent = not said and (message is None or bool(calls))
     filler = not silent and (not said or _is_filler(said, settings))
     if not silent and not filler:
         announces = len(said) < _SHORT_CHARS and _ANNOUNCEMENT.match(said)
         if len(said) >= settings.answer_chars and not announces:
             answer = Answer(step.step_id, said[:_KEPT_CHARS])
         else:
-            answer = answer._replace(filler=None) if answer and (step.tool_calls or announces) else None
-    if answer and step.tool_calls and not answer.bookkeeping:
-        answer = answer._replace(bookkeeping=(step.step_id, step.tool_calls[0].tool))
+            answer = answer._replace(filler=None) if answer and (calls or announces) else None
+    if answer and calls and not answer.bookkeeping:
+        answer = answer._replace(bookkeeping=(step.step_id, calls[0].tool))
     if answer and filler and answer.bookkeeping:
         answer = answer._replace(filler=(step.step_id, said[:_KEPT_CHARS]))
     return answer
 
 
+@lru_cache(maxsize=1_024)
+def _is_bookkeeping(tool: str, patterns: tuple[str, ...]) -> bool:
+    return matches(tool.lower(), map(str.lower, patterns))
+
+
 def _is_filler(text: str, settings: AnswerOverwritten) -> bool:
     if len(text) > _SHORT_CHARS:
         return False
-    words = _WORD.findall(text.lower())
-    if any(words == _WORD.findall(phrase.lower()) for phrase in settings.filler):
+    text = text.lower()
+    if settings.filler and _WORD.findall(text) in (_WORD.findall(phrase.lower()) for phrase in settings.filler):
         return True
-    if not words:  # a tick, or punctuation alone
-        return True
-    empty = all(_EMPTY_WORD.fullmatch(word) or _SIGNS_OFF.fullmatch(word) for word in words)
-    return empty and any(_SIGNS_OFF.fullmatch(word) for word in words)
+    signs_off = None  # stays so for a tick, or punctuation alone
+    for word in _WORD.finditer(text):
+        if _SIGNS_OFF.fullmatch(word[0]):
+            signs_off = True
+        elif _EMPTY_WORD.fullmatch(word[0]):
+            signs_off = bool(signs_off)
+        else:
+            return False
+    return signs_off is not False

@@ -1,7 +1,8 @@
 """Reads a run's events in order and asks each rule about them. No I/O, no clock, and a Watch given is never changed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from aer.schemas.events import Closed, Event, Step
 from aer.schemas.monitoring import Alert, Severity
@@ -15,28 +16,25 @@ from aer.stream_processors.rules.watch import Watch
 from aer.stream_processors.run_tally import RunTally
 
 _Check = Callable[[Watch, Event, Any], Finding | None]
-_BUILT_IN: tuple[_Check, ...] = (
-    repetition.tool_loop,
-    repetition.tool_cycle,
-    repetition.tool_errors,
-    silence.stall,
-    budgets.step_budget,
-    budgets.token_budget,
-    budgets.cost_budget,
-    repetition.plan_thrashing,
-    permissions.tool_not_permitted,
-    evidence.unsupported_verdict,
-    evidence.missing_evidence,
-    answers.answer_overwritten,
-)
+_Enabled = tuple[str, _Check, Rule]
+_ANY = ("started", "plan", "step", "verdict", "amended", "artifact", "closed")
+# Each rule is asked only about the kinds of event that it reads.
+_BUILT_IN: dict[_Check, tuple[str, ...]] = {
+    repetition.tool_loop: ("step",),
+    repetition.tool_cycle: ("step",),
+    repetition.tool_errors: ("step", "amended"),
+    silence.stall: _ANY,
+    budgets.step_budget: _ANY,
+    budgets.token_budget: _ANY,
+    budgets.cost_budget: _ANY,
+    repetition.plan_thrashing: ("plan",),
+    permissions.tool_not_permitted: ("started", "step"),
+    evidence.unsupported_verdict: ("verdict",),
+    evidence.missing_evidence: ("step", "verdict", "closed"),
+    answers.answer_overwritten: ("step", "verdict", "closed"),
+}
 _RAISED_BY_BASELINES = ("drift", "beyond_norm")
 _NEED_NO_ORDER = {"step_budget", "token_budget", "cost_budget", "tool_not_permitted", "unsupported_verdict"}
-
-
-class _Enabled(NamedTuple):
-    name: str
-    check: _Check
-    settings: Rule
 
 
 class Rules:
@@ -63,7 +61,7 @@ class Rules:
         for received in events:
             if (after := children.hear(received)) is not children:
                 children, heard_at = after, max(heard_at, received.arrived_at)
-        return (watch if children is watch.children else watch.model_copy(update={"children": children})), heard_at
+        return (watch if children is watch.children else replace(watch, children=children)), heard_at
 
     def flush(self, watch: Watch) -> tuple[Watch, list[Alert]]:
         """Gives up on missing events, and reads those held back behind them."""
@@ -82,20 +80,21 @@ class Rules:
             return watch, []
         settings = self._settings.of(tally.agent).stall
         alert = to_alert("stall", silence.still_silent(watch, settings), settings.severity, tally, now, silent=False)
-        return watch.model_copy(update={"raised": (*watch.raised, "stall")}), [alert]
+        return replace(watch, raised=(*watch.raised, "stall")), [alert]
 
     def _read(self, watch: Watch, events: Sequence[Received[Event]], *, wait: bool) -> tuple[Watch, list[Alert]]:
-        watch, alerts = watch.model_copy(), []
-        if events and not watch.at_rest:
-            watch.at_rest = any(_expects_no_more(received.message) for received in events)
+        watch, alerts = watch.copy(), []
+        if not watch.at_rest:
+            watch.at_rest = any(_expects_no_more(received.message) for received in reversed(events))
         for received, late in in_order(watch, events, wait=wait):
             event = received.message
-            watch.count(event)
-            if isinstance(event.payload, Step) and not late:
-                watch.follow(event.payload)
-            found = list(self._ask_built_in(watch, event, late)) if event.origin != "replay" else []
+            payload, judged = event.payload, event.origin != "replay"
+            watch.count(payload)
+            if isinstance(payload, Step) and not late:
+                watch.follow(payload)
+            found = self._ask_built_in(watch, event, payload.kind, late) if judged else []
             watch.trim()
-            if self._custom and event.origin != "replay" and not late:
+            if self._custom and judged and not late:
                 found += self._ask_custom(watch, event)
             for rule, finding, severity in found:
                 watch.raised += (rule,)
@@ -103,13 +102,14 @@ class Rules:
                 alerts.append(to_alert(rule, finding, severity, event, at, event.backfill))
         return watch, alerts
 
-    def _ask_built_in(self, watch: Watch, event: Event, late: bool) -> Iterator[tuple[str, Finding, Severity]]:
-        raised = watch.raised
-        for name, check, settings in self._by_agent.get(event.agent or "", self._general):
+    def _ask_built_in(self, watch: Watch, event: Event, kind: str, late: bool) -> list[tuple[str, Finding, Severity]]:
+        found, raised = [], watch.raised
+        for name, check, settings in self._by_agent.get(event.agent or "", self._general).get(kind, ()):
             if name in raised or (late and name not in _NEED_NO_ORDER):
                 continue
             if finding := check(watch, event, settings):
-                yield name, finding, settings.severity
+                found.append((name, finding, settings.severity))
+        return found
 
     def _ask_custom(self, watch: Watch, event: Event) -> Iterator[tuple[str, Finding, Severity]]:
         for name, rule in self._custom.items():
@@ -124,9 +124,11 @@ class Rules:
                 yield broken, Finding(message, watch.last_step), "warning"
 
 
-def _enabled(rules: AgentRules) -> list[_Enabled]:
-    every = (_Enabled(check.__name__, check, getattr(rules, check.__name__)) for check in _BUILT_IN)
-    return [rule for rule in every if rule.settings.enabled]
+def _enabled(rules: AgentRules) -> dict[str, list[_Enabled]]:
+    """By kind of event. A budget with no limit is as good as off."""
+    every = [(check.__name__, check, getattr(rules, check.__name__)) for check in _BUILT_IN]
+    on = [(name, check, rule) for name, check, rule in every if rule.enabled and getattr(rule, "limit", 1) is not None]
+    return {kind: [(name, check, rule) for name, check, rule in on if kind in _BUILT_IN[check]] for kind in _ANY}
 
 
 def _expects_no_more(event: Event) -> bool:

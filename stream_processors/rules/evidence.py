@@ -56,6 +56,9 @@ def _remember(run: Watch, step_id: str) -> None:
         run.named = f"{int(run.named or '0', 16) | _bits(step_id):0{_FILTER_BITS // 4}x}"
         return
     number = int(match[1])
+    if len(run.numbered) == 1 and run.numbered[0][1] == number:  # the next in turn
+        run.numbered = ((run.numbered[0][0], number + 1),)
+        return
     ranges: list[tuple[int, int]] = []
     for first, end in sorted((*run.numbered, (number, number + 1))):
         if ranges and first <= ranges[-1][1]:

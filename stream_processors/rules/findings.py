@@ -52,7 +52,9 @@ def quote(text: str, chars: int = 60) -> str:
 def shorten(text: str, chars: int) -> str:
     """One line with no control characters, because it ends up in terminals and chat messages."""
     start = text[: chars * 4]
-    line = " ".join("".join(char if char.isprintable() else " " for char in start).split())
+    line = " ".join(start.split())
+    if not line.isprintable():
+        line = " ".join("".join(char if char.isprintable() else " " for char in line).split())
     return line if len(line) <= chars and len(start) == len(text) else line[: chars - 1].rstrip() + "…"
 
 

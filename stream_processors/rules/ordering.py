@@ -19,8 +19,9 @@ def in_order(watch: Watch, events: Sequence[Received[Event]], *, wait: bool) -> 
 
     Changes `watch` as it goes, so that a gap is skipped only after the events before it have been read.
     """
-    waiting: dict[int, Held | Received[Event]] = {held.seq: held for held in watch.held}
-    waiting.update((received.message.seq or 0, received) for received in events)
+    waiting: dict[int, Held | Received[Event]] = {received.message.seq or 0: received for received in events}
+    for held in watch.held:
+        waiting.setdefault(held.seq, held)
     queue = sorted(waiting)
     keep: list[Held] | None = None
     for position, seq in enumerate(queue):

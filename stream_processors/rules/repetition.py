@@ -17,9 +17,9 @@ _CHECKBOX = re.compile(r"(?<![^\s*+.)-])\[[ xX*~>/✓✔-]?\]|[☐☑☒⬜✅�
 
 
 def tool_loop(run: Watch, event: Event, settings: ToolLoop) -> Finding | None:
-    if not isinstance(step := event.payload, Step):
+    if not isinstance(step := event.payload, Step) or not (calls := step.tool_calls):
         return None
-    for at, made in enumerate(step.tool_calls, len(run.recent) - len(step.tool_calls)):
+    for at, made in enumerate(calls, len(run.recent) - len(calls)):
         streak = run.recent[at].alike
         if streak >= settings.calls and not matches(made.tool, settings.ignore):
             loop = run.recent[: at + 1][-streak:]
@@ -33,13 +33,15 @@ def tool_loop(run: Watch, event: Event, settings: ToolLoop) -> Finding | None:
 
 
 def tool_cycle(run: Watch, event: Event, settings: ToolCycle) -> Finding | None:
-    if not isinstance(step := event.payload, Step) or not step.tool_calls:
+    if not isinstance(step := event.payload, Step) or not (made := len(step.tool_calls)):
         return None
     calls, echoes = run.recent, list(run.echoes or [0] * len(_CYCLE_LENGTHS))
-    for at in range(len(calls) - len(step.tool_calls), len(calls)):
+    for at in range(len(calls) - made, len(calls)):
         for slot, length in enumerate(_CYCLE_LENGTHS):
-            echoed = at >= length and calls[at].repeats(calls[at - length])
-            echoes[slot] = echoes[slot] + 1 if echoed else 0
+            if at < length or not calls[at].repeats(calls[at - length]):
+                echoes[slot] = 0
+                continue
+            echoes[slot] += 1
             # A round of identical calls is a loop, which has its own rule.
             if echoes[slot] < length * (settings.rounds - 1) or calls[at].streak >= length:
                 continue
@@ -75,7 +77,7 @@ def _listed(calls: Sequence[Call]) -> str:
 def tool_errors(run: Watch, event: Event, settings: ToolErrors) -> Finding | None:
     """Counts steps, not calls: parallel calls that fail together are one attempt."""
     payload = event.payload
-    if not isinstance(payload, Step | Amended):
+    if not run.tool_errors or not isinstance(payload, Step | Amended):
         return None
     results: Sequence[ToolCall | ToolResult] = payload.tool_calls if isinstance(payload, Step) else payload.results
     errors = [(at, result.error) for at, result in enumerate(results) if result.error is not None]

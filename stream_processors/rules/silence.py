@@ -11,19 +11,17 @@ def stall(run: Watch, event: Event, settings: Stall) -> Finding | None:
     """The alert's step is the one that ended the silence, or else the last before it."""
     if event.origin == "import":
         return None
-    payload, before = event.payload, run.last_time
-    run.last_time = event.time
-    waited_for_user = isinstance(payload, Step | Closed) and bool(payload.user_message)
-    was_users_turn = run.users_turn
+    payload, before, time = event.payload, run.last_time, event.time
+    run.last_time = time
     if isinstance(payload, Step):
+        waited_for_user = bool(payload.user_message)
         run.has_user = run.has_user or waited_for_user
         run.users_turn = run.has_user and _replies(payload)
-    # A conversation that the user walks away from is closed long after its last reply.
-    if waited_for_user or (was_users_turn and not isinstance(payload, Step)):
+    else:  # a conversation that the user walks away from is closed long after its last reply
+        waited_for_user = run.users_turn or (isinstance(payload, Closed) and bool(payload.user_message))
+    if waited_for_user or before is None or time is None or time - before < patience(settings):
         return None
-    if before is None or event.time is None or event.time - before < patience(settings):
-        return None
-    if (silent := run.children.longest_without(before, event.time)) < patience(settings):
+    if (silent := run.children.longest_without(before, time)) < patience(settings):
         return None
     return Finding(
         f"The run recorded nothing for {_spell(silent)} before it went on; check for a slow tool or model call.",

@@ -1,11 +1,12 @@
 """What the rules remember of one run. Every field has a bound that does not depend on the run's length."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
-
-from aer.schemas.events import Amended, Closed, Event, Plan, Started, Step
+from aer.schemas.events import Amended, Closed, Payload, Plan, Started, Step
 from aer.schemas.fields import MAX_NAME_CHARS, NANO
+from aer.schemas.parts import ToolCall
 from aer.stream_processors.rules.calls import fingerprint, unlabelled_result, wording
 from aer.stream_processors.rules.children import Children
 from aer.stream_processors.rules.findings import shorten
@@ -13,6 +14,7 @@ from aer.stream_processors.rules.findings import shorten
 RECENT_CALLS = 10
 _LOOP = 3
 _ARGUMENT_CHARS = 50
+_NO_CHILDREN = Children()
 
 
 class Call(NamedTuple):
@@ -31,8 +33,9 @@ class Call(NamedTuple):
     wording: str = ""
 
     def repeats(self, other: "Call") -> bool:
-        told_apart = self.result and other.result and self.result != other.result
-        return self.fingerprint == other.fingerprint and not told_apart
+        if self.fingerprint != other.fingerprint:
+            return False
+        return not (self.result and other.result and self.result != other.result)
 
 
 class Held(NamedTuple):
@@ -53,17 +56,15 @@ class Answer(NamedTuple):
     filler: tuple[str | None, str] | None = None
 
 
-class Watch(BaseModel):
+@dataclass(slots=True)
+class Watch:
     """Values are replaced and never changed in place, so a shallow copy is safe to work on."""
-
-    model_config = ConfigDict(defer_build=True)
-    __setattr__ = object.__setattr__  # as in RunTally
 
     next_seq: int = 0
     held: tuple[Held, ...] = ()
     gapped: bool = False  # some events were given up on
     raised: tuple[str, ...] = ()
-    memories: dict[str, str] = {}  # JSON, by custom rule
+    memories: dict[str, str] = field(default_factory=dict)  # JSON, by custom rule
 
     task: str | None = None
     steps: int = 0
@@ -93,52 +94,45 @@ class Watch(BaseModel):
     at_rest: bool = False  # closed, or not recorded live, so silence means nothing
     has_user: bool = False
     users_turn: bool = False
-    children: Children = Children()
+    children: Children = _NO_CHILDREN
 
     @property
     def last_step(self) -> list[str]:
         """The steps for a finding that has no better ones to show."""
         return [self.last_step_id] if self.last_step_id else []
 
-    def count(self, event: Event) -> None:
+    def copy(self) -> Self:
+        return type(self)(*_values(self))
+
+    def count(self, payload: Payload) -> None:
         """The totals, which do not depend on the order of events."""
-        payload = event.payload
         if isinstance(payload, Step):
             self.steps += 1
-            self.tool_calls += len(payload.tool_calls)
-            self.tool_errors += sum(call.error is not None for call in payload.tool_calls)
+            for call in payload.tool_calls:
+                self.tool_calls += 1
+                self.tool_errors += call.error is not None
+            self._count_usage(payload)
+        elif isinstance(payload, Started):
+            self.task = payload.task
+        elif isinstance(payload, Closed):
+            self._count_usage(payload)
         elif isinstance(payload, Amended):
             self.tool_errors += sum(result.error is not None for result in payload.results)
         elif isinstance(payload, Plan):
             self.plans += 1
-        elif isinstance(payload, Started):
-            self.task = payload.task
-        if isinstance(payload, Step | Closed):
-            if payload.tokens is not None:
-                self.tokens += payload.tokens.input + payload.tokens.output
-            if payload.cost is not None:
-                self.cost_nanos += round(payload.cost * NANO)
 
     def follow(self, step: Step) -> None:
         """Afterwards `recent` ends with all of this step's calls, however many, until `trim` is called."""
-        self.last_step_id = step.step_id
+        step_id = self.last_step_id = step.step_id
+        if not (made := step.tool_calls):
+            return
         # The same call on another branch is another attempt, and no repeat.
-        if step.tool_calls and (branch := step.branch and step.branch[:MAX_NAME_CHARS]) != self.branch:
+        if (branch := step.branch and step.branch[:MAX_NAME_CHARS]) != self.branch:
             self.branch, self.recent, self.echoes = branch, (), ()
         calls = list(self.recent)
-        for call in step.tool_calls:
-            arguments = shorten(call.input or "", _ARGUMENT_CHARS)
-            exact = wording(call)
-            # A digest cannot be parsed, so it is matched through an earlier call with the same text.
-            same = next((one.fingerprint for one in reversed(calls[-RECENT_CALLS:]) if one.wording == exact), None)
-            result = unlabelled_result(call)
-            made = Call(step.step_id, call.tool, same or fingerprint(call), 1, 1, result, arguments, exact)
-            if calls and (last := calls[-1]).fingerprint == made.fingerprint:
-                made = made._replace(streak=last.streak + 1)
-                if made.repeats(last):  # a call with no result must not join two whose results differ
-                    made = made._replace(alike=last.alike + 1, result=made.result or last.result or made.result)
-            calls.append(made)
-            if made.streak == _LOOP:
+        for call in made:
+            calls.append(latest := _after(calls[-RECENT_CALLS:], step_id, call))
+            if latest.streak == _LOOP:
                 self.looped = True
         self.recent = tuple(calls)
 
@@ -150,3 +144,30 @@ class Watch(BaseModel):
         self.gapped = True
         self.recent = self.echoes = self.failures = self.revisions = self.intended = ()
         self.answer = self.last_time = self.rationale = None
+
+    def _count_usage(self, payload: Step | Closed) -> None:
+        if (tokens := payload.tokens) is not None:
+            self.tokens += tokens.input + tokens.output
+        if (cost := payload.cost) is not None:
+            self.cost_nanos += round(cost * NANO)
+
+
+_values = attrgetter(*(each.name for each in fields(Watch)))
+
+
+def _after(recent: list[Call], step_id: str, call: ToolCall) -> Call:
+    exact = wording(call)
+    # A digest cannot be parsed, so it is matched through an earlier call with the same text.
+    for earlier in reversed(recent):
+        if earlier.wording == exact:
+            known_by = earlier.fingerprint
+            break
+    else:
+        known_by = fingerprint(call)
+    arguments = shorten(call.input or "", _ARGUMENT_CHARS)
+    made = Call(step_id, call.tool, known_by, 1, 1, unlabelled_result(call), arguments, exact)
+    if recent and (last := recent[-1]).fingerprint == known_by:
+        made = made._replace(streak=last.streak + 1)
+        if made.repeats(last):  # a call with no result must not join two whose results differ
+            made = made._replace(alike=last.alike + 1, result=made.result or last.result or made.result)
+    return made

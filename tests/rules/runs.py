@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from aer.schemas.events import Event
 from aer.schemas.monitoring import Alert
 from aer.schemas.received import Received
@@ -51,8 +53,11 @@ def rules(*custom: Any, **settings: Any) -> Rules:
     return Rules(RuleSettings.model_validate(settings), custom)
 
 
+_WATCH = TypeAdapter(Watch)
+
+
 def saved(watch: Watch) -> str:
-    return watch.model_dump_json(exclude_defaults=True)
+    return _WATCH.dump_json(watch, exclude_defaults=True).decode()
 
 
 def read(using: Rules, batches: Iterable[Sequence[Received[Event]]]) -> tuple[Watch, list[Alert]]:
@@ -62,7 +67,7 @@ def read(using: Rules, batches: Iterable[Sequence[Received[Event]]]) -> tuple[Wa
         before = saved(watch)
         after, raised = using.read(watch, batch)
         assert saved(watch) == before
-        watch, alerts = Watch.model_validate_json(saved(after)), alerts + raised
+        watch, alerts = _WATCH.validate_json(saved(after)), alerts + raised
     return watch, alerts
 
 
