@@ -3,6 +3,7 @@
 import hashlib
 from typing import Literal, Self
 
+from aer.schemas.events import Event
 from aer.schemas.fields import Amount, Count, Micros, Name, Probability, Record
 
 Status = Literal["running", "completed", "failed", "abandoned"]
@@ -46,6 +47,18 @@ class RunRow(Record):
     confidence: Probability | None = None
     evidence_count: Count | None = None
     alternatives_count: Count | None = None
+
+
+class EncodedEvent(bytes):
+    """Bytes that remember their event, so that a reader in the same process need not decode them."""
+
+    event: Event
+
+    @classmethod
+    def of(cls, event: Event, message: bytes) -> Self:
+        encoded = cls(message)
+        encoded.event = event
+        return encoded
 
 
 class Revision(Record):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
-from aer.schemas.projections import Revision
+from aer.schemas.projections import EncodedEvent, Revision
 from aer.sinks.event_rows import event_row
 from aer.sinks.results import Reader, in_chunks
 
@@ -40,12 +40,19 @@ def changed_rows(revision: Revision, stored: Stored) -> list[dict[str, Any]]:
     """A row's key has its kind and seq, so one that the run no longer has is covered by a retracted row."""
     if revision.version < max(stored.versions):
         return []
-    events = [_decoder().decode(message, Event) for message in revision.events]
+    events = [_event(message) for message in revision.events]
     if not events or any(e.origin != "otlp" or e.run_id != revision.run_id or e.seq is None for e in events):
         raise BadMessage("a revision may hold only the chain of its own run, made from spans")
     places = {(str(event.payload.kind), event.seq or 0): event for event in events}
     rows = [event_row(event) for place, event in places.items() if stored.hashes.get(place) != event.hash]
-    blank = event_row(events[0]) | {"body": "{}", "envelope": "", "hash": "", "retracted": True}
-    for kind, seq in stored.hashes.keys() - places.keys():
-        rows.append(blank | {"kind": kind, "seq": seq, "event_id": f"{revision.run_id}:{seq}"})
-    return [{"retracted": False, **row, "revision": revision.version} for row in rows]
+    for row in rows:
+        row["retracted"], row["revision"] = False, revision.version
+    if gone := stored.hashes.keys() - places.keys():
+        blank = event_row(events[0]) | {"body": "{}", "envelope": "", "hash": "", "retracted": True}
+        blank["revision"] = revision.version
+        rows += [blank | {"kind": kind, "seq": seq, "event_id": f"{revision.run_id}:{seq}"} for kind, seq in gone]
+    return rows
+
+
+def _event(message: bytes) -> Event:
+    return message.event if isinstance(message, EncodedEvent) else _decoder().decode(message, Event)

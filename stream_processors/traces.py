@@ -14,7 +14,7 @@ from aer.producers.traces.trace import Trace
 from aer.schemas.events import Erase, Event, Span
 from aer.schemas.fields import DAY, SECOND
 from aer.schemas.monitoring import Alert, RunNews
-from aer.schemas.projections import Revision
+from aer.schemas.projections import EncodedEvent, Revision
 from aer.schemas.received import Received
 from aer.schemas.topics import EVENTS, REVISIONS, RUN_NEWS, RUNS
 from aer.stream_processors.assembly import KEEP_UNFINISHED, alert_outputs
@@ -32,6 +32,7 @@ KEEP_OPEN = 2 * DAY
 _LONG, _GROWTH = 500, 1.1
 
 Phase = Literal["running", "abandoned", "closed", "counted"]
+_ENDED = ("closed", "counted")
 _RANK = {"running": 0, "abandoned": 1, "closed": 2, "counted": 2}
 
 
@@ -114,8 +115,8 @@ class Traces:
     def _revised(self, state: TraceState, trace: Trace, phase: Phase) -> tuple[TraceState, list[Output]]:
         if not trace.is_agent_run:
             return state, []
-        sealed = trace.events(origin="otlp", closed=phase in ("closed", "counted"))
-        tally = RunTally.of(sealed[0].event)
+        sealed = [(each.event, each.message) for each in trace.events(origin="otlp", closed=phase in _ENDED)]
+        tally = RunTally.of(sealed[0][0])
         for event, _ in sealed:
             tally.add(event)
         if phase == "abandoned":
@@ -132,7 +133,7 @@ class Traces:
         outputs = alert_outputs([alert for rule, alert in raised.items() if state.raised.get(rule) != alert])
         run_id, version = tally.run_id, trace.span_count << 2 | _RANK[phase]
         if (state.phase, phase) != ("closed", "counted"):
-            events = [message for _, message in sealed]
+            events: list[bytes] = [EncodedEvent.of(*each) for each in sealed]
             revision = Revision(run_id=run_id, investigation_id=tally.investigation_id, version=version, events=events)
             row = tally.row().model_copy(update={"version": version})
             outputs += [Output(REVISIONS, run_id, revision), Output(RUNS, run_id, row)]

@@ -10,7 +10,7 @@ from aer.producers.traces import conventions as names
 from aer.producers.traces.content import Content
 from aer.producers.traces.digest import CallDigest, SpanDigest, Texts, Turn
 from aer.producers.traces.layout import Layout, layout_of
-from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, text
+from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
 from aer.producers.values import as_text, clean, describe
 from aer.schemas.events import Span
@@ -118,7 +118,7 @@ def _other_attributes(span: Span, content: Content) -> str | None:
         kept["otel.events_left_out"] = len(events) - _MAX_EVENTS
     if links := items_of(span.links):
         kept["otel.links"] = links
-    return as_text(kept) if kept else None
+    return table_text(kept) if kept else None
 
 
 def _of_event(event: dict[str, Any]) -> dict[str, Any]:

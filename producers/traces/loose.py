@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from aer.producers.values import as_text
 from aer.schemas.fields import MAX_COUNT
@@ -46,6 +46,21 @@ def pick(holder: Mapping[str, Any], *names: str) -> Any:
 
 def text(value: object) -> str | None:
     return None if value is None else as_text(value)
+
+
+def table_text(table: Mapping[str, Any]) -> str:
+    """What `as_text` gives, by a quicker encoder if the table is flat and has no float that needs an exponent."""
+    if type(table) is not dict:
+        return as_text(table)
+    for name, value in table.items():
+        kind = type(value)
+        plain = kind is str or (kind in (int, float, bool) and (not value or 1e-4 <= abs(value) < 1e15))
+        if not plain or type(name) is not str:
+            return as_text(table)
+    try:
+        return to_json(table).decode()
+    except PydanticSerializationError:  # half a surrogate pair
+        return as_text(table)
 
 
 def amount(value: Any) -> float | None:

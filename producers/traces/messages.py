@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from aer.producers.traces.loose import decoded, fields_of, items_of, pick, text
+from aer.producers.traces.loose import decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.values import as_text
 
 _ROLES = {
@@ -106,7 +106,8 @@ def read_call(raw: object) -> Call | None:
 
 def arguments(value: object) -> str | None:
     """Compact JSON if they are JSON, as the chat importers store them."""
-    return text(decoded(value))
+    value = decoded(value)
+    return table_text(value) if isinstance(value, dict) else text(value)
 
 
 def read_result(raw: dict[str, Any]) -> Result:

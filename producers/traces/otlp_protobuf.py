@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
 
 from aer.producers.traces.otlp_json import Rejected
 from aer.producers.traces.spans import make_span
+from aer.producers.values import as_text
 from aer.schemas.events import Span
 
 
@@ -20,7 +21,7 @@ def read_spans(body: bytes) -> Iterator[Span | Rejected]:
     except DecodeError as error:
         raise ValueError(str(error)) from error
     for of_resource in request.resource_spans:
-        resource = _table(of_resource.resource.attributes)
+        resource = as_text(table) if (table := _table(of_resource.resource.attributes)) else None
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
             try:
                 yield _span(span, resource)
@@ -28,7 +29,8 @@ def read_spans(body: bytes) -> Iterator[Span | Rejected]:
                 yield Rejected(str(error))
 
 
-def _span(span: WireSpan, resource: dict[str, Any]) -> Span:
+def _span(span: WireSpan, resource: str | None) -> Span:
+    status = span.status
     return make_span(
         trace_id=span.trace_id,
         span_id=span.span_id,
@@ -37,23 +39,25 @@ def _span(span: WireSpan, resource: dict[str, Any]) -> Span:
         kind=span.kind,
         start_ns=span.start_time_unix_nano,
         end_ns=span.end_time_unix_nano,
-        status_code=span.status.code,
-        status_message=span.status.message,
+        status_code=status.code,
+        status_message=status.message,
         attributes=_table(span.attributes),
         resource=resource,
-        events=[
-            {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _table(event.attributes)}
-            for event in span.events
-        ],
-        links=[
-            {"trace_id": link.trace_id, "span_id": link.span_id, "attributes": _table(link.attributes)}
-            for link in span.links
-        ],
+        events=map(_event, span.events) if span.events else (),
+        links=map(_link, span.links) if span.links else (),
     )
 
 
+def _event(event: WireSpan.Event) -> dict[str, Any]:
+    return {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _table(event.attributes)}
+
+
+def _link(link: WireSpan.Link) -> dict[str, Any]:
+    return {"trace_id": link.trace_id, "span_id": link.span_id, "attributes": _table(link.attributes)}
+
+
 def _table(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: _value(pair.value) for pair in pairs}
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
 
 
 def _value(value: AnyValue) -> Any:

@@ -5,12 +5,17 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from aer.producers.traces.loose import table_text
 from aer.producers.values import as_text, clean
 from aer.schemas.events import Span
 from aer.schemas.fields import MAX_NAME_CHARS, Micros
 
-_KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
-_INSTANT = TypeAdapter[int](Micros)
+_KINDS = {
+    word: kind
+    for number, kind in enumerate(("internal", "server", "client", "producer", "consumer"), 1)
+    for word in (kind, str(number))
+}
+_instant = TypeAdapter[int](Micros).validator.validate_python
 
 
 class Rejected(NamedTuple):
@@ -32,7 +37,7 @@ def make_span(
     status_code: object = None,
     status_message: object = None,
     attributes: Mapping[str, Any] | None = None,
-    resource: Mapping[str, Any] | None = None,
+    resource: Mapping[str, Any] | str | None = None,
     events: Iterable[Mapping[str, Any]] = (),
     links: Iterable[Mapping[str, Any]] = (),
 ) -> Span:
@@ -40,8 +45,9 @@ def make_span(
 
     Ids given as bytes must have OTLP's lengths, and become hex; text is kept. kind and status_code are OTLP's numbers
     or names. An event is {"name", "time_ns", "attributes"} and a link {"trace_id", "span_id", "attributes"}.
+    A resource that many spans share may be given as its JSON.
     """
-    failed = status_code == 2 or _word(status_code) in ("2", "error")
+    failed = status_code == 2 or (bool(status_code) and _word(status_code) in ("2", "error"))
     timed = [
         {"name": event.get("name"), "time": _micros(event.get("time_ns")), "attributes": event.get("attributes") or {}}
         for event in events
@@ -59,7 +65,7 @@ def make_span(
         started_at=_micros(start_ns),
         ended_at=_micros(end_ns),
         error=as_text(status_message or "error") if failed else None,
-        attributes=as_text(attributes) if attributes else None,
+        attributes=table_text(attributes) if attributes else None,
         resource=as_text(resource) if resource else None,
         events=as_text(timed) if timed else None,
         links=as_text(linked) if linked else None,
@@ -87,12 +93,11 @@ def _word(value: object) -> str:
 
 
 def _kind(value: object) -> str | None:
-    word = _word(value)
-    return next((kind for number, kind in enumerate(_KINDS) if number and word in (kind, str(number))), None)
+    return _KINDS.get(str(value) if type(value) is int and 0 <= value < 10 else _word(value))
 
 
 def _micros(nanos: int | None) -> int | None:
     try:
-        return _INSTANT.validate_python(nanos // 1_000) if nanos else None
+        return _instant(nanos // 1_000) if nanos else None
     except ValidationError:
         return None

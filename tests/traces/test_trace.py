@@ -4,10 +4,14 @@ import json
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from aer.producers.traces import conventions
 from aer.producers.traces import trace as limits
+from aer.producers.traces.loose import decoded, table_text
 from aer.producers.traces.trace import Trace
+from aer.producers.values import as_text
 from tests.traces.built import (
     TRACE,
     agent,
@@ -169,3 +173,13 @@ def test_no_value_of_any_attribute_is_a_fault():
         nested = [each for step in steps_in(events(trace)) for each in step.spans]
         assert sorted(each.span_id for each in nested) == [each.span_id for each in spans]
         assert not [each.attributes for each in nested if "aer.unread" in (each.attributes or "")]
+
+
+_VALUES = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(st.characters(exclude_categories=())))
+
+
+@given(st.dictionaries(st.text(), _VALUES | st.lists(_VALUES, max_size=2), max_size=3))
+def test_the_quick_json_reader_and_writer_agree_with_the_general_ones(table):
+    assert table_text(table) == as_text(table)
+    for text in (json.dumps(table), json.dumps(table, ensure_ascii=False)):
+        assert repr(decoded(text)) == repr(json.loads(text))
