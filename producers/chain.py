@@ -1,29 +1,54 @@
 """Turns payloads into finished events: numbered, redacted, cut to size, signed, hashed and encoded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 from aer.producers.capture import cut
 from aer.producers.policy import UNCHANGED, Policy
 from aer.producers.values import as_text
 from aer.schemas.events import Chained, Event, Standalone
-from aer.schemas.hashing import datum_hash, sha256
+from aer.schemas.fields import YEAR_2149
+from aer.schemas.hashing import RunHasher, datum_hash, sha256
 from aer.schemas.signing import signature
-from aer.schemas.wire import encode_datum
+from aer.schemas.well_formed import Dumped, well_formed
+from aer.schemas.wire import encode_datum, encoder_with
 
 MAX_EVENT_BYTES = 8 * 2**20
 _SHORTEST_CUT = 2_000  # longer than any id or name, which must never be cut
 _CUT_NOTE_BYTES = 400
+_FOLLOWING = {model.model_fields["kind"].default for model in get_args(Chained)} - {"started"}
 
 
 class EventTooLarge(ValueError):
     """The event is over the limit, and has nothing left to cut."""
 
 
-class Sealed(NamedTuple):
-    event: Event
-    message: bytes
+class Sealed:
+    """A finished event with its Kafka key and its bytes. It unpacks as (event, message).
+
+    It may be given a dumped event, since recording needs only the bytes: the model is then made on first use.
+    """
+
+    __slots__ = ("_event", "key", "message")
+
+    def __init__(self, event: Event | dict[str, Any], message: bytes) -> None:
+        self._event = event
+        self.key: str = event["investigation_id"] if isinstance(event, dict) else event.key
+        self.message = message
+
+    @property
+    def event(self) -> Event:
+        event = self._event
+        if isinstance(event, dict):
+            event = self._event = Event.model_validate(event)
+        return event
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.event, self.message))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sealed) and self.message == other.message
 
 
 @dataclass(frozen=True)
@@ -48,20 +73,49 @@ class Chain:
         self.policy = policy
         self.next_seq = 0
         self._last_hash: str | None = None
+        self._mould: _Mould | None = None
 
-    def append(self, payload: Chained, time: int | None) -> Sealed:
-        event = Event(
-            event_id=f"{self.header.run_id}:{self.next_seq}",
-            seq=self.next_seq,
-            time=time,
-            prev_hash=self._last_hash,
-            payload=payload,
-            **vars(self.header),
-        )
-        sealed = seal(event, self.policy)
+    def append(self, payload: Chained | Dumped, time: int | None) -> Sealed:
+        """Gives what `seal` would. A dumped payload must have been checked, and is the chain's to change."""
+        datum = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
+        seq, policy = self.next_seq, self.policy
+        redacted = policy.redactor is not None and policy.redactor.payload(datum)
+        if self._mould is None or self._mould.header is not self.header:
+            self._mould = _Mould(self.header)
+        event_id = f"{self.header.run_id}:{seq}"
+        own: Dumped = {"event_id": event_id, "seq": seq, "time": time, "prev_hash": self._last_hash, "payload": datum}
+        ordinary = policy.capture == "full" and not (policy.signing_key and datum["kind"] == "closed")
+        if redacted or not ordinary or (sealed := self._mould.seal(own)) is None:
+            sealed = seal(Event.model_validate({**vars(self.header), **own}), replace(policy, redactor=None))
+            self._last_hash = sealed.event.hash
+        else:
+            self._last_hash = own["hash"]
         self.next_seq += 1
-        self._last_hash = sealed.event.hash
         return sealed
+
+
+class _Mould:
+    """A header that is checked, and written for the hash and for the wire, once for all its events."""
+
+    def __init__(self, header: RunHeader) -> None:
+        self.header = header
+        given = {name: value for name, value in vars(header).items() if value is not None}
+        repeated = well_formed(Event, {**given, "event_id": "-"})
+        self._repeated = repeated if given.keys() >= {"investigation_id", "run_id", "agent"} else None
+        if self._repeated is not None:
+            self._hash = RunHasher(self._repeated).hash
+            self._encode = encoder_with(Event, self._repeated)
+
+    def seal(self, own: dict[str, Any]) -> Sealed | None:
+        """Adds the hash to `own`. None if the event may be invalid, or is too large."""
+        payload, seq, time = own["payload"], own["seq"], own["time"]
+        if self._repeated is None or payload["kind"] not in (_FOLLOWING if seq else ("started",)):
+            return None
+        if time is not None and not (type(time) is int and 0 <= time < YEAR_2149):
+            return None
+        own["hash"] = self._hash(own["event_id"], payload, own["prev_hash"], seq, time)
+        message = self._encode(own)
+        return Sealed(self._repeated | own, message) if len(message) <= MAX_EVENT_BYTES else None
 
 
 def standalone(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from aer.producers.mistakes import mistakes
 from aer.producers.recorder import recorder
-from aer.producers.repair import as_name, build
+from aer.producers.repair import as_name, build_dumped
 from aer.producers.values import as_text, plain
 from aer.schemas.events import Artifact
 
@@ -87,5 +87,5 @@ def _write(writer: "RunWriter", number: str, branch: str | None, fields: dict[st
     artifact_id = f"{writer.header.run_id}:{number}"
     if fields.get("name") is not None:
         fields["name"] = as_name(fields["name"])
-    writer.write(build(Artifact, {**fields, "artifact_id": artifact_id, "branch": branch}, mistakes.report))
+    writer.write(build_dumped(Artifact, {**fields, "artifact_id": artifact_id, "branch": branch}, mistakes.report))
     return artifact_id

@@ -66,7 +66,8 @@ class OpenCall(Block):
         return {**self._asked, **self._so_far, **strays(self, ("output", "error"))}
 
     def _outcome(self, error: BaseException | None) -> Mapping[str, Any]:
-        return dict(tool_call_fields({"output": self.output, "error": self.error if error is None else error}))
+        outcome = tool_call_fields({"output": self.output, "error": self.error if error is None else error})
+        return {"output": None, "error": None, **outcome}
 
 
 def strays(block: Block, known: Collection[str]) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class SpoolOutlet:
 
     def write(self, event: Sealed) -> None:
         """Raises OSError for an event that was dropped, after counting it."""
-        record = frame(event.event.key.encode(), event.message, now())
+        record = frame(event.key.encode(), event.message, now())
         try:
             self._append(record)
         except OSError as error:
@@ -63,7 +63,7 @@ class SpoolOutlet:
     def write_all(self, events: Sequence[Sealed]) -> None:
         """Syncs them to disk. Raises OSError without counting a drop, for a caller whose sender will try again."""
         at = now()
-        records = b"".join(frame(event.key.encode(), message, at) for event, message in events)
+        records = b"".join(frame(event.key.encode(), event.message, at) for event in events)
         try:
             if records:
                 self._append(records)

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 from aer.producers.values import as_text, describe, plain
 from aer.schemas.fields import MAX_NAME_CHARS, Record
 from aer.schemas.hashing import sha256
+from aer.schemas.parts import ToolCall
+from aer.schemas.well_formed import Dumped, well_formed
 
 R = TypeVar("R", bound=Record)
 
@@ -20,6 +22,9 @@ _TOKEN_SYNONYMS = {
     "output_tokens": "output",
     "completion_tokens": "output",
 }
+_TOOL_CALL_FIELDS = frozenset(ToolCall.model_fields)
+_USUALLY_STRUCTURED = ("attributes", "tool_definitions")
+_NO_TOKENS = {"input": 0, "output": 0}
 _MAX_PASSES = 8  # a pass mends one level of nesting, or the hole that the pass before it left
 
 
@@ -46,8 +51,22 @@ def build(model: type[R], fields: Mapping[str, object], on_mistake: Callable[[st
     return model.model_validate(_completed(data, invalid), extra="forbid")
 
 
+def build_dumped(model: type[Record], fields: Mapping[str, object], on_mistake: Callable[[str], None]) -> Dumped:
+    """What `build` gives, dumped. Most calls need no mending, and then no model is made."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name in _USUALLY_STRUCTURED:
+        if type(given.get(name)) in (dict, list):
+            given[name] = as_text(plain(given[name]))
+    dumped = well_formed(model, given)
+    if dumped is None or dumped.get("tokens") == _NO_TOKENS:
+        return build(model, given, on_mistake).model_dump(exclude_none=True)
+    return dumped
+
+
 def listed(value: Any) -> list[Any]:
     """The items of any iterable, or a list of the one thing given."""
+    if type(value) is list:
+        return value.copy()
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | BaseModel):
         return list(value)
     return [] if value is None else [value]
@@ -69,13 +88,30 @@ def _plain_field(model: type[Record], name: str, value: object) -> Any:
 
 def tool_call_fields(call: object) -> Any:
     """A tool call or result as callers write it, with its raw values turned into text. `build` checks the rest."""
-    if isinstance(call, BaseModel):
-        call = dict(call)
-    if isinstance(call, str):
-        return {"tool": call}
-    if not isinstance(call, Mapping):
-        return call
-    fields = dict(call)
+    if type(call) is dict and call.keys() <= _TOOL_CALL_FIELDS:
+        fields = call.copy()
+    elif isinstance(call, Mapping | BaseModel):
+        fields = _by_our_names(dict(call))
+    else:
+        return {"tool": call} if isinstance(call, str) else call
+    if (output := fields.get("output")) is not None:
+        if not isinstance(output, str | bytes):
+            fields.setdefault("output_type", "json")
+        fields["output"] = as_text(output)
+    else:
+        fields.pop("output", None)
+    if (given := fields.get("input")) is not None:
+        fields["input"] = as_text(given)
+    else:
+        fields.pop("input", None)
+    if isinstance(error := fields.get("error"), BaseException):
+        fields["error"] = describe(error)
+    elif error is None or error is False or error == "":
+        fields.pop("error", None)
+    return fields
+
+
+def _by_our_names(fields: dict[Any, Any]) -> dict[Any, Any]:
     if isinstance(function := fields.get("function"), Mapping | BaseModel):  # as OpenAI's API gives it
         fields = {**dict(function), **{name: value for name, value in fields.items() if name != "function"}}
     if fields.get("type") in ("function", "tool_use", "tool_call"):
@@ -83,15 +119,6 @@ def tool_call_fields(call: object) -> Any:
     for synonym, name in _TOOL_CALL_SYNONYMS.items():
         if synonym in fields and name not in fields:
             fields[name] = fields.pop(synonym)
-    if fields.get("output") is not None and not isinstance(fields["output"], str | bytes):
-        fields.setdefault("output_type", "json")
-    if isinstance(fields.get("error"), BaseException):
-        fields["error"] = describe(fields["error"])
-    elif fields.get("error") is False or fields.get("error") == "":
-        fields["error"] = None
-    for name in ("input", "output"):
-        if fields.get(name) is not None:
-            fields[name] = as_text(fields[name])
     return fields
 
 

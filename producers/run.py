@@ -15,7 +15,7 @@ from aer.producers.open_call import Block
 from aer.producers.open_step import OpenStep
 from aer.producers.profile_data import with_profile
 from aer.producers.recorder import recorder
-from aer.producers.repair import as_name, build, listed
+from aer.producers.repair import as_name, build_dumped, listed
 from aer.producers.run_writer import RunWriter, new_run_id, open_writers
 from aer.producers.values import describe
 from aer.schemas.events import Plan, Verdict
@@ -30,10 +30,10 @@ class Run(Block):
     In another process, by fork or pickle, it goes on as a linked child run, because a chain has one writer.
     """
 
-    def __init__(self, header: RunHeader, handoff: Handoff, writer: RunWriter | None = None) -> None:
+    def __init__(self, header: RunHeader, source: RunWriter | Handoff) -> None:
         self._header = header
-        self._handoff = handoff
-        self._writer = writer
+        self._source = source
+        self._writer = source if isinstance(source, RunWriter) else None
         self._left = False  # a replay outlasts the agent's own close()
 
     @classmethod
@@ -49,7 +49,7 @@ class Run(Block):
         if (director := rehearsal.director()) is not None:
             return cast(Self, director.begin(header, fields, parent, remote))
         writer = RunWriter(header, fields, parent, remote=remote)
-        return cls(writer.header, writer.handoff, writer)
+        return cls(writer.header, writer)
 
     @property
     def run_id(self) -> str:
@@ -86,7 +86,7 @@ class Run(Block):
                 "attributes": attributes,
                 "profile": profile,
             }
-            writer.write(build(Plan, with_profile(fields, writer.profile), mistakes.report))
+            writer.write(build_dumped(Plan, with_profile(fields, writer.profile), mistakes.report))
             writer.plan_version = version
             return version
 
@@ -170,7 +170,7 @@ class Run(Block):
         fields = _arguments(locals())
         fields["evidence_chain"] = [_step_id(step) for step in listed(evidence_chain)]
         writer = self._own_writer()
-        writer.write(build(Verdict, with_profile(fields, writer.profile), mistakes.report))
+        writer.write(build_dumped(Verdict, with_profile(fields, writer.profile), mistakes.report))
 
     @never_raises("")
     def save_artifact(
@@ -207,7 +207,7 @@ class Run(Block):
         context: Fields | None = None,
     ) -> str:
         """Records that a policy picked `option` with this probability, and returns the choice's id."""
-        choice = _arguments(locals())
+        choice = {name: value for name, value in locals().items() if name != "self"}
         writer = self._own_writer()
         return exploring.choose(writer, scope.branch_in(writer), choice)
 
@@ -225,6 +225,10 @@ class Run(Block):
     def handoff(self) -> str:
         """A token for `start_investigation(parent=...)`, or for the AER_PARENT variable, in another process."""
         return self._delegation().token()
+
+    @property
+    def _handoff(self) -> Handoff:
+        return self._source.handoff if isinstance(self._source, RunWriter) else self._source
 
     def _delegation(self) -> Handoff:
         inside = scope.current()
@@ -279,7 +283,7 @@ class Run(Block):
                 parent = self._delegation() if self._handoff.run_id else None
                 header = replace(self._header, run_id=new_run_id()) if parent else self._header
                 self._writer = RunWriter(header, {}, parent, remote=True)
-                self._header, self._handoff = self._writer.header, self._writer.handoff
+                self._header, self._source = self._writer.header, self._writer
                 # No `with` block here will end it, and a pool kills its workers before they can exit.
                 self._writer.closes_at_exit = True
                 weakref.finalize(self, self._writer.close, {"status": "completed"}).atexit = False
@@ -289,8 +293,7 @@ class Run(Block):
 def _unpickle(header: RunHeader, handoff: Handoff) -> Run:
     """A copy made in the run's own process is the same run."""
     ours = (writer for writer in list(open_writers) if writer.header == header and writer.is_ours())
-    writer = next(ours, None)
-    return Run(header, writer.handoff if writer else handoff, writer)
+    return Run(header, next(ours, handoff))
 
 
 def _stand_in_step() -> OpenStep:
@@ -299,7 +302,7 @@ def _stand_in_step() -> OpenStep:
 
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if name != "self"}
+    return {name: value for name, value in given.items() if value is not None and name != "self"}
 
 
 def _step_id(step: object) -> object:

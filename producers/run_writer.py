@@ -7,21 +7,23 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from aer.producers import rehearsal, scope
 from aer.producers.ambient_trace import ambient_ids
-from aer.producers.chain import Chain, RunHeader
+from aer.producers.chain import Chain, RunHeader, Sealed
 from aer.producers.delegation import Handoff
 from aer.producers.exploring import Trail
 from aer.producers.mistakes import mistakes
 from aer.producers.policy import Policy
 from aer.producers.profile_data import opening, with_profile
 from aer.producers.recorder import recorder
-from aer.producers.repair import as_name, build, listed, tool_call_fields, with_invalid
+from aer.producers.repair import as_name, build, build_dumped, listed, tool_call_fields, with_invalid
 from aer.producers.values import as_text
-from aer.schemas.events import Amended, Chained, Closed, Event, Started, Step
+from aer.schemas.events import Amended, Closed, Event, Started, Step
 from aer.schemas.fields import now
+from aer.schemas.well_formed import Dumped
 
 if TYPE_CHECKING:
     from aer.producers.integrations.turns import Turns
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 _REASONING = ("intent", "observation", "inference")
 _STEPS_REMEMBERED = 1_000
 _BASE32 = "0123456789abcdefghjkmnpqrstvwxyz"
+_PAIRS = [first + second for first in _BASE32 for second in _BASE32]
 
 open_writers: "weakref.WeakSet[RunWriter]" = weakref.WeakSet()
 
@@ -36,7 +39,7 @@ open_writers: "weakref.WeakSet[RunWriter]" = weakref.WeakSet()
 def new_run_id() -> str:
     """Milliseconds, then 55 random bits: ids sort by age, which keeps recent runs together in the store."""
     bits = (time.time_ns() // 1_000_000) << 55 | secrets.randbits(55)
-    return "".join(_BASE32[bits >> shift & 31] for shift in range(95, -1, -5))
+    return "".join([_PAIRS[bits >> shift & 1023] for shift in range(90, -1, -10)])
 
 
 def milliseconds_since(counter: float) -> float:
@@ -50,7 +53,7 @@ def _step_id(sequence: int) -> str:
 class RunWriter:
     """Writes the started event when made. Hold `recorder.lock` from taking a number until its event is written."""
 
-    handoff: Handoff
+    _opening: Sealed
 
     def __init__(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, *, remote: bool) -> None:
         recorder.ready()  # a run unpickled in a new process gets here before the policy has been read
@@ -78,9 +81,11 @@ class RunWriter:
             elif self.director is not None:
                 self._copies = self.director.copies.setdefault(header.run_id, [])
         self.profile, fields = opening(fields)
-        started = build(Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report)
+        started = build_dumped(
+            Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report
+        )
         self.header = replace(header, run_started_at=now())
-        self._parent_run_id = started.parent_run_id
+        self._parent_run_id = started.get("parent_run_id")
         self._pid = os.getpid()
         self.closed = False
         self.plan_version: int | None = None
@@ -92,10 +97,23 @@ class RunWriter:
         self._failed_calls: dict[str, list[bool]] = {}
         self._began = time.perf_counter()
         self._chain = Chain(self.header)
-        self._queue: deque[tuple[Chained, Policy]] = deque()
+        self._queue: deque[tuple[Dumped, Policy]] = deque()
         self._writing = False
         self.write(started)
         open_writers.add(self)
+
+    @cached_property
+    def handoff(self) -> Handoff:
+        started = cast(Started, self._opening.event.payload)  # as redacted, since a handoff leaves the process
+        own = self.rehearsal.labels if self.rehearsal else {}  # with these, a child would pass for an attempt
+        return Handoff(
+            investigation_id=self.header.investigation_id,
+            run_id=self.header.run_id,
+            agent=self.header.agent,
+            task=started.task,
+            labels={name: value for name, value in started.labels.items() if name not in own},
+            authority=started.authority,
+        )
 
     def is_ours(self) -> bool:
         """False in a forked child, which must leave the chain to the parent."""
@@ -116,14 +134,17 @@ class RunWriter:
     def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
         if self.director is not None:
             self.director.complete(self, fields)
-        fields["tool_calls"] = [tool_call_fields(call) for call in listed(fields.get("tool_calls"))]
-        if any(fields.get(name) is not None and as_text(fields[name]) for name in _REASONING):
-            fields["reasoning_source"] = "lifted" if lifted else "reported"
+        if (calls := fields.get("tool_calls")) is not None:
+            fields["tool_calls"] = [*map(tool_call_fields, listed(calls))]
+        for name in _REASONING:
+            if (said := fields.get(name)) is not None and as_text(said):
+                fields["reasoning_source"] = "lifted" if lifted else "reported"
+                break
         fields["sequence"], fields["step_id"] = numbered
         fields["branch"] = self.trail.branch_of_step.get(numbered[1])
         fields.setdefault("plan_version", self.plan_version)
-        step = build(Step, with_profile(fields, self.profile), mistakes.report)
-        self._failed_calls[step.step_id] = [call.error is not None for call in step.tool_calls]
+        step = build_dumped(Step, with_profile(fields, self.profile), mistakes.report)
+        self._failed_calls[numbered[1]] = ["error" in call for call in step["tool_calls"]]
         if len(self._failed_calls) > _STEPS_REMEMBERED:
             del self._failed_calls[next(iter(self._failed_calls))]
         self.write(step)
@@ -153,16 +174,16 @@ class RunWriter:
                 )
                 attributes = with_invalid(amendment.attributes, {"results": unusable})
                 amendment = amendment.model_copy(update={"results": kept, "attributes": attributes})
-        self.write(amendment)
+        self.write(amendment.model_dump(exclude_none=True))
 
-    def write(self, payload: Chained) -> None:
+    def write(self, payload: Dumped) -> None:
         with recorder.lock:
             if self.closed and self.director is not None:  # the agent was stopped, and is unwinding
                 return
             if self.closed:
-                mistakes.lose(f"an event ({payload.kind}) was not recorded, because its run had already closed")
+                mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
                 return
-            self.closed = isinstance(payload, Closed)
+            self.closed = payload["kind"] == "closed"
             self._queue.append((payload, recorder.policy.for_new_event()))
             if self._writing:  # re-entered by a finaliser or a signal handler; the outer call will write it
                 return
@@ -180,7 +201,8 @@ class RunWriter:
             self.finish_steps()
             fields = with_profile(fields, self.profile)
             measured = {"last_seq": 0, "duration_ms": milliseconds_since(self._began)}
-            self.write(build(Closed, {**fields, **measured, "parent_run_id": self._parent_run_id}, mistakes.report))
+            fields = {**fields, **measured, "parent_run_id": self._parent_run_id}
+            self.write(build_dumped(Closed, fields, mistakes.report))
             open_writers.discard(self)
             self.turns = None
 
@@ -190,19 +212,11 @@ class RunWriter:
 
     def _write_next(self) -> None:
         payload, self._chain.policy = self._queue.popleft()
-        if isinstance(payload, Closed):
-            payload = payload.model_copy(update={"last_seq": self._chain.next_seq})
+        if payload["kind"] == "closed":
+            payload["last_seq"] = self._chain.next_seq
         sealed = self._chain.append(payload, now() if self._chain.next_seq else self.header.run_started_at)
-        if isinstance(started := sealed.event.payload, Started):  # as redacted, since a handoff leaves the process
-            own = self.rehearsal.labels if self.rehearsal else {}  # with these, a child would pass for an attempt
-            self.handoff = Handoff(
-                investigation_id=self.header.investigation_id,
-                run_id=self.header.run_id,
-                agent=self.header.agent,
-                task=started.task,
-                labels={name: value for name, value in started.labels.items() if name not in own},
-                authority=started.authority,
-            )
+        if payload["kind"] == "started":
+            self._opening = sealed
         if self._copies is not None:
             self._copies.append(sealed.event)
         if self.rehearsal is None or self.rehearsal.stored:

@@ -35,7 +35,7 @@ class Spool:
     def append(self, events: Iterable[Sealed], written_at: int | None = None) -> None:
         """On return the events are with the kernel, so they survive the death of this process."""
         at = now() if written_at is None else written_at
-        self.append_frames(b"".join(frame(event.key.encode(), message, at) for event, message in events))
+        self.append_frames(b"".join(frame(event.key.encode(), event.message, at) for event in events))
 
     def overhead(self) -> int:
         """The bytes that the next append will write besides its frames."""

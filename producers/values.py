@@ -16,6 +16,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 MAX_DEPTH = 100
+_ORDINARY_DEPTH = 20
 _MAX_REPEATS = 1_000  # in a value that refers to itself
 _HUGE = 10**4_000  # Python refuses to print an int of more than 4,300 digits
 _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
@@ -37,7 +38,11 @@ def clean(text: str) -> str:
     """UTF-8 cannot hold half a surrogate pair, so one is written as its escape."""
     if text.isascii():
         return str.__str__(text)
-    return text.encode(errors="backslashreplace").decode()
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace").decode()
+    return str.__str__(text)
 
 
 def describe(error: BaseException) -> str:
@@ -50,7 +55,29 @@ def describe(error: BaseException) -> str:
 
 def plain(value: object) -> Any:
     """A deep copy made of dicts, lists, text, finite numbers, booleans and None."""
-    return clean(value) if type(value) is str else _Copy().of(value)
+    try:
+        return _ordinary_copy(value, _ORDINARY_DEPTH)
+    except Exception:  # or another thread has changed it meanwhile
+        return _Copy().of(value)
+
+
+def _ordinary_copy(value: Any, levels: int) -> Any:
+    """What `_Copy` gives, several times faster. Raises for anything but shallow JSON data."""
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else clean(value)
+    if kind is dict and levels:
+        copy = {}
+        for key, item in value.items():
+            if type(key) is not str or not key.isascii():
+                raise TypeError
+            copy[key] = item if type(item) is str and item.isascii() else _ordinary_copy(item, levels - 1)
+        return copy
+    if kind is list and levels:
+        return [_ordinary_copy(item, levels - 1) for item in value]
+    if value is None or kind is bool or ((kind is int or kind is float) and -1e300 < value < 1e300):
+        return value
+    raise TypeError
 
 
 class _Copy:

@@ -13,10 +13,10 @@ NANO = 10**9  # sums are kept in billionths, as whole numbers
 MAX_NAME_CHARS = 1_000
 MAX_COUNT = 2**53  # the largest whole number that every JSON reader keeps exactly
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_YEAR_2149 = 5_648_745_600_000_000  # ClickHouse's Date, which the tables are keyed by, ends in that year
+YEAR_2149 = 5_648_745_600_000_000  # ClickHouse's Date, which the tables are keyed by, ends in that year
 
 TIMESTAMP = "timestamp-micros"
-Micros = Annotated[int, Field(ge=0, lt=_YEAR_2149), TIMESTAMP]
+Micros = Annotated[int, Field(ge=0, lt=YEAR_2149), TIMESTAMP]
 """An instant, as microseconds since 1970-01-01 UTC."""
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]

@@ -1,16 +1,16 @@
 """Messages as bytes: Avro in single-object encoding, or in Confluent's framing."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from io import BytesIO
 from typing import Any
 
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from aer.schemas.avro_schemas import committed
-from aer.schemas.events import Event
+from aer.schemas.avro_writer import RecordWriter
 from aer.schemas.failures import BadMessage
 from aer.schemas.fields import Record
 from aer.schemas.schema_limits import check_bounded
@@ -56,17 +56,25 @@ def current_schema(model: type[Record]) -> WriterSchema:
 
 
 def encode(message: Record) -> bytes:
-    return encode_datum(type(message), message.model_dump())
+    return encode_datum(type(message), message.model_dump(exclude_none=True))
 
 
 def encode_datum(model: type[Record], datum: dict[str, Any]) -> bytes:
-    if model is Event:  # naming the branch saves fastavro from trying each in turn
-        datum = {**datum, "payload": (f"aer.{datum['payload']['kind'].capitalize()}", datum["payload"])}
+    header, writer = _encoding(model)
+    return header + writer.write(datum)
+
+
+def encoder_with(model: type[Record], repeated: dict[str, Any]) -> Callable[[dict[str, Any]], bytes]:
+    """`encode_datum` for messages that have `repeated` in common, which is encoded only once."""
+    header, writer = _encoding(model)
+    parts = writer.parts(repeated, writer.empty)
+    return lambda datum: header + b"".join(writer.parts(datum, parts))
+
+
+@cache
+def _encoding(model: type[Record]) -> tuple[bytes, RecordWriter]:
     schema = current_schema(model)
-    out = BytesIO()
-    out.write(SINGLE_OBJECT + schema.fingerprint)
-    fastavro.schemaless_writer(out, schema.parsed, datum)
-    return out.getvalue()
+    return SINGLE_OBJECT + schema.fingerprint, RecordWriter(json.loads(schema.text))
 
 
 def to_confluent(message: bytes, schema_id: int) -> bytes:

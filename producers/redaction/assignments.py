@@ -5,6 +5,7 @@ consumed, so the time is linear.
 """
 
 import re
+import string
 from collections.abc import Iterator
 from functools import cache
 
@@ -12,6 +13,7 @@ from aer.producers.redaction.fields import Field
 from aer.producers.redaction.markers import FIELD, MARKER, Found
 
 _GLANCE = 120
+_OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}  # which IGNORECASE takes for these letters
 _QUOTE = re.compile(r"""[bru]?(\\{0,15})(["'`])""")
 _QUOTE_OR_LINE = re.compile(r"""\\++["'`]?|["'`\n]""")
 _BRACKET_OR_QUOTE = re.compile(r"""[\[\]{}]|\\++["']?|["']""")
@@ -51,7 +53,10 @@ _WORDS = re.compile(r"(?!(?i:bearer|basic|digest|token|bot|negotiate|ntlm|apikey
 def _assignment(field: Field) -> re.Pattern[str]:
     closing = r"""(?P<quote>\\{0,15}["'])?(?:\]|\*\*)?"""
     sign = r"(?P<sign>[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:|//)(?:\*\*(?= ))?)[ \t]{0,40}|>| (?!-))"
-    return re.compile(field.spelling + closing + sign, re.IGNORECASE)
+    spelling = field.spelling
+    if (first := spelling[0]) in string.ascii_lowercase:  # a search that starts with exact letters is many times faster
+        spelling = f"(?-i:[{first}{first.upper()}{_OTHER_CASES.get(first, '')}]){spelling[1:]}"
+    return re.compile(spelling + closing + sign, re.IGNORECASE)
 
 
 def find_assigned(text: str, field: Field) -> Iterator[Found]:

@@ -28,6 +28,9 @@ _NAMES_BY_KIND = dict.fromkeys(("artifact", "preference"), _NAMES - {"task"})  #
 _CITATIONS = ("evidence_chain", "rejected_by", "revision_trigger")  # meant for step ids, but they take any text
 _STEP_ID = re.compile(r"step_\d+")
 _DISGUISE = re.compile(r"\\(?:/|u00[2-7])")  # an escape in JSON for a character that needs none
+_STANDING = ("system_prompt", "tool_definitions")  # long, and the same in run after run, so each is read once
+_MAX_REMEMBERED = 32
+_LONGEST_REMEMBERED = 200_000
 _MAX_DEPTH = 8  # of JSON within JSON strings
 
 
@@ -47,6 +50,7 @@ class Redactor:
         self._patterns = [(marker(kind), pattern) for kind, pattern in patterns]
         self._callback = callback
         self._withhold = False
+        self._clean: set[tuple[str, str]] = set()
         self._reads_everything = bool(self._patterns or callback is not None or self._fields.own)
 
     def withholding(self) -> "Redactor":
@@ -57,17 +61,32 @@ class Redactor:
 
     def payload(self, payload: dict[str, Any]) -> bool:
         """Redacts a dumped payload in place. True if that changed it."""
-        if not self._reads_everything:
-            labels = payload.get("labels")
-            texts: list[str] = [*labels, *labels.values()] if labels else []
-            _gather(payload, texts)
-            if not self._suspects("\n".join(texts)):
-                return False
-        return self._record(payload)
+        if payload.get("kind") != "started" or self._callback is not None or self._withhold:
+            return self._payload(payload)
+        rest = {
+            name: value for name, value in payload.items() if name not in _STANDING or (name, value) not in self._clean
+        }
+        changed = self._payload(rest)
+        if len(self._clean) >= _MAX_REMEMBERED:
+            self._clean.clear()
+        for name in _STANDING:
+            if (text := rest.get(name)) and text == payload[name] and len(text) <= _LONGEST_REMEMBERED:
+                self._clean.add((name, text))
+        payload |= rest
+        return changed
 
     def message(self, text: str) -> str:
         """For a warning, which must stay readable whatever the callback does."""
         return self._text(text, callback=None)
+
+    def _payload(self, payload: dict[str, Any]) -> bool:
+        if not self._reads_everything:
+            labels = payload.get("labels")
+            texts: list[str] = [*labels, *labels.values()] if labels else []
+            _gather(payload, texts)
+            if not _suspect(joined := "\n".join(texts), *self._likely(joined)):
+                return False
+        return self._record(payload)
 
     def _record(self, record: dict[str, Any]) -> bool:
         changed = False
@@ -106,13 +125,16 @@ class Redactor:
             return _instead(text, WITHHELD)
 
     def _text(self, text: str, callback: Callable[[str], object] | None, depth: int = 0) -> str:
-        if not text or not (callback is not None or self._patterns or self._suspects(text)):
+        if not text:
+            return text
+        likely = self._likely(text)
+        if callback is None and not self._patterns and not _suspect(text, *likely):
             return text
         if is_json(text):
             if depth == _MAX_DEPTH:
                 return quoted(WITHHELD)
             return redact_json(text, self._fields, partial(self._text, callback=callback, depth=depth + 1))
-        text = replaced(text, self._find(text))
+        text = replaced(text, self._find(text, *likely))
         return text if callback is None else call(callback, text)
 
     def _likely(self, text: str) -> tuple[list[Shape], list[Field]]:
@@ -122,15 +144,7 @@ class Redactor:
             fields = [field for field in fields if field.as_key.search(squeezed)]
         return likely_shapes(text, encoded, squeezed) if self._secrets else [], fields
 
-    def _suspects(self, text: str) -> bool:
-        """False only if no built-in rule and no field can match, in the text or in any JSON that it holds."""
-        shapes, fields = self._likely(text)
-        if fields or ("\\" in text and _DISGUISE.search(text)):
-            return True
-        return bool(shapes) and any(next(shape.find(text), None) for shape in shapes)
-
-    def _find(self, text: str) -> Iterator[Found]:
-        shapes, fields = self._likely(text)
+    def _find(self, text: str, shapes: list[Shape], fields: list[Field]) -> Iterator[Found]:
         for shape in shapes:
             yield from shape.find(text)
         for replacement, pattern in self._patterns:
@@ -138,6 +152,13 @@ class Redactor:
             yield from ((*match.span(group), replacement) for match in pattern.finditer(text) if match[group])
         for field in fields:
             yield from find_assigned(text, field)
+
+
+def _suspect(text: str, shapes: list[Shape], fields: list[Field]) -> bool:
+    """False only if no built-in rule and no field can match, in the text or in any JSON that it holds."""
+    if fields or ("\\" in text and _DISGUISE.search(text)):
+        return True
+    return bool(shapes) and any(next(shape.find(text), None) for shape in shapes)
 
 
 def _instead(text: str, replacement: str) -> str:

@@ -34,6 +34,7 @@ class Shape:
     rest: str
     confirm: Callable[[str], object] = bool
     inside: str | None = "A-Za-z0-9"
+    unbroken: bool = True  # a key's prefix is part of its run of 20 key characters
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
@@ -86,14 +87,14 @@ _KEYS = (
     Shape("github", "github_pat_", r"\w{20,}"),
     Shape("slack", "xox", r"[a-z]-[A-Za-z0-9-]{15,}"),
     Shape("slack", "xapp-", r"\d-[A-Za-z0-9-]{15,}"),
-    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})"),
+    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})", unbroken=False),
     Shape("google", "AIza", r"[\w-]{30,}"),
-    Shape("google", "ya29.", r"[\w.-]{19,}[\w-]"),
+    Shape("google", "ya29.", r"[\w.-]{19,}[\w-]", unbroken=False),
     Shape("google", "GOCSPX-", r"[\w-]{20,}"),
     Shape("stripe", "sk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
     Shape("stripe", "rk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
-    Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}"),
-    Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-"),
+    Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}", unbroken=False),
+    Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-", unbroken=False),
 )
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
@@ -124,16 +125,25 @@ def likely_shapes(text: str, encoded: bytes, squeezed: str) -> list[Shape]:
     shapes: list[Shape] = []
     runs = encoded.translate(_RUNS)
     if (first := runs.find(_SHORTEST_KEY)) >= 0:
-        near = encoded[max(0, first - _PREFIX_REACH) : runs.rfind(_SHORTEST_KEY) + 20].decode("latin-1")
-        shapes += [key for key in _KEYS if key.prefix in near]
+        shapes += _likely_keys(encoded, runs, first)
     if "bearer" in squeezed:
         shapes += _BEARERS
     if "curl" in squeezed:
         shapes += _CURL_LOGINS
-    if "authorization" in squeezed:
+    if "z" in squeezed and "authorization" in squeezed:  # one letter is found many times faster than a word
         shapes.append(_HEADER_PAIR)
     if "B" in text:
         shapes += [shape for shape in (_BASIC, _PRIVATE_KEY) if shape.prefix in text]
     if "@" in text and "://" in text:
         shapes.append(_URL)
     return shapes
+
+
+def _likely_keys(encoded: bytes, runs: bytes, first: int) -> list[Shape]:
+    words, start = [], first
+    while start >= 0:
+        end = runs.find(b" ", start) % (len(runs) + 1)
+        words.append(encoded[start:end])
+        start = runs.find(_SHORTEST_KEY, end)
+    within, near = b" ".join(words).decode(), encoded[max(0, first - _PREFIX_REACH) : end].decode("latin-1")
+    return [key for key in _KEYS if key.prefix in (within if key.unbroken else near)]

@@ -78,15 +78,15 @@ class Director:
                 writer = self._open(header, fields, self._user._delegation(), self._script)
             else:
                 writer = self._root = self._root or self._open(header, fields, None, self._script)
-                self._user = Run(writer.header, writer.handoff, writer)
+                self._user = Run(writer.header, writer)
                 return self._user
-            return Run(writer.header, writer.handoff, writer)
+            return Run(writer.header, writer)
 
     def replay(self) -> Run:
         """Opens it, if the agent has not."""
         with recorder.lock:
             writer = self._root = self._root or self._open(self._header, {}, None, self._script)
-            return Run(writer.header, writer.handoff, writer)
+            return Run(writer.header, writer)
 
     def answer(self, run: Run, tool: str, input: str | None) -> ToolCall | None:
         with recorder.lock:

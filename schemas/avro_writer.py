@@ -1,0 +1,115 @@
+"""Writes dumped records as Avro, byte for byte as fastavro would.
+
+Most of a record's fields are null, and fastavro searches a union for each. This starts from the bytes of an empty
+record and visits only the fields that a datum has. It is for our own schemas, and for data that a model has checked.
+"""
+
+import struct
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+Write = Callable[[Any], bytes]
+
+_END = b"\0"  # of an array or a map
+_SMALL = [bytes([2 * number]) for number in range(64)]
+
+
+def _long(number: int) -> bytes:
+    if 0 <= number < 64:
+        return _SMALL[number]
+    rest = number << 1 if number >= 0 else ~(number << 1)
+    if rest >> 64:
+        raise OverflowError(f"{number} does not fit in an Avro long")
+    groups = []
+    while rest > 127:
+        groups.append(rest & 127 | 128)
+        rest >>= 7
+    groups.append(rest)
+    return bytes(groups)
+
+
+_size = lru_cache(maxsize=4_096)(_long)
+
+
+def _bytes(data: bytes) -> bytes:
+    return _size(len(data)) + data
+
+
+def _string(text: str) -> bytes:
+    return _bytes(text.encode())
+
+
+_PRIMITIVES: dict[str, Write] = {
+    "long": _long,
+    "double": struct.Struct("<d").pack,
+    "boolean": struct.Struct("?").pack,
+    "string": _string,
+    "bytes": _bytes,
+}
+
+
+class RecordWriter:
+    """A field that a datum leaves out is null if it can be, and else has its default. Unknown ones are passed over."""
+
+    def __init__(self, schema: Mapping[str, Any], named: dict[str, Write] | None = None) -> None:
+        named = dict(_PRIMITIVES) if named is None else named
+        named[f"aer.{schema['name']}"] = self.write
+        self._fields: dict[str, tuple[int, bytes, Write]] = {}
+        self.empty: list[Any] = []
+        for place, field in enumerate(schema["fields"]):
+            if isinstance(field["type"], list) and field["type"][0] == "null":
+                (kind,) = field["type"][1:]
+                self._fields[field["name"]] = place, _long(1), _writer(kind, named)
+                self.empty.append(_long(0))
+            else:
+                self._fields[field["name"]] = place, b"", (write := _writer(field["type"], named))
+                self.empty.append(write(field["default"]) if "default" in field else None)
+
+    def write(self, datum: Mapping[str, Any]) -> bytes:
+        return b"".join(self.parts(datum, self.empty))
+
+    def parts(self, datum: Mapping[str, Any], otherwise: list[Any]) -> list[Any]:
+        """The bytes of each field: from `datum`, or else as in `otherwise`."""
+        parts, fields = otherwise.copy(), self._fields
+        for name, value in datum.items():
+            if value is not None and name in fields:
+                place, branch, write = fields[name]
+                if write is _string:  # the commonest by far, so it is spared two calls
+                    data = value.encode()
+                    parts[place] = branch + _size(len(data)) + data
+                else:
+                    parts[place] = branch + write(value)
+        return parts
+
+
+def _writer(schema: Any, named: dict[str, Write]) -> Write:
+    if isinstance(schema, str):
+        return named[schema]
+    if isinstance(schema, list):
+        return _union(schema, named)
+    if schema["type"] == "record":
+        return RecordWriter(schema, named).write
+    if schema["type"] == "array":
+        item = _writer(schema["items"], named)
+        return lambda items: b"".join((_size(len(items)), *map(item, items), _END)) if items else _END
+    if schema["type"] == "map":
+        value = _writer(schema["values"], named)
+        return lambda table: (
+            b"".join((_size(len(table)), *(_string(k) + value(v) for k, v in table.items()), _END)) if table else _END
+        )
+    return named[schema["type"]]
+
+
+def _union(branches: list[Any], named: dict[str, Write]) -> Write:
+    """Either null and one other type, or records that say by their kind which they are."""
+    if branches[0] == "null":
+        (write,) = (_writer(branch, named) for branch in branches[1:])
+        return lambda value: _size(0) if value is None else _size(1) + write(value)
+    kinds = {branch["name"].lower(): (_long(n), _writer(branch, named)) for n, branch in enumerate(branches)}
+
+    def write_kind(record: Mapping[str, Any]) -> bytes:
+        branch, write = kinds[record["kind"]]
+        return branch + write(record)
+
+    return write_kind
