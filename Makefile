@@ -6,12 +6,13 @@ LAYERS := schemas producers stream_processors sinks analytics evaluation
 TREE := build/tree
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint constraints
+.PHONY: help demo test lint bench constraints
 
 help:
 	@echo "make demo         record a simulated fleet of agents, then question it"
 	@echo "make test         run the tests; pass options to pytest with ARGS='-k story'"
 	@echo "make lint         check style, types and the direction of imports"
+	@echo "make bench        measure aer beside its peers; pass options with ARGS='--quick'"
 	@echo "make constraints  pin the dependencies afresh in constraints.txt"
 
 demo: $(VENV)/.installed-server
@@ -29,6 +30,9 @@ lint: $(VENV)/.installed-dev
 	@rm -rf $(TREE) && mkdir -p $(TREE) && cp -Rp app $(TREE)/aer && cp -Rp $(LAYERS) $(TREE)/aer
 	$(BIN)/mypy
 	PYTHONPATH=$(TREE) $(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 # uv resolves for every supported Python and platform at once, which pip cannot. It keeps the pins that still
 # fit; to move them all: make constraints ARGS=--upgrade

@@ -2,41 +2,28 @@
 
     python -m benchmarks.otlp_peer [FOLDER]
 
-MLflow is installed into FOLDER/env, which is kept for the next time. It listens on loopback with telemetry off.
+MLflow is installed into FOLDER/mlflow, which is kept for the next time. It listens on loopback with telemetry off.
 """
 
-import json
-import os
-import signal
-import socket
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import urllib3
-
 import aer
+from benchmarks.peers.environments import install
+from benchmarks.peers.processes import AER, output_of
+from benchmarks.peers.servers import MLFLOW_OFFLINE, mlflow_server
+from benchmarks.peers.workload import CACHE
 from tests.data import data_dir
 
-MLFLOW = "mlflow==3.18.2"
 SAMPLES = (
     "atif-harbor",
     "swe-agent",
     "anthropic-messages",
     "tau2-bench/gpt-4.1_airline_default_gpt-4.1_1trials.json.gz",
 )
-OFFLINE = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "DO_NOT_TRACK": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",  # or it fetches model prices
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-}
 READ_BACK = """
 import json, sys, mlflow
 client = mlflow.MlflowClient(sys.argv[1])
@@ -52,55 +39,6 @@ print(json.dumps({
 """
 
 
-def install(folder: Path) -> Path:
-    python = folder / "env" / "bin" / "python"
-    if not python.with_name("mlflow").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", MLFLOW], check=True)
-    return python
-
-
-@contextmanager
-def mlflow_server(python: Path, scratch: Path) -> Iterator[str]:
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} --workers 1 --backend-store-uri sqlite:///mlflow.db".split()
-    log = scratch / "mlflow.log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [python, "-m", "mlflow", "server", *options],
-            cwd=scratch,
-            env=os.environ | OFFLINE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        deadline = time.monotonic() + 400
-        while not answers(url := f"http://127.0.0.1:{port}"):
-            if server.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"MLflow did not start:\n{log.read_text()}")
-            time.sleep(1)
-        yield url
-    finally:
-        if server.poll() is None:
-            os.killpg(server.pid, signal.SIGTERM)  # its worker too
-        server.wait()
-
-
-def answers(url: str) -> bool:
-    try:
-        return urllib3.request("GET", f"{url}/health", retries=False, timeout=5).status == 200
-    except urllib3.exceptions.HTTPError:
-        return False
-
-
-def output_of(*command: object, **environment: str) -> Any:
-    done = subprocess.run(list(map(str, command)), env=os.environ | environment, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
-
-
 def record_a_family(home: Path) -> None:
     """Simulated, since the public runs have no children or nested spans."""
     aer.configure(home=home, kafka="", clickhouse="", strict=True)
@@ -114,12 +52,11 @@ def record_a_family(home: Path) -> None:
 
 
 def main() -> None:
-    python = install(Path(sys.argv[1] if sys.argv[1:] else Path(tempfile.gettempdir(), "aer-otlp-peer")))
-    with tempfile.TemporaryDirectory() as scratch, mlflow_server(python, Path(scratch)) as url:
+    python = install("mlflow", Path(sys.argv[1]) if sys.argv[1:] else CACHE)
+    with tempfile.TemporaryDirectory() as scratch, mlflow_server(python, Path(scratch)) as (_, url, _):
 
         def command(*arguments: object) -> Any:
-            local = {"AER_HOME": f"{scratch}/aer", "AER_KAFKA": "", "AER_CLICKHOUSE": ""}
-            return output_of(sys.executable, "-m", "aer", *arguments, "--format", "json", **local)
+            return output_of(*AER, *arguments, "--format", "json", folder=Path(scratch), AER_HOME=f"{scratch}/aer")
 
         record_a_family(Path(scratch, "aer"))
         command("import", *(data_dir() / name for name in SAMPLES))
@@ -139,7 +76,7 @@ def main() -> None:
                 tokens_input=run["tokens_input"] or 0,
                 tokens_output=run["tokens_output"] or 0,
             )
-        traces = output_of(python, "-c", READ_BACK, url, *ours, **OFFLINE)
+        traces = output_of(python, "-c", READ_BACK, url, *ours, folder=Path(scratch), **MLFLOW_OFFLINE)
     theirs = {trace_id: counts_in(trace) for trace_id, trace in traces.items()}
     totals = [sum(side.values(), Counter()) for side in (ours, theirs)]
     print(f"{'':14}{'aer':>12}{'MLflow':>12}")

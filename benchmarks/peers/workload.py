@@ -227,6 +227,8 @@ def otlp_bodies(runs: Sequence[Run], *, batch: int = 512, flat: bool = False) ->
                 start_time_unix_nano=now - (root if position == root else root - position) * 10**6,
                 end_time_unix_nano=now - (root - position) * 10**6 + 900_000,
             )
+            if "error.message" in attributes:
+                span.status.code, span.status.message = span.status.STATUS_CODE_ERROR, attributes["error.message"]
             for key, value in attributes.items():
                 setattr(span.attributes.add(key=key).value, kinds[type(value)], value)
     return [request.SerializeToString() for request in requests]

@@ -1,0 +1,127 @@
+"""Steps a second until they can be queried, and the time to start, beside MLflow and Phoenix on their default SQLite.
+
+embedded  From a full spool until `SELECT count() FROM steps` counts every step, with the store already open and the
+          default rules on. The peers take the same steps by their bulk path, OTLP, as one span a step, which is the
+          fewest that can hold the content.
+otlp      The same protobuf requests to all three, with a span for each model call and tool call. aer's clock stops when
+          its query API counts every step and every finished run. Its metrics take a trace in 10 seconds later.
+start     From launching the server on a fresh folder until its API answers a question that reads its store.
+
+Requests hold 512 spans and are encoded before the clock, which runs from the first one sent. A peer's clock stops when
+its database holds every span, as seen from outside, which spares it the cost of answering. A warm-up comes first, and
+the median of several lots stands. The peers are slow, so their lots are the first part of aer's, and their databases
+stay smaller.
+"""
+
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from benchmarks.peers.completeness import check_views
+from benchmarks.peers.processes import output_of, program
+from benchmarks.peers.results import Measure, Unavailable
+from benchmarks.peers.servers import Server, aer_server
+from benchmarks.peers.sitting import WARM_UP_STEPS, Sitting
+from benchmarks.peers.workload import Run, otlp_bodies, real_runs, spans, step_count
+
+_STEPS = {"embedded": 16_000, "otlp": 8_000, "MLflow": 1_000, "Phoenix": 450}
+_ISOLATED = ("unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+_QUERYABLE = "SELECT (SELECT count() FROM steps), (SELECT count() FROM runs WHERE status = 'completed')"
+
+
+def embedded(sitting: Sitting) -> Iterator[Measure]:
+    lots = _lots(sitting, "embedded")
+    (_, *timings), alerts = spool_and_ask(sitting, lots)
+    steps = step_count(lots[-1])
+    ingest, cpu = (statistics.median(each[part] for each in timings) for part in ("ingest", "cpu"))
+    whole = statistics.median(each["recording"] + each["ingest"] for each in timings)
+    peers = _peers_by_speed(sitting, "flat")
+    yield Measure("from the spool until queryable", steps / ingest, "steps/s", *peers[0], at_least=20)
+    yield from (Measure("the same", steps / ingest, "steps/s", *peer) for peer in peers[1:])
+    yield Measure("with the recording too", steps / whole, "steps/s", *peers[0])
+    yield Measure("its CPU, without the recording", cpu / steps * 1e6, "µs a step")
+    yield Measure(f"alerts that its rules raised in {sum(map(step_count, lots)):,} steps", alerts, "alerts")
+
+
+def spool_and_ask(sitting: Sitting, lots: Sequence[Sequence[Run]]) -> tuple[list[dict[str, float]], int]:
+    folder = sitting.folder()
+    found = output_of(*program("aer_embedded"), sitting.saved(lots), folder=folder, AER_HOME=folder / "home")
+    return found["timings"], found["alerts"]
+
+
+def otlp(sitting: Sitting) -> Iterator[Measure]:
+    lots, sent = _lots(sitting, "otlp"), list[Run]()
+    with aer_server(sitting.folder()) as server:
+        _, *timings = [_receive(server, runs, sent) for runs in lots]
+        check_views(server.query, sent)
+    seconds, cpu = map(statistics.median, zip(*timings, strict=True))
+    steps, span_count = step_count(lots[-1]), sum(1 for run in lots[-1] for _ in spans(run))
+    peers = _peers_by_speed(sitting, "nested")
+    yield Measure("OTLP spans until queryable", steps / seconds, "steps/s", *peers[0], at_least=8)
+    yield from (Measure("the same", steps / seconds, "steps/s", *peer) for peer in peers[1:])
+    yield Measure("the same, in spans", span_count / seconds, "spans/s")
+    yield Measure("the server's CPU", cpu / span_count * 1e6, "µs a span")
+
+
+def start(sitting: Sitting) -> Iterator[Measure]:
+    ours, theirs = [], []
+    for _ in range(sitting.repeats):
+        with aer_server(sitting.folder()) as server:
+            ours.append(server.started_in)
+        if sitting.peers and (found := _drive(sitting, "Phoenix", [])):
+            theirs.append(found["started_in"])
+    beside = statistics.median(theirs) if theirs else None
+    yield Measure("from launch to the first answer", statistics.median(ours), "s", "Phoenix", beside, at_most=1 / 5)
+
+
+def _lots(sitting: Sitting, side: str) -> list[list[Run]]:
+    """The first is the warm-up."""
+    steps = max(sitting.size(_STEPS[side]), 100)
+    warm_up = real_runs(min(WARM_UP_STEPS, steps // 4), salt="warm")
+    return [warm_up, *(real_runs(steps, salt=str(repeat)) for repeat in range(sitting.repeats))]
+
+
+def _receive(server: Server, runs: Sequence[Run], sent: list[Run]) -> tuple[float, float]:
+    """Gives the seconds, and the server's CPU seconds."""
+    sent += runs
+    bodies, expected = otlp_bodies(runs), [[step_count(sent), len(sent)]]
+    began, cpu = time.monotonic(), server.running.cpu_seconds()
+    server.send(bodies)
+    server.running.wait_until(lambda: server.query(_QUERYABLE) == expected, f"aer to count {expected}", every=0.1)
+    return time.monotonic() - began, server.running.cpu_seconds() - cpu
+
+
+def _peers_by_speed(sitting: Sitting, shape: str) -> list[tuple[str, float | None]]:
+    rates = [(name, rate[shape]) for name, rate in sitting.once(_peer_rates).items()]
+    return sorted(rates, key=lambda each: -each[1]) or [("MLflow or Phoenix", None)]
+
+
+def _peer_rates(sitting: Sitting) -> dict[str, dict[str, float]]:
+    rates = {}
+    for name in ("MLflow", "Phoenix") if sitting.peers else ():
+        if found := _drive(sitting, name, lots := _lots(sitting, name)):
+            steps = step_count(lots[-1])
+            rates[name] = {shape: steps / statistics.median(found[shape][1:]) for shape in ("flat", "nested")}
+            sitting.notes.append(f"{name} was timed on lots of {steps:,} steps.")
+    return rates
+
+
+def _drive(sitting: Sitting, name: str, lots: Sequence[Sequence[Run]]) -> dict[str, Any] | None:
+    """None, with a note, if the peer cannot run here."""
+    try:
+        prefix = _isolation() if name == "Phoenix" else ()
+        arguments = (name.lower(), sitting.python_of(name.lower()), sitting.saved(lots))
+    except Unavailable as reason:
+        if (note := f"{name} was skipped: {reason}") not in sitting.notes:
+            sitting.notes.append(note)
+        return None
+    return output_of(*prefix, *program("trace_store"), *arguments, folder=sitting.folder())
+
+
+def _isolation() -> tuple[str, ...]:
+    if not shutil.which("unshare") or subprocess.run([*_ISOLATED, "true"], capture_output=True).returncode:
+        raise Unavailable("its gRPC port listens on every interface, and `unshare` and `ip` cannot isolate it here")
+    return _ISOLATED

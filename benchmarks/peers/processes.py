@@ -1,0 +1,108 @@
+"""Starting, watching and ending the programs that are measured. CPU and memory are read from Linux's /proc."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import urllib3
+
+from benchmarks.peers.results import Failed
+
+ROOT = Path(__file__).parents[2]
+AER = (sys.executable, "-m", "aer")
+PATIENCE_SECONDS = 600
+
+
+def environment(**variables: object) -> dict[str, str]:
+    """Without the caller's own settings, which could send a benchmark's data to a real service."""
+    theirs = ("AER_", "OTEL_", "MLFLOW_", "PHOENIX_", "LANGSMITH_", "LANGCHAIN_", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(theirs) or "_TEST_" in name}
+    return kept | {name: str(value) for name, value in variables.items()}
+
+
+def program(name: str, python: object = sys.executable) -> tuple[object, ...]:
+    """The command for a module of `programs`. It needs PYTHONPATH=ROOT."""
+    return python, "-m", f"benchmarks.peers.programs.{name}"
+
+
+def output_of(*command: object, folder: Path, **variables: object) -> Any:
+    """Runs a command to its end in `folder`, and parses the JSON that it prints."""
+    arguments, chosen = list(map(str, command)), environment(PYTHONPATH=ROOT, **variables)
+    done = subprocess.run(arguments, cwd=folder, env=chosen, capture_output=True, text=True)
+    if done.returncode:
+        raise Failed(f"{' '.join(arguments):.200} ended with status {done.returncode}:\n{done.stderr[-3_000:]}")
+    return json.loads(done.stdout)
+
+
+class Running:
+    """A long-running command, in a process group of its own, which is killed when its `with` block ends."""
+
+    def __init__(self, *command: object, folder: Path, **variables: object) -> None:
+        self._log = folder / f"{time.monotonic_ns()}.log"
+        self.launched_at = time.monotonic()
+        with self._log.open("w") as output:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=folder,
+                env=environment(**variables),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> "Running":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def wait_until(self, condition: Callable[[], object], what: str, every: float = 0.05) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise Failed(f"gave up waiting for {what}. The log ends:\n{self.log[-3_000:]}")
+            time.sleep(every)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, but not of its children."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def free_port() -> int:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def answers(url: str) -> bool:
+    try:
+        return urllib3.request("GET", url, retries=False, timeout=30).status == 200
+    except urllib3.exceptions.HTTPError:
+        return False
