@@ -6,14 +6,16 @@ revision that takes the place of the one before.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Literal
 
 from pydantic import BaseModel
 
+from aer.producers.traces.shelf import Shelf
 from aer.producers.traces.trace import Trace
 from aer.schemas.events import Erase, Event, Span
 from aer.schemas.fields import DAY, SECOND
-from aer.schemas.monitoring import Alert, RunNews
+from aer.schemas.monitoring import Alert, RunNews, RunSummary
 from aer.schemas.projections import EncodedEvent, Revision
 from aer.schemas.received import Received
 from aer.schemas.topics import EVENTS, REVISIONS, RUN_NEWS, RUNS
@@ -37,7 +39,7 @@ _RANK = {"running": 0, "abandoned": 1, "closed": 2, "counted": 2}
 
 
 class TraceState(BaseModel):
-    """With no trace, it is a marker that keeps a straggler from being taken for the whole of its run."""
+    """With no trace or shelf, it is a marker that keeps a straggler from being taken for the whole of its run."""
 
     format: Literal[1]
     heard_at: int = 0
@@ -46,6 +48,11 @@ class TraceState(BaseModel):
     revised_at: int = 0  # the count of spans then
     raised: dict[str, Alert] = {}  # by rule
     erased: bool = False
+    shelf: Shelf | None = None  # in place of a long trace, between its revisions
+    summary: RunSummary | None = None  # of a closed run, until it is counted
+
+    def opened(self) -> "TraceState":
+        return self.model_copy(update={"trace": self.shelf.trace(), "shelf": None}) if self.shelf else self
 
 
 @dataclass
@@ -81,15 +88,23 @@ class Traces:
         if len(spans) < len(messages):
             return self.tombstone if key.startswith(PREFIX) else None, []
         before = state or TraceState(format=1, trace=Trace(trace_id=key))
-        if before.trace is None or (trace := before.trace.with_spans(spans)) is before.trace:
-            return state, []
         heard_at = max(before.heard_at, *(each.arrived_at for each in messages))
+        ends = not all(span.parent_span_id for span in spans)
+        if before.shelf and not ends and (shelf := before.shelf.with_spans(spans)):
+            return before.model_copy(update={"shelf": shelf, "heard_at": heard_at}), []
+        before = before.opened()
+        if before.trace is None or ((trace := before.trace.with_spans(spans)) is before.trace and before is state):
+            return state, []
         after = before.model_copy(update={"trace": trace, "heard_at": heard_at})
-        if not trace.has_root and _LONG < trace.span_count < before.revised_at * _GROWTH:
-            return after, []
+        if trace.span_count > _LONG and not ends:
+            revised_at = before.revised_at if trace.is_agent_run else trace.span_count
+            if (room := ceil(revised_at * _GROWTH) - trace.span_count) > 0:
+                return after.model_copy(update={"trace": None, "shelf": Shelf.of(trace, room - 1)}), []
         return self._revised(after, trace, "closed" if trace.has_root else "running")
 
     def due(self, state: TraceState) -> int:
+        if state.shelf:
+            return state.heard_at + COUNT_AFTER
         if state.trace is None:
             return NEVER if state.erased else state.heard_at + KEEP_UNFINISHED
         if not state.trace.is_agent_run:
@@ -101,11 +116,15 @@ class Traces:
         return state.heard_at + waits[state.phase]
 
     def expire(self, state: TraceState, now: int) -> tuple[TraceState | None, list[Output]]:
+        if state.shelf and self.due(state := state.opened()) > now:
+            return state, []
         trace = state.trace
         if trace is None or not trace.is_agent_run:
             return None, []
         if state.revised_at < trace.span_count:
-            return self._revised(state, trace, "running")
+            return self._revised(state, trace, "closed" if trace.has_root else "running")
+        if state.summary:
+            return state.model_copy(update={"phase": "counted", "summary": None}), [_news(state, state.summary)]
         if state.phase in ("abandoned", "counted"):
             return TraceState(format=1, heard_at=state.heard_at), []
         # An agent's span whose parent is in a service that does not report here is as good as a root.
@@ -138,10 +157,14 @@ class Traces:
             row = tally.row().model_copy(update={"version": version})
             outputs += [Output(REVISIONS, run_id, revision), Output(RUNS, run_id, row)]
         if phase == "counted":
-            news = RunNews(run_id=run_id, heard_at=state.heard_at, summary=summary_of(tally, watch))
-            outputs.append(Output(RUN_NEWS, run_id, news))
+            outputs.append(_news(state, summary_of(tally, watch)))
         changes = {"phase": phase, "revised_at": trace.span_count, "raised": state.raised | raised}
-        return state.model_copy(update=changes), outputs
+        summary = summary_of(tally, watch) if phase == "closed" else None
+        return state.model_copy(update={**changes, "summary": summary}), outputs
+
+
+def _news(state: TraceState, summary: RunSummary) -> Output:
+    return Output(RUN_NEWS, summary.run_id, RunNews(run_id=summary.run_id, heard_at=state.heard_at, summary=summary))
 
 
 def _withdrawn(alert: Alert, run: RunTally, at: int) -> Alert:

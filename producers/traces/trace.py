@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, field_serializer
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from aer.producers.chain import Sealed
@@ -26,7 +25,6 @@ _MAX_COUNTED = 30_000  # spans left out; each takes 15 bytes beyond MAX_BYTES
 _TEXT_LIMITS = tuple(1 << power for power in range(22, 6, -1))
 _TEXT_OVERHEAD = 32
 _MAX_SHOWN = 5 * 2**20
-_SPANS = TypeAdapter(dict[str, SpanDigest])
 
 Rank = tuple[int, int, str]
 
@@ -34,8 +32,9 @@ Rank = tuple[int, int, str]
 class Trace(BaseModel):
     """A stored format: add only fields with defaults. It depends on the set of spans, not on how they arrived.
 
-    text_limit is the number of bytes kept of each text. Once even the least is too much, spans from the rank
-    `frontier` on are left out, and left_out has their marks so that each is counted once.
+    Dump it without defaults, which is how its size is reckoned. text_limit is the number of bytes kept of each text.
+    Once even the least is too much, spans from the rank `frontier` on are left out, and left_out has their marks so
+    that each is counted once.
     """
 
     format: int = 1
@@ -45,10 +44,6 @@ class Trace(BaseModel):
     text_limit: int = _TEXT_LIMITS[0]
     frontier: Rank | None = None
     left_out: list[str] = []
-
-    @field_serializer("spans")
-    def _without_defaults(self, spans: dict[str, SpanDigest]) -> Any:
-        return _SPANS.dump_python(spans, exclude_defaults=True)
 
     @property
     def span_count(self) -> int:
@@ -97,8 +92,10 @@ class Trace(BaseModel):
                 left_out.add(_mark(digest.span_id))
                 continue
             trace.spans[digest.span_id] = digest
-            trace.texts |= {key: _shortened(text, trace.text_limit) for key, text in texts.items()}
-            added += digest.size + sum(text.size for text in texts.values())
+            added += digest.size
+            for key, text in texts.items():
+                trace.texts[key] = _shortened(text, trace.text_limit)
+                added += text.size
             if added > 4 * MAX_BYTES:  # so that one long series of spans takes no more memory than many short ones
                 trace._fit(left_out)
                 added = 0

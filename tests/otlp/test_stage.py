@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ from aer.schemas.fields import DAY, SECOND
 from aer.schemas.monitoring import Alert, RunNews
 from aer.schemas.projections import Revision
 from aer.schemas.received import Received
+from aer.stream_processors import traces
 from aer.stream_processors.rules import Rules, RuleSettings
 from aer.stream_processors.traces import Traces
 from tests.otlp.spans import looping_trace, request, wire_span
@@ -70,6 +72,30 @@ def test_a_long_trace_is_revised_less_often_and_still_catches_up():
     assert [len(revision.events) for revision in host.of_type(Revision)] == [601]
     host.tick(T0 + 11 * SECOND)
     assert (host.row.status, host.row.step_count) == ("running", 602)
+
+
+@pytest.mark.parametrize("root_first", [False, True])
+def test_a_long_trace_is_not_read_again_for_every_few_spans_and_ends_as_if_it_came_whole(monkeypatch, root_first):
+    monkeypatch.setattr(traces, "_LONG", 50)
+    root = [wire_span(1, 9_999, None, 0, 900, T0)]
+    spans = [wire_span(1, n, 9_999, n, n + 1, T0, **{"operation.name": "chat"}) for n in range(1, 121)]
+    host = fed(root * root_first + spans[:100], *([span] for span in spans[100:115]), spans[:2], spans[115:118])
+    assert [len(revision.events) - root_first for revision in host.of_type(Revision)] == [101, 112]
+    assert b"span 50" not in b"".join(state for state, _ in host.saved.values())
+    feed(host, spans[118:] + root * (not root_first))
+    for seconds in (11, 12):
+        host.tick(T0 + seconds * SECOND)
+    whole = fed(spans + root)
+    whole.tick(T0 + 11 * SECOND)
+    assert (host.row, host.of_type(Revision)[-1]) == (whole.row, whole.of_type(Revision)[-1])
+    assert host.of_type(RunNews) == whole.of_type(RunNews) != []
+
+
+def test_a_closed_trace_saved_without_its_summary_is_counted_alike():
+    host, stage = fed(SPANS), Traces(Rules(RuleSettings()))
+    ((saved, due),) = host.saved.values()
+    earlier = traces.TraceState.model_validate_json(saved).model_copy(update={"summary": None})
+    assert [output.message for output in stage.expire(earlier, due)[1]] == host.tick(due) != []
 
 
 def test_an_alert_that_later_spans_disprove_is_resolved_when_the_trace_ends():

@@ -1,11 +1,10 @@
 """A trace as stream state: the same for any arrival, small, bounded, and proof against any attribute."""
 
 import json
+import math
 import random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from aer.producers.traces import conventions
 from aer.producers.traces import trace as limits
@@ -55,7 +54,7 @@ def test_any_order_batching_and_repetition_give_the_same_trace(monkeypatch, max_
     spans = conversation(6, size=1_000)
     whole, rng = trace_of(*spans), random.Random(1)
     assert (whole.span_count, whole.is_cut) == (19, (max_bytes, max_spans) != (2**22, 100))
-    assert len(whole.model_dump_json()) < max_bytes + 500
+    assert len(whole.model_dump_json(exclude_defaults=True)) < max_bytes + 500
     for _ in range(3):
         arriving = rng.sample(spans + rng.sample(spans, 8), 27)
         trace = Trace(trace_id=TRACE)
@@ -175,11 +174,21 @@ def test_no_value_of_any_attribute_is_a_fault():
         assert not [each.attributes for each in nested if "aer.unread" in (each.attributes or "")]
 
 
-_VALUES = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(st.characters(exclude_categories=())))
+def test_the_quick_json_reader_and_writer_agree_with_the_general_ones():
+    rng = random.Random(9)
+    characters = [*map(chr, range(160)), "\u2028", "\ud800", "\udfff", "\uffff", "é", "😀"]
 
+    def words():
+        return "".join(rng.choices(characters, k=rng.randint(0, 6)))
 
-@given(st.dictionaries(st.text(), _VALUES | st.lists(_VALUES, max_size=2), max_size=3))
-def test_the_quick_json_reader_and_writer_agree_with_the_general_ones(table):
-    assert table_text(table) == as_text(table)
-    for text in (json.dumps(table), json.dumps(table, ensure_ascii=False)):
-        assert repr(decoded(text)) == repr(json.loads(text))
+    def value():
+        numbers = [rng.uniform(-10, 10) * 10.0 ** rng.randint(-8, 20), rng.randint(-9, 9) ** rng.randint(0, 30)]
+        return rng.choice(
+            [words(), *numbers * 2, rng.choice([None, True, -0.0, 1e-4, 5e-324, math.nan, -math.inf, [1]])]
+        )
+
+    for _ in range(2_000):
+        table = {words(): value() for _ in range(rng.randint(0, 2))}
+        assert table_text(table) == as_text(table)
+        for text in (json.dumps(table), json.dumps(table, ensure_ascii=False)):
+            assert repr(decoded(text)) == repr(json.loads(text))
