@@ -32,7 +32,7 @@ _CONFIRMED_AT = 16
 _MARKER = b"\xff\xae\x52\xfe"  # not valid UTF-8, so no recorded text can pass for the start of a record
 _FRAME = struct.Struct("<4sI")
 _SIZES = struct.Struct("<IqH")
-_BATCH_BYTES = 4 * 2**20
+BATCH_BYTES = 4 * 2**20
 _OPEN_AT_ONCE = 64
 _LATEST = 5 * 10**15  # the year 2128, in microseconds
 _SEPARATE_LETTERS = 100  # in a batch; after these, neighbouring damaged records share a dead letter
@@ -128,7 +128,7 @@ class Segment:
             magic, version, schema_size, confirmed = _HEADER.unpack(os.pread(self._fd, _HEADER.size, 0))
             if magic == _MAGIC and _VERSION < version < 256:
                 raise Halt(f"{self.path} has spool format {version}, from a newer aer. Upgrade aer to read it.")
-            if magic == _MAGIC and schema_size < _BATCH_BYTES:
+            if magic == _MAGIC and schema_size < BATCH_BYTES:
                 schema = _unpack_schema(os.pread(self._fd, schema_size, _HEADER.size))
                 start = _HEADER.size + schema_size
                 return schema, confirmed if start <= confirmed <= os.fstat(self._fd).st_size else start
@@ -138,20 +138,20 @@ class Segment:
         entries: list[Raw] = []
         damaged: list[DeadLetter] = []
         position = start
-        while position < len(data) and position - start < _BATCH_BYTES:
+        while position < len(data) and position - start < BATCH_BYTES:
             if found := self._entry_at(data, position):
                 if found[0].key or any(found[0].value) or not found[0].value:
                     entries.append(found[0])
                 position = found[1]
                 continue
             resume = data.find(_MARKER, position + 1)
-            while len(damaged) >= _SEPARATE_LETTERS and 0 <= resume < position + _BATCH_BYTES:
+            while len(damaged) >= _SEPARATE_LETTERS and 0 <= resume < position + BATCH_BYTES:
                 if (after := data.find(_MARKER, resume + 1)) < 0 or self._entry_at(data, resume):
                     break
                 resume = after
             if resume < 0 and not self.sealed:
                 break  # the writer may be in the middle of this record
-            end = min(len(data) if resume < 0 else resume, position + _BATCH_BYTES)
+            end = min(len(data) if resume < 0 else resume, position + BATCH_BYTES)
             reason = "the spool record is damaged, or was torn by a crash or power loss"
             damaged.append(Raw(data[position:end], None, "spool", f"{self._name}@{position}", 0).dead_letter(reason))
             position = end
@@ -211,11 +211,12 @@ def unconfirmed_bytes(folder: Path) -> int:
 
 
 def backlog(
-    folder: Path, wanted: Callable[[Segment], bool] = lambda _: True, *, claim: bool = True
+    folder: Path, wanted: Callable[[Segment], bool] = lambda _: True, *, claim: bool = True, batches: int = 1
 ) -> Generator[list[tuple[Segment, Batch]], None, None]:
     """What is unconfirmed in `folder`, oldest first. Sealed segments are deleted once they are confirmed.
 
     Small segments come in groups, so that many short-lived agents cost one round trip and not one each.
+    A group has about as many bytes as `batches` full batches.
     """
     paths = segments_in(folder)
     too_new = None
@@ -234,7 +235,7 @@ def backlog(
                 for batch in segment.batches() if wanted(segment) else ():
                     group.append((segment, batch))
                     size += batch.end - batch.start
-                    if size >= _BATCH_BYTES:
+                    if size >= batches * BATCH_BYTES:
                         yield group
                         group, size = [], 0
             if group:

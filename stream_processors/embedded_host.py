@@ -2,14 +2,16 @@
 
 import sqlite3
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from aer.producers.segments import Batch, Segment, backlog
+from aer.producers.segments import BATCH_BYTES, Batch, Segment, backlog
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import Erase, Event
+from aer.schemas.events import Event
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
 from aer.schemas.received import Received, Write
@@ -17,6 +19,7 @@ from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advanc
 
 _STATE_FORMAT = 1
 _EXPIRE_AT_ONCE = 5_000
+_BATCHES_A_COMMIT = 8
 _OVERDUE = "SELECT key, state FROM state WHERE stage = ? AND due <= ? ORDER BY due LIMIT ?"
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -61,7 +64,7 @@ class EmbeddedHost:
         """On return, everything that was in the spool at the call is in the store."""
         with self._lock, self._explained():
             began = self._clock()
-            with closing(backlog(self._spool)) as groups:
+            with closing(backlog(self._spool, batches=_BATCHES_A_COMMIT)) as groups:
                 for group in groups:
                     self._process(group)
             # Only what was overdue before the drain: anything heard since may still be unread.
@@ -98,18 +101,38 @@ class EmbeddedHost:
             self._db.close()
 
     def _process(self, group: list[tuple[Segment, Batch]]) -> None:
-        messages: list[Received[Record]] = []
+        """A backlog's next batch is worked out while ClickHouse takes the last. There is one write at a time."""
+        erased = False
+        with self._transaction(), ThreadPoolExecutor(1, "aer-write") as writer:
+            writing: Future[None] | None = None
+            for messages, last in self._decoded(group):
+                erased = erased or any(map(_is_erasure, messages))
+                messages = self._flow(messages, self._stages, self._clock())
+                if writing is not None:
+                    writing.result()
+                if last:
+                    self._write(messages)
+                else:
+                    writing = writer.submit(self._write, messages)
         for segment, batch in group:
+            segment.confirm(batch)
+        if erased:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old copies of the erased states
+
+    def _decoded(self, group: list[tuple[Segment, Batch]]) -> Iterator[tuple[list[Received[Record]], bool]]:
+        """About a full batch's messages at a time, and whether they are the last."""
+        messages: list[Received[Record]] = []
+        size = 0
+        for segment, batch in group:
+            if size >= BATCH_BYTES:
+                yield messages, False
+                messages, size = [], 0
             if segment.schema is not None:
                 self._decoder.learn(segment.schema)
             messages += [entry.decode(self._decoder, Event) for entry in batch.entries]
             messages += [Received(letter, letter.failed_at) for letter in batch.damaged]
-        with self._transaction():
-            self._write(self._flow(messages, self._stages, self._clock()))
-        for segment, batch in group:
-            segment.confirm(batch)
-        if any(isinstance(each.message, Event) and isinstance(each.message.payload, Erase) for each in messages):
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old copies of the erased states
+            size += batch.end - batch.start
+        yield messages, True
 
     def _first_overdue(self, at: int) -> int | None:
         overdue = (self._db.execute(_OVERDUE, (stage.name, at, 1)).fetchone() for stage in self._stages)
@@ -123,9 +146,14 @@ class EmbeddedHost:
 
     def _flow(self, messages: list[Received[Record]], stages: Sequence[AnyStage], at: int) -> list[Received[Record]]:
         """The messages, followed by all that the stages made of them."""
+        by_type: defaultdict[type[Record], list[Received[Record]]] = defaultdict(list)
+        for received in messages:
+            by_type[type(received.message)].append(received)
         for stage in stages:
-            wanted = [received for received in messages if isinstance(received.message, stage.message_type)]
-            messages = messages + self._save(stage, advance(stage, partial(self._load, stage), wanted), at)
+            made = self._save(stage, advance(stage, partial(self._load, stage), by_type[stage.message_type]), at)
+            for received in made:
+                by_type[type(received.message)].append(received)
+            messages = messages + made
         return messages
 
     def _load(self, stage: AnyStage, key: str) -> bytes | None:
@@ -133,11 +161,11 @@ class EmbeddedHost:
         return bytes(row[0]) if row else None
 
     def _save(self, stage: AnyStage, changes: Changes, at: int) -> list[Received[Record]]:
-        for key, saved in changes.states.items():
-            if saved is None:
-                self._db.execute("DELETE FROM state WHERE stage = ? AND key = ?", (stage.name, key))
-            else:
-                self._db.execute("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", (stage.name, key, *saved))
+        states = changes.states.items()
+        gone = ((stage.name, key) for key, saved in states if saved is None)
+        self._db.executemany("DELETE FROM state WHERE stage = ? AND key = ?", gone)
+        kept = ((stage.name, key, *saved) for key, saved in states if saved is not None)
+        self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", kept)
         return [Received(output.message, at) for output in changes.outputs]
 
     @contextmanager
@@ -158,3 +186,7 @@ class EmbeddedHost:
                 f"{self._state} is damaged ({error}). Move it away, then run `aer rebuild` to work it out again"
                 " from the stored events."
             ) from error
+
+
+def _is_erasure(received: Received[Record]) -> bool:
+    return isinstance(event := received.message, Event) and event.payload.kind == "erase"

@@ -17,7 +17,6 @@ from aer.stream_processors.baselines import (
     Norms,
     NormSettings,
     beyond_norm,
-    learn_norms,
     observe_drift,
 )
 from aer.stream_processors.baselines.quality import Quality, QualityWatch
@@ -80,16 +79,18 @@ class Fleet:
 
     def _check_norms(self, state: AgentState, news: Sequence[Contribution]) -> list[Alert]:
         alerts = []
+        norms = state.norms = state.norms.copied()
         for each in news:
-            run, identity = each.run, alert_id(each.run.run_id, "beyond_norm")
-            if identity not in state.outliers and (message := beyond_norm(state.norms, run, self.norms)):
+            run = each.run
+            message = beyond_norm(norms, run, self.norms)
+            if message and (identity := alert_id(run.run_id, "beyond_norm")) not in state.outliers:
                 state.outliers = (*state.outliers, identity)[-_REMEMBERED_OUTLIERS:]
                 steps = [run.last_step_id] if run.last_step_id else []
                 where = {"run_id": run.run_id, "investigation_id": run.investigation_id, "step_ids": steps}
                 said = {"rule": "beyond_norm", "severity": self.norms.severity, "message": message}
                 alerts.append(_alert(identity, run, each.heard_at, **said, **where))
             if each.about == "end":
-                state.norms = learn_norms(state.norms, [run])
+                norms.learn(run)
         return alerts
 
     def _check_drift(self, state: AgentState, news: Sequence[Contribution]) -> list[Alert]:
@@ -113,6 +114,8 @@ class Fleet:
         alerts: list[Alert] = []
         watches = {key: QualityWatch(quality, self.drift) for key, quality in state.quality.items()}
         for each in news:
+            if not watches and not each.scores:
+                continue
             run, heard_at = each.run, each.heard_at
             for key, watch in list(watches.items()):
                 if not self.drift.enabled:

@@ -1,9 +1,10 @@
 """The second stage, keyed by run: passes each ended run on once, and then each change in its outcome or scores."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import sub
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from aer.schemas.fields import DAY, NANO
 from aer.schemas.monitoring import Contribution, Evaluation, RunNews, RunSummary
@@ -15,22 +16,27 @@ from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unera
 
 KEEP_FOR_ASSESSMENTS = 7 * DAY
 MAX_ASSESSORS = 100
-_PLACE = {"run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "time"}
-_FOR_DRIFT = {"imported", "task_digest"}
+_PLACE = ("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "time")
+_FOR_DRIFT = ("imported", "task_digest")
 
 
 class OutcomeState(BaseModel):
     format: Literal[1]
     touched_at: int = 0
     run: RunSummary | None = None  # only what finds its windows, and what drift in its scores needs
-    judgements: dict[str, tuple[int, str, float]] = {}  # by assessor: time, event id, value
-    scores: dict[str, Evaluation] = {}
+    judgements: dict[str, tuple[int, str, float]] = Field(default_factory=dict)  # by assessor: time, event id, value
+    scores: dict[str, Evaluation] = Field(default_factory=dict)
     erased: bool = False
 
     def outcome(self) -> tuple[int, int]:
         """What the run adds to the count and to the sum of outcomes: the mean of its assessors' values."""
+        if not self.judgements or self.run is None:
+            return 0, 0
         values = sorted(value for _, _, value in self.judgements.values())
-        return (1, round(sum(values) / len(values) * NANO)) if values and self.run else (0, 0)
+        return 1, round(sum(values) / len(values) * NANO)
+
+
+_NOTHING_YET = OutcomeState(format=1)
 
 
 class Outcomes:
@@ -54,13 +60,13 @@ class Outcomes:
         """One message at a time, so that each output belongs to one offset however the messages were batched."""
         outputs = []
         for received in messages:
-            news, before = received.message, state or OutcomeState(format=1)
+            news, before = received.message, state or _NOTHING_YET
             if news.erased:
                 return self.tombstone if key.startswith(PREFIX) else None, []
             if (after := _with_news(before, news, received.arrived_at)) is before:
                 continue
             state, ended = after, before.run is None
-            count, nanos = (new - old for new, old in zip(after.outcome(), before.outcome(), strict=True))
+            count, nanos = map(sub, after.outcome(), before.outcome())
             scores = score_changes({} if ended else before.scores, after.scores)
             if after.run is not None and (ended or count or nanos or scores):
                 partition, offset = (received.raw.partition, received.raw.offset) if received.raw else (None, None)
@@ -93,8 +99,8 @@ def not_yet_counted(
     """
     fresh, counted = [], dict(counted)
     for received in messages:
-        partition, offset = received.message.source_partition, received.message.source_offset
-        if partition is not None and offset is not None:
+        message = received.message
+        if (partition := message.source_partition) is not None and (offset := message.source_offset) is not None:
             if offset <= counted.get(partition, -1):
                 continue
             counted[partition] = offset
@@ -105,8 +111,9 @@ def not_yet_counted(
 def _with_news(state: OutcomeState, news: RunNews, at: int) -> OutcomeState:
     touched = {"touched_at": at}
     if news.summary is not None and state.run is None:
-        run = RunSummary(**news.summary.model_dump(include=_PLACE | _FOR_DRIFT))
-        return state.model_copy(update={**touched, "run": run})
+        summary = vars(news.summary)
+        run = RunSummary(tools={}, **{name: summary[name] for name in _PLACE + _FOR_DRIFT})
+        return OutcomeState(format=1, touched_at=at, run=run, judgements=state.judgements, scores=state.scores)
     if news.evaluation is not None and (scores := with_score(state.scores, news.evaluation)):
         return state.model_copy(update={**touched, "scores": scores})
     if (judged := news.judgement) is not None:

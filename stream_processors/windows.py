@@ -53,12 +53,13 @@ class Windows:
     def keys(self, message: Contribution) -> Sequence[str]:
         if message.about == "progress":
             return []
-        run, keys = message.run, []
+        run, heard_at, keys = message.run, message.heard_at, []
+        time, whose = run.time, json.dumps([run.agent, run.agent_version, run.model, run.prompt_version])[:-1]
         for name, size in SIZES.items():
-            start = None if run.time is None else run.time - run.time % size
-            on_time = start is not None and message.heard_at < start + size + ON_TIME
-            part = 0 if on_time else message.heard_at // DAY + 1
-            keys.append(json.dumps([run.agent, run.agent_version, run.model, run.prompt_version, name, start, part]))
+            start = None if time is None else time - time % size
+            on_time = start is not None and heard_at < start + size + ON_TIME
+            part = 0 if on_time else heard_at // DAY + 1
+            keys.append(f'{whose}, "{name}", {"null" if start is None else start}, {part}]')  # _KEY, as JSON
         return keys
 
     def apply(

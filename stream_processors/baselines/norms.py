@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -31,6 +31,20 @@ class Norms(BaseModel):
 
     levels: dict[str, dict[int, int]] = {}
 
+    def copied(self) -> Self:
+        return self.model_copy(update={"levels": {name: counts.copy() for name, counts in self.levels.items()}})
+
+    def learn(self, run: RunSummary) -> None:
+        """In place. A size of zero is passed over: it was not measured, or the run never got going."""
+        levels = self.levels
+        for name, size in _SIZES.items():
+            histogram = levels.setdefault(name, {})
+            if value := size.read(run):
+                level = level_of(size.scale, value)
+                histogram[level] = histogram.get(level, 0) + 1
+                if sum(histogram.values()) >= _MEMORY_RUNS:
+                    levels[name] = {level: count // 2 for level, count in histogram.items() if count > 1}
+
 
 class _Size(NamedTuple):
     """No run under `floor` is worth an alert, however small the others are."""
@@ -54,19 +68,11 @@ _SIZES = {
 
 
 def learn_norms(norms: Norms, runs: Sequence[RunSummary]) -> Norms:
-    """Takes ended runs. A size of zero is passed over: it was not measured, or the run never got going."""
-    if not runs:
-        return norms
-    levels = {}
-    for name, size in _SIZES.items():
-        histogram = dict(norms.levels.get(name, {}))
-        for value in filter(None, map(size.read, runs)):
-            level = level_of(size.scale, value)
-            histogram[level] = histogram.get(level, 0) + 1
-            if sum(histogram.values()) >= _MEMORY_RUNS:
-                histogram = {level: count // 2 for level, count in histogram.items() if count > 1}
-        levels[name] = histogram
-    return Norms(levels=levels)
+    """Takes ended runs."""
+    learned = norms.copied()
+    for run in runs:
+        learned.learn(run)
+    return learned
 
 
 def beyond_norm(norms: Norms, run: RunSummary, settings: NormSettings) -> str | None:
