@@ -1,0 +1,52 @@
+"""A backlog of many batches, each written while the next is worked out."""
+
+from contextlib import closing
+
+import pytest
+
+from aer.producers import segments
+from aer.producers.spool import Spool
+from aer.schemas.events import Event, Step
+from aer.schemas.failures import Outage
+from aer.schemas.monitoring import MetricRow
+from aer.stream_processors import embedded_host
+from aer.stream_processors.assembly import Assembly
+from aer.stream_processors.outcomes import Outcomes
+from aer.stream_processors.rules import Rules, RuleSettings
+from aer.stream_processors.windows import Windows
+from tests.runs import make_run
+
+ASSEMBLY = Assembly(Rules(RuleSettings()))
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, monkeypatch, failing):
+    for module in (segments, embedded_host):
+        monkeypatch.setattr(module, "BATCH_BYTES", 20_000)
+    step = Step(step_id="step_001", sequence=1, intent="x" * 5_000)
+    sealed = [one for n in range(12) for one in make_run(step, run_id=f"run-{n}")]
+    spool = Spool(tmp_path / "spool")
+    spool.append(sealed)
+    spool.seal()
+    waiting, writes = segments.unconfirmed_bytes(spool.folder), []
+
+    def write(messages):
+        assert segments.unconfirmed_bytes(spool.folder) == waiting
+        writes.append([each.message for each in messages])
+        if len(writes) == failing + 1:
+            raise Outage("the store is away")
+
+    def stages(state_id):
+        return [ASSEMBLY, Outcomes(), Windows(state_id)]
+
+    with closing(embedded_host.EmbeddedHost(spool.folder, tmp_path / "state.sqlite", stages, write)) as host:
+        with pytest.raises(Outage):
+            host.catch_up()
+        assert len(writes) == failing + 1
+        assert not list(host.states(ASSEMBLY))
+        host.catch_up()
+        assert len(list(host.states(ASSEMBLY))) == 12
+    written = [message for batch in writes[failing + 1 :] for message in batch]
+    assert [each for each in written if isinstance(each, Event)] == [event for event, _ in sealed]
+    assert max(row.runs for row in written if isinstance(row, MetricRow)) == 12
+    assert not segments.segments_in(spool.folder)
