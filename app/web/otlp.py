@@ -12,11 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from aer.producers.chain import EventTooLarge, Sealed, seal
+from aer.producers.chain import EventTooLarge, Sealed
 from aer.producers.outlet import SpoolOutlet
 from aer.producers.traces import otlp_json, otlp_protobuf
 from aer.producers.traces.otlp_json import Rejected
-from aer.schemas.events import Event, Span
+from aer.producers.traces.sealing import seal_span
+from aer.schemas.events import Span
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.web.bodies import BodyLimits, read_body
@@ -71,7 +72,7 @@ class Receiver:
                 if isinstance(span, Rejected):
                     rejected.append(span.reason)
                 else:
-                    events.append(seal(_event(span), self._policy))
+                    events.append(seal_span(span, self._policy))
             except EventTooLarge as error:
                 rejected.append(str(error))
         return events, rejected
@@ -94,9 +95,3 @@ def _from_json(body: bytes) -> Iterable[Span | Rejected]:
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     return otlp_json.read_spans(document) if document else ()
-
-
-def _event(span: Span) -> Event:
-    """A trace is a run, so its spans are found, kept and erased by the run's id."""
-    event_id, time = f"span:{span.trace_id}:{span.span_id}", span.ended_at or span.started_at
-    return Event(event_id=event_id, run_id=span.trace_id, time=time, origin="otlp", payload=span)

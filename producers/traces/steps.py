@@ -2,22 +2,32 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import Any
 
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
 from aer.producers.traces.conventions import REASONING, REASONING_SOURCE, STEP_ID
-from aer.producers.traces.digest import SpanDigest, Texts
-from aer.producers.traces.loose import decoded, fields_of
+from aer.producers.traces.digest import CallDigest, SpanDigest, Texts
+from aer.producers.traces.loose import fields_of
 from aer.producers.traces.matching import Draft, Use, drafts_of
 from aer.producers.traces.tree import Tree
 from aer.producers.values import as_text
 from aer.schemas.events import ReasoningSource, Step
 from aer.schemas.fields import MAX_COUNT
-from aer.schemas.parts import NestedSpan, Tokens, ToolCall
+from aer.schemas.well_formed import Dumped, well_formed
 
 
 def duration_ms(spans: list[SpanDigest]) -> float | None:
-    starts, ends = [span.start for span in spans if span.start], [span.end for span in spans if span.end]
-    return (max(ends) - min(starts)) / 1_000 if starts and ends and max(ends) >= min(starts) else None
+    if len(spans) == 1:
+        return _between(spans[0].start, spans[0].end)
+    return _between(_earliest(spans), max([span.end or 0 for span in spans], default=None))
+
+
+def _earliest(spans: list[SpanDigest]) -> int | None:
+    return min([span.start for span in spans if span.start], default=None)
+
+
+def _between(start: int | None, end: int | None) -> float | None:
+    return (end - start) / 1_000 if start and end and end >= start else None
 
 
 class Steps:
@@ -30,19 +40,20 @@ class Steps:
         self._with_cost = tree.innermost(lambda span: span.cost)
         self._holders = [span for span in tree.downwards if span.type == "agent" or span.parent_id is None]
 
-    def __iter__(self) -> Iterator[tuple[Step, int | None]]:
+    def __iter__(self) -> Iterator[tuple[Step | Dumped, int | None]]:
         heard: set[tuple[int | None, str]] = set()
         for sequence, (draft, spans) in enumerate(zip(self._drafts, self._placed(), strict=True), 1):
-            turns = draft.model.first("turns") if draft.model else None
             said = (draft.model and draft.model.first("said")) or []
-            if not _is_exported(draft):
-                said = [ref for ref in said if (turns, ref) not in heard]
-            heard.update((turns, ref) for ref in said)
+            if said and draft.model:
+                turns = draft.model.first("turns")
+                if not _is_exported(draft):
+                    said = [ref for ref in said if (turns, ref) not in heard]
+                heard.update([(turns, ref) for ref in said])
             if sequence == 1 and not said and not _is_exported(draft):
                 said = [span.input for span in self._holders if span.input][:1]
             own = [span for act in draft.acts for span in (act.spans if act.main.phase else act.spans[:1])] or spans
-            began = min((span.start for span in own if span.start), default=None)
-            yield self._step(sequence, draft, spans, said, duration_ms(own)), began
+            step = self._step(sequence, draft, spans, said, duration_ms(own))
+            yield well_formed(Step, step) or Step(**step), _earliest(own)
 
     def _placed(self) -> list[list[SpanDigest]]:
         """A span goes with its call; else with its first step; else with the call it is in; else by its time."""
@@ -53,8 +64,9 @@ class Steps:
             parent = tree.parent.get(span.span_id)
             if span.span_id in place and parent and parent.span_id not in own:
                 place[parent.span_id] = min(place[span.span_id], place.get(parent.span_id, len(self._drafts)))
-        within = tree.nearest(lambda span: span.span_id in own)
-        starts = [draft.acts[0].main.start or 0 for draft in self._drafts[1:]]
+        loose = len(place) < len(tree.spans)
+        within = tree.nearest(lambda span: span.span_id in own) if loose else {}
+        starts = [draft.acts[0].main.start or 0 for draft in self._drafts[1:]] if loose else []
         placed: list[list[SpanDigest]] = [[] for _ in self._drafts]
         depth_order = {span.span_id: n for n, span in enumerate(tree.downwards)}
         for span in sorted(tree.spans, key=lambda span: (span.start or 0, depth_order[span.span_id])):
@@ -66,21 +78,22 @@ class Steps:
                 placed[bisect_right(starts, span.start or 0)].append(span)
         return placed
 
-    def _step(self, sequence: int, draft: Draft, spans: list[SpanDigest], said: list[str], took: float | None) -> Step:
+    def _step(
+        self, sequence: int, draft: Draft, spans: list[SpanDigest], said: list[str], took: float | None
+    ) -> Dumped:
         read = self._texts.read
         calls = [self._tool_call(use) for use in draft.uses]
         words = read(draft.reply.text) if draft.reply else None
         if draft is self._drafts[-1] and not draft.reply and not calls and not _is_exported(draft):
             words = read(next((span.output for span in self._holders if span.output), None))
         stated = {name: ref for span in reversed(spans) for name, ref in span.stated.items()}
-        intent, observation, inference = (read(stated.get(name)) for name in REASONING)
-        source = read(stated.get(REASONING_SOURCE))
+        intent, observation, inference, source = map(read, map(stated.get, (*REASONING, REASONING_SOURCE)))
         if not (intent or observation or inference or source):
             intent, source = _thought(read(draft.reply.thought) if draft.reply else None, words, calls), "lifted"
         found: ReasoningSource = "lifted" if source == "lifted" else "reported"
         counted = [span.tokens for span in spans if span.tokens and span.span_id in self._with_tokens]
-        read_in, written = (min(sum(tokens[side] for tokens in counted), MAX_COUNT) for side in (0, 1))
-        return Step(
+        costs = [span.cost or 0 for span in spans if span.span_id in self._with_cost]
+        return _without_nulls(
             step_id=f"step_{sequence:03d}",
             sequence=sequence,
             intent=intent,
@@ -88,8 +101,8 @@ class Steps:
             inference=inference,
             reasoning_source=found if intent or observation or inference else "absent",
             tool_calls=calls,
-            tokens=Tokens(input=read_in, output=written) if counted else None,
-            cost=min(sum(span.cost or 0 for span in spans if span.span_id in self._with_cost), MAX_COUNT) or None,
+            tokens=_tokens(*map(sum, zip(*counted, strict=True))) if counted else None,
+            cost=min(sum(costs), MAX_COUNT) or None,
             duration_ms=took,
             user_message="\n\n".join(filter(None, map(read, said))) or None,
             agent_message=words,
@@ -97,43 +110,55 @@ class Steps:
             spans=[self._nested(span) for span in spans],
         )
 
-    def _tool_call(self, use: Use) -> ToolCall:
+    def _tool_call(self, use: Use) -> Dumped:
         """The span says what ran, so its arguments come first; the request has the name that the model knows."""
-        sources = [call for call in (use.act and use.act.call(), use.asked, use.shown) if call]
-        given, output = (
-            self._texts.read(next(filter(None, (getattr(call, name) for call in sources)), None))
-            for name in ("input", "output")
-        )
-        if use.asked and use.asked.likeness and not fields_of(given) and use.asked.input != "={}":
-            given = self._texts.read(use.asked.input)
-        error = self._texts.read(use.act.first("error")) if use.act else None
-        return ToolCall(
-            tool=use.known.tool or "(missing)",
+        read, known = self._texts.read, use.known
+        merged = CallDigest()
+        for call in (use.act and use.act.call(), use.asked, use.shown):
+            if call:
+                merged.input, merged.output = merged.input or call.input, merged.output or call.output
+                merged.call_id, merged.failed = merged.call_id or call.call_id, merged.failed or call.failed
+        given, output, asked = read(merged.input), read(merged.output), use.asked
+        if asked and asked.likeness and asked.input not in (merged.input, "={}") and not fields_of(given):
+            given = read(asked.input)
+        error = read(use.act.first("error")) if use.act else None
+        return _without_nulls(
+            tool=known.tool or "(missing)",
             input=given,
             output=output,
-            error=error or ((output or "error") if any(call.failed for call in sources) else None),
+            error=error or ((output or "error") if merged.failed else None),
             duration_ms=duration_ms(use.act.spans) if use.act else None,
-            call_id=use.known.call_id or next(filter(None, (call.call_id for call in sources)), None),
+            call_id=known.call_id or merged.call_id or None,
         )
 
-    def _nested(self, span: SpanDigest) -> NestedSpan:
+    def _nested(self, span: SpanDigest) -> Dumped:
         """A model's or tool's words are on the step, so its span does not repeat them."""
-        attributes = self._texts.read(span.attributes)
-        tokens = span.tokens if span.span_id in self._with_tokens else None
-        return NestedSpan(
+        read = self._texts.read
+        attributes = read(span.attributes)
+        if attributes and attributes[-1] != "}":  # an object that was cut ends in a note, and is no longer JSON
+            attributes = as_text({"aer.cut": attributes})
+        return _without_nulls(
             span_id=span.span_id,
             parent_span_id=span.parent_id,
             name=span.name,
             type=span.type,
             started_at=span.start,
-            duration_ms=duration_ms([span]),
-            input=self._texts.read(span.input),
-            output=self._texts.read(span.output),
-            error=self._texts.read(span.error),
+            duration_ms=_between(span.start, span.end),
+            input=span.input and read(span.input),
+            output=span.output and read(span.output),
+            error=span.error and read(span.error),
             model=span.model,
-            tokens=Tokens(input=tokens[0], output=tokens[1]) if tokens else None,
-            attributes=as_text({"aer.cut": attributes}) if isinstance(decoded(attributes), str) else attributes,
+            tokens=_tokens(*span.tokens) if span.tokens and span.span_id in self._with_tokens else None,
+            attributes=attributes,
         )
+
+
+def _without_nulls(**fields: Any) -> Dumped:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _tokens(read: int, written: int) -> Dumped:
+    return {"input": min(read, MAX_COUNT), "output": min(written, MAX_COUNT)}
 
 
 def _is_exported(draft: Draft) -> bool:
@@ -141,6 +166,8 @@ def _is_exported(draft: Draft) -> bool:
     return draft.model is not None and STEP_ID in draft.model.main.stated
 
 
-def _thought(thinking: str | None, words: str | None, calls: list[ToolCall]) -> str | None:
-    think_calls = (fields_of(call.input) for call in calls if call.tool == THINKING_TOOL)
+def _thought(thinking: str | None, words: str | None, calls: list[Dumped]) -> str | None:
+    if not (thinking or calls):
+        return None
+    think_calls = (fields_of(call.get("input")) for call in calls if call["tool"] == THINKING_TOOL)
     return lifted_intent([thinking], think_calls, words if calls else None)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -124,10 +125,10 @@ class Trace(BaseModel):
     ) -> list[Sealed]:
         """The run's chain. origin is "otlp" or "import"; agent and model override what the spans say."""
         limit = self._shown_limit()
-        texts = Texts({key: _shortened(text, limit) for key, text in self.texts.items()})
-        run = TracedRun(self.trace_id, Tree(self.spans.values()), texts)
+        cut = {key: _shortened(text, limit) for key, text in self.texts.items() if text.size > limit}
+        run = TracedRun(self.trace_id, Tree(self.spans.values()), Texts(self.texts | cut))
         notes: dict[str, object] = {"spans_left_out": len(self.left_out)} if self.left_out else {}
-        if any(text.size > limit for text in self.texts.values()):
+        if cut:
             notes["texts_cut_to_bytes"] = limit
         digest = sha256(" ".join(sorted([*map(_mark, self.spans), *self.left_out])))[:24]
         return run.events(
@@ -136,9 +137,9 @@ class Trace(BaseModel):
 
     def _shown_limit(self) -> int:
         """A text that is stored once may be shown a thousand times, as a looping agent's result is."""
-        shown = Counter(ref for span in self.spans.values() for ref in span.repeated_refs())
-        told = Counter(call.output for span in self.spans.values() for call in span.results)
-        sizes = [(text.size, max(shown[key], told[key], 1)) for key, text in self.texts.items()]
+        shown = Counter(filter(None, chain.from_iterable(map(SpanDigest.repeated_refs, self.spans.values()))))
+        told = Counter([call.output for span in self.spans.values() for call in span.results])
+        sizes = [(text.size, max(shown.get(key, 1), told.get(key, 1))) for key, text in self.texts.items()]
         limits = (limit for limit in _TEXT_LIMITS if limit <= self.text_limit)
         fitting = (limit for limit in limits if sum(min(size, limit) * times for size, times in sizes) <= _MAX_SHOWN)
         return next(fitting, _TEXT_LIMITS[-1])

@@ -6,7 +6,10 @@ import random
 
 import pytest
 
-from aer.producers.traces import conventions
+from aer.producers import chain
+from aer.producers.policy import Policy
+from aer.producers.redaction import Redactor
+from aer.producers.traces import conventions, sealing
 from aer.producers.traces import trace as limits
 from aer.producers.traces.loose import decoded, table_text
 from aer.producers.traces.trace import Trace
@@ -172,6 +175,23 @@ def test_no_value_of_any_attribute_is_a_fault():
         nested = [each for step in steps_in(events(trace)) for each in step.spans]
         assert sorted(each.span_id for each in nested) == [each.span_id for each in spans]
         assert not [each.attributes for each in nested if "aer.unread" in (each.attributes or "")]
+
+
+@pytest.mark.parametrize("policy", [Policy(), Policy(redactor=Redactor()), Policy(redactor=Redactor(), capture="hash")])
+def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, policy):
+    rng = random.Random(9)
+    pieces = [*map(chr, range(160)), "é", "😀", "\u2028", "\ud800", *[" password=hunter2 ", " sk-" + "a1" * 20] * 3]
+    for module in (chain, sealing):
+        monkeypatch.setattr(module, "MAX_EVENT_BYTES", 8_000)
+    for _ in range(100):
+        name, error, said = ("".join(rng.choices(pieces, k=rng.randint(0, 8))) for _ in range(3))
+        attributes = rng.choice([None, {"input.value": said * rng.choice([1, 1, 2_000]), "n": rng.random()}])
+        made = span(
+            f"a {name}", rng.choice([None, "b"]), 1, attributes, error=error, resource=rng.choice([None, {said: 1}])
+        )
+        made = made.model_copy(update=dict.fromkeys(rng.sample(["started_at", "ended_at"], rng.randint(0, 2))))
+        quick, general = sealing.seal_span(made, policy), chain.seal(sealing.span_event(made), policy)
+        assert (quick.key, quick.message, quick.event) == (general.key, general.message, general.event)
 
 
 def test_the_quick_json_reader_and_writer_agree_with_the_general_ones():

@@ -1,0 +1,52 @@
+"""A received span as a finished event."""
+
+from dataclasses import replace
+
+from pydantic_core import to_json
+
+from aer.producers.chain import MAX_EVENT_BYTES, Sealed, seal
+from aer.producers.policy import Policy
+from aer.schemas.events import Event, Span
+from aer.schemas.hashing import sha256
+from aer.schemas.wire import encode_datum
+
+_IN_HASHED_ORDER = sorted(Span.model_fields)
+_HASH_VERSION = Event.model_fields["hash_version"].default
+
+
+def span_event(span: Span) -> Event:
+    """A trace is a run, so its spans are found, kept and erased by the run's id."""
+    return Event(event_id=_id(span), run_id=span.trace_id, time=_time(span), origin="otlp", payload=span)
+
+
+def seal_span(span: Span, policy: Policy) -> Sealed:
+    """What `seal` gives for `span_event`. An ordinary span is flat, so it needs no model, dump or sorting encoder."""
+    if policy.capture != "full" or span.model_extra or len(span.trace_id) + len(span.span_id) > 1_000:
+        return seal(span_event(span), policy)
+    fields = vars(span)
+    payload = {name: value for name in _IN_HASHED_ORDER if (value := fields[name]) is not None}
+    if not (policy.redactor and policy.redactor.payload(payload)):
+        datum = {
+            "cuts": [],
+            "event_id": _id(span),
+            "hash_version": _HASH_VERSION,
+            "origin": "otlp",
+            "payload": payload,
+            "run_id": span.trace_id,
+        }
+        if (time := _time(span)) is not None:
+            datum["time"] = time
+        datum |= {"hash": sha256(to_json(datum).decode()), "investigation_id": None}
+        if len(message := encode_datum(Event, datum)) <= MAX_EVENT_BYTES:
+            sealed = Sealed(datum, message)
+            sealed.key = span.trace_id
+            return sealed
+    return seal(span_event(Span.model_validate(payload)), replace(policy, redactor=None))
+
+
+def _id(span: Span) -> str:
+    return f"span:{span.trace_id}:{span.span_id}"
+
+
+def _time(span: Span) -> int | None:
+    return span.ended_at or span.started_at
