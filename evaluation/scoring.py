@@ -12,7 +12,11 @@ from typing import Any, NamedTuple
 
 from aer.evaluation.recorded import RecordedRun
 from aer.producers.assessing import assess
+from aer.schemas.events import Assessment
 from aer.schemas.fields import MAX_NAME_CHARS
+from aer.schemas.monitoring import FAILURE_OF, SCORER, SCORER_FAILED
+
+_ERROR_CHARS = 1_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def name_of(scorer: Scorer) -> str:
 
 def assessor_of(scorer: Scorer) -> str:
     """Leaves out the scorer's version, so that scoring again replaces the earlier score."""
-    return f"scorer:{name_of(scorer)}"
+    return SCORER + name_of(scorer)
 
 
 def scores_of(scorer: Scorer, attempt: Attempt) -> dict[str, Score]:
@@ -73,6 +77,20 @@ def record_scores(run_id: str, scorer: Scorer, scores: Mapping[str, Score]) -> N
         known = {"version": getattr(scorer, "version", None), "cost": score.cost}
         attributes = {key: value for key, value in known.items() if value is not None}
         assess(run_id, name, score.value, assessor_of(scorer), reason=score.reason, attributes=attributes or None)
+
+
+def record_failure(run_id: str, scorer: Scorer, why: str, version: str | int | None = None) -> None:
+    version = getattr(scorer, "version", None) if version is None else version
+    attributes = None if version is None else {"version": version}
+    assess(run_id, SCORER_FAILED, 1, FAILURE_OF + assessor_of(scorer), reason=why[:_ERROR_CHARS], attributes=attributes)
+
+
+def withdraw_failure(run: RecordedRun, scorer: Scorer) -> None:
+    """Records that the scorer has now succeeded, if it ever failed on this run."""
+    assessor = FAILURE_OF + assessor_of(scorer)
+    given = (event.payload for event in run.events if isinstance(event.payload, Assessment))
+    if run.run_id and any((each.name, each.assessor) == (SCORER_FAILED, assessor) for each in given):
+        assess(run.run_id, SCORER_FAILED, 0, assessor)
 
 
 def settled(result: Any) -> Any:

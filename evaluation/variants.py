@@ -38,7 +38,3 @@ VARIANT_DIGEST = "aer.variant_digest"  # of the variant's settings
 ROUND = "aer.round"  # from 1; --again begins the next
 EXPECTED = "aer.expected"  # the case's fields for scorers, as JSON; absent if it has none
 CASES = "aer.cases"  # how many its dataset has
-
-SCORER_FAILED = "aer.scorer_failed"
-"""The name of an assessment that is no score: 1 if a scorer failed on the run, and 0 once it has succeeded."""
-FAILURE_OF = "failure-of-"  # before that scorer's assessor, so that metrics do not take it for one of its scores

@@ -11,8 +11,12 @@ MAX_TOTAL = 2**63 - 1
 Total = Annotated[int, Field(ge=0, le=MAX_TOTAL)]
 Severity = Literal["info", "warning", "critical"]
 Window = Literal["1m", "1h", "1d"]
-# An evaluator's scores are assessments by SCORER and its name. Its failures are called FAILED, by WATCHER and its name.
-SCORER, WATCHER, FAILED = "scorer:", "watcher:", "scoring_failed"
+SCORER = "scorer:"  # before a scorer's name, as the assessor of its scores
+SCORER_FAILED = "aer.scorer_failed"
+"""The name of an assessment that is no score: 1 if a scorer failed on the run, and 0 once it has succeeded."""
+FAILURE_OF = "failure-of-"  # before that scorer's assessor, so that nothing takes it for one of its scores
+FAILED = "scoring_failed"  # what the metrics call failures
+WATCHER = "watcher:"  # no longer written: before a scorer's name, as the assessor of a failure called FAILED
 
 
 class Alert(Record):

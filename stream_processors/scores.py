@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from aer.schemas.events import Assessment, Event
-from aer.schemas.monitoring import MAX_TOTAL, SCORER, WATCHER, Evaluation, MetricRow, ScoreChange
+from aer.schemas.monitoring import FAILED, FAILURE_OF, MAX_TOTAL, SCORER, WATCHER, Evaluation, MetricRow, ScoreChange
 
 MAX_SCORES_A_RUN = 32
 MAX_SERIES_A_WINDOW = 64
@@ -17,7 +17,10 @@ Scores = Mapping[str, Evaluation]
 
 def evaluation_in(event: Event) -> Evaluation | None:
     given = event.payload
-    if not isinstance(given, Assessment) or given.name == "correct" or not given.assessor.startswith((SCORER, WATCHER)):
+    if not isinstance(given, Assessment) or given.name == "correct":
+        return None
+    failed = given.assessor.startswith(FAILURE_OF + SCORER) and given.value > 0
+    if not failed and not given.assessor.startswith((SCORER, WATCHER)):
         return None
     version, live = None, False
     with suppress(ValueError, AttributeError, RecursionError):  # anyone can write attributes
@@ -25,7 +28,7 @@ def evaluation_in(event: Event) -> Evaluation | None:
         version, live = attributes.get("version"), attributes.get("live") is True
     return Evaluation(
         evaluator=given.assessor.partition(":")[2],
-        name=given.name,
+        name=FAILED if failed else given.name,
         version="" if version is None else str(version)[:_VERSION_CHARS].encode(errors="replace").decode(),
         value=given.value,
         live=live,

@@ -3,16 +3,17 @@
 import time
 
 from aer.connection import Connection
-from aer.evaluation.variants import EXPERIMENT, FAILURE_OF
+from aer.evaluation.variants import EXPERIMENT
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.spool import Spool
 from aer.recording import flush
 from aer.schemas.events import Assessment, Event
 from aer.schemas.failures import Outage
+from aer.schemas.monitoring import FAILURE_OF, SCORER
 from aer.sending import await_arrival, on_their_way
 
 _PATIENCE_SECONDS = 60
-_SCORING = ("scorer:", FAILURE_OF)
+_SCORING = (SCORER, FAILURE_OF)
 # A run's row comes through the processors, and so later than its events.
 _UNASSEMBLED = f"""
 WITH attempts AS (

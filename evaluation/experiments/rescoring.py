@@ -12,11 +12,20 @@ from aer.evaluation.experiments.ledger import Ledger
 from aer.evaluation.experiments.ledger_budget import Meter
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.scoring import Attempt, Score, Scorer, assessor_of, name_of, record_scores, scores_of
-from aer.evaluation.variants import EXPECTED, FAILURE_OF, REPLAY_OF, SCORER_FAILED
-from aer.producers.assessing import assess
+from aer.evaluation.scoring import (
+    Attempt,
+    Score,
+    Scorer,
+    assessor_of,
+    name_of,
+    record_failure,
+    record_scores,
+    scores_of,
+    withdraw_failure,
+)
+from aer.evaluation.variants import EXPECTED, REPLAY_OF
 from aer.producers.values import describe
-from aer.schemas.events import Assessment
+from aer.schemas.monitoring import FAILURE_OF, SCORER_FAILED
 from aer.sinks.results import Reader, in_chunks
 
 _RUNS_A_CHUNK = 500
@@ -62,22 +71,15 @@ class Marking:
                     scores = self._scores(scorer, attempt)
                 record_scores(run_id, scorer, scores)
                 outcome.scores += [(name, score.value) for name, score in scores.items()]
-                if _has_failed(attempt.run, scorer):
-                    assess(run_id, SCORER_FAILED, 0, FAILURE_OF + assessor_of(scorer))
+                withdraw_failure(attempt.run, scorer)
             except ModelUnusable as error:
                 self.meter.budget.stop(str(error))
                 outcome.stopped = True
-                assess(
-                    run_id,
-                    SCORER_FAILED,
-                    1,
-                    FAILURE_OF + assessor_of(scorer),
-                    reason=f"the scorer {name_of(scorer)} was stopped",
-                )
+                record_failure(run_id, scorer, f"the scorer {name_of(scorer)} was stopped")
                 continue
             except (Exception, SystemExit) as error:
                 outcome.errors.append(f"the scorer {name_of(scorer)} failed: {describe(error)}")
-                assess(run_id, SCORER_FAILED, 1, FAILURE_OF + assessor_of(scorer), reason=outcome.errors[-1][:1_000])
+                record_failure(run_id, scorer, outcome.errors[-1])
             journal.discard()  # after a failure too: the same unreadable judgement would only fail again
         return outcome
 
@@ -129,11 +131,6 @@ class Marking:
             if pay:
                 pay(sum(score.cost or 0.0 for score in scores.values()))
         return scores
-
-
-def _has_failed(run: RecordedRun, scorer: Scorer) -> bool:
-    given = (event.payload for event in run.events if isinstance(event.payload, Assessment))
-    return any((each.name, each.assessor) == (SCORER_FAILED, FAILURE_OF + assessor_of(scorer)) for each in given)
 
 
 def attempt_of(run: RecordedRun, source: RecordedRun | None, expected: Mapping[str, Any]) -> Attempt:

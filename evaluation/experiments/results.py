@@ -10,7 +10,8 @@ from aer.analytics.population import GroupName
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.variant_names import matching
-from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, FAILURE_OF, REPEAT, ROUND, SCORER_FAILED, VARIANT
+from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT
+from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER_FAILED
 from aer.sinks.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
@@ -35,7 +36,8 @@ _TABLES = f"""WITH chosen AS ({{runs}}
 ), assessed AS (
     SELECT * FROM assessments WHERE run_id IN (SELECT run_id FROM chosen{{completed}})
 ), scores AS (
-    SELECT run_id, name, avg(value) AS score FROM assessed WHERE name != '{SCORER_FAILED}' GROUP BY run_id, name
+    SELECT run_id, name, avg(value) AS score FROM assessed
+    WHERE name NOT IN ('{SCORER_FAILED}', '{FAILED}') GROUP BY run_id, name
 ), failures AS (
     SELECT run_id, substring(assessor, length('{FAILURE_OF}scorer:') + 1) AS scorer,
         leftUTF8(ifNull(reason, ''), 300) AS failure

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from aer.analytics.runs import RunFilter
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt
-from aer.schemas.monitoring import SCORER, WATCHER
+from aer.schemas.monitoring import FAILURE_OF, SCORER, WATCHER
 from aer.sinks.results import QueryError, Reader
 
 HORIZON_DAYS = 7  # as long as the metrics wait for a run's assessments
@@ -19,7 +19,7 @@ WITH arrived AS (
 )
 SELECT run_id FROM runs WHERE run_id IN arrived AND missing_events = 0 AND %s AND run_id NOT IN (
     SELECT run_id FROM assessments WHERE run_id IN arrived AND (
-        assessor IN ({scorer:String}, {watcher:String}) AND NOT {again:Bool}
+        assessor IN {tried_by:Array(String)} AND NOT {again:Bool}
         OR assessor = {scorer:String} AND JSONExtractRaw(ifNull(attributes, ''), 'version') = {version:String}
     )
 )
@@ -45,7 +45,7 @@ class Sample:
         chosen = replace(self.chosen, status=self.chosen.status or "completed")
         where, parameters = (chosen if among is None else replace(chosen, run_ids=list(among))).where()
         parameters |= {"below": round(self.share * 2**32), "again": self.again, "version": version_json}
-        parameters |= {"scorer": SCORER + name, "watcher": WATCHER + name}
+        parameters |= {"scorer": SCORER + name, "tried_by": [SCORER + name, FAILURE_OF + SCORER + name, WATCHER + name]}
         return [run_id for (run_id,) in store.query(_DUE % (HORIZON_DAYS, where), parameters).rows]
 
 

@@ -13,12 +13,12 @@ from aer.evaluation.live.notebook import Notebook
 from aer.evaluation.live.sample import Sample, final_attempt
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.scoring import Attempt, Score, Scorer, scores_of
+from aer.evaluation.scoring import Attempt, Score, Scorer, record_failure, scores_of, withdraw_failure
 from aer.producers.assessing import assess
 from aer.producers.values import describe
 from aer.schemas.failures import Halt
 from aer.schemas.fields import MAX_NAME_CHARS
-from aer.schemas.monitoring import FAILED, SCORER, WATCHER
+from aer.schemas.monitoring import FAILED, SCORER, SCORER_FAILED
 from aer.sinks.results import Reader
 
 MOST_STUCK = 8
@@ -96,12 +96,13 @@ class Watcher:
             scores = pending.result()
             done.scored += bool(scores)
             done.skipped += not scores
+            withdraw_failure(run, self.scorer)
         else:
             done.failed += 1
             done.error = describe(error)[:_ERROR_CHARS]
-            assess(run_id, FAILED, 1, WATCHER + self.name, reason=done.error, attributes={"version": self.version})
+            record_failure(run_id, self.scorer, f"the scorer {self.name} failed: {done.error}", self.version)
         for name, (value, reason, cost) in scores.items():
-            called = f"{self.name}.{name}"[:MAX_NAME_CHARS] if name in ("correct", FAILED) else name
+            called = f"{self.name}.{name}"[:MAX_NAME_CHARS] if name in ("correct", FAILED, SCORER_FAILED) else name
             attributes = {key: given for key, given in {**known, "cost": cost}.items() if given is not None}
             assess(run_id, called, value, SCORER + self.name, reason=reason, attributes=attributes)
         self.notebook.mark(run_id, json.dumps(self.version), scored=bool(scores))

@@ -89,7 +89,7 @@ def other_runs():
             "judged", f"{side}+t=0", "c0", {"tool_efficiency": 1, "verdict_match": score}, run_id=f"judged-{side}"
         )
         failure = e.Assessment(
-            name=variants.SCORER_FAILED, value=1, assessor="failure-of-scorer:judge", reason="it rambled"
+            name="aer.scorer_failed", value=1, assessor="failure-of-scorer:judge", reason="it rambled"
         )
         yield [*run, standalone(failure, run_id=f"judged-{side}", time=T0)]
     yield attempt("replayed", "new", "t@0123abcd", 0, labels={variants.REPLAY_OF: "source"})

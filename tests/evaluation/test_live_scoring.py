@@ -30,6 +30,7 @@ release = threading.Event()
 def number(attempt):
     if attempt.output == "hang":
         release.wait()
+        return None
     return None if attempt.output == "skip" else float(attempt.output)
 
 
@@ -107,6 +108,12 @@ def test_what_is_scored_what_is_left_out_and_what_fails(store):
     assert sql(QUALITY) == [("1", 2, 7, 2)]
     assert watch(name=f"{__name__}:verdicts") == (5, 0, 0, 0)
     assert sql("SELECT count() FROM assessments WHERE name = 'correct'") == [(0,)]
+
+    failures = "SELECT assessor, value FROM assessments WHERE name = 'aer.scorer_failed' ORDER BY value"
+    assert sql(failures) == [("failure-of-scorer:number", 1)] * 2
+    assert watch("--again", status=1) == (0, 2, 1, 0)  # the call that hung now returns
+    assert sql(failures) == [("failure-of-scorer:number", 0), ("failure-of-scorer:number", 1)]
+    assert ("1", 2, 7, 2) in sql(QUALITY)
 
 
 def test_a_judge_keeps_within_the_days_cap_across_restarts(store, home):
