@@ -44,7 +44,7 @@ def _discard_letters(opened: OpenStore, ids: list[str]) -> Result:
 
 
 def _backup(opened: OpenStore, folder: str) -> Result:
-    return backups.back_up(opened.store, Path(folder))
+    return backups.back_up(opened.store, Path(folder), opened.settings.home)
 
 
 def _restore(opened: OpenStore, folder: str) -> Result:

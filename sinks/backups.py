@@ -14,6 +14,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from aer.schemas.fields import now, to_iso
+from aer.sinks import saved_files
 from aer.sinks.erasure import purge_everything_erased
 from aer.sinks.migrate import MIGRATIONS
 from aer.sinks.mutations import DRAFT
@@ -52,9 +53,10 @@ class _Manifest(BaseModel):
     migration: int
     made_at: str | None
     files: list[_File]
+    saved: dict[str, str] = {}  # the digests of files copied from the home
 
 
-def back_up(store: Store, folder: Path) -> Result:
+def back_up(store: Store, folder: Path, home: Path) -> Result:
     if folder.exists() and any(folder.iterdir()):
         raise QueryError(f"{folder} is not empty. Give a new folder for each backup.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -71,6 +73,10 @@ def back_up(store: Store, folder: Path) -> Result:
             name, digest = f"{table}-{number + 1}.native.gz", hashlib.sha256(data).hexdigest()
             _write(folder / name, data)
             manifest.files.append(_File(name=name, table=table, columns=columns, rows=total, sha256=digest))
+    for name in saved_files.names(home):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        _write(folder / name, data := (home / name).read_bytes())
+        manifest.saved[name] = hashlib.sha256(data).hexdigest()
     _write(folder / MANIFEST, manifest.model_dump_json(indent=2).encode())  # last, so that it marks a whole backup
     return _totals(manifest)
 
@@ -78,9 +84,9 @@ def back_up(store: Store, folder: Path) -> Result:
 def restore(store: Store, folder: Path) -> Result:
     """Adds a backup's rows to the store, once every file has been checked. What either has erased stays erased."""
     manifest = _read_manifest(folder)
-    for file in manifest.files:
-        path = folder / Path(file.name).name
-        if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != file.sha256:
+    for name, digest in ({Path(file.name).name: file.sha256 for file in manifest.files} | manifest.saved).items():
+        path = folder / name
+        if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != digest:
             raise QueryError(f"{path} is missing or damaged, so nothing was restored")
     for file in reversed(manifest.files):
         if file.rows:
@@ -88,6 +94,11 @@ def restore(store: Store, folder: Path) -> Result:
             _insert(store, file, data)
     purge_everything_erased(store)
     return _totals(manifest)
+
+
+def restore_saved(home: Path, folder: Path) -> saved_files.Restored:
+    """Adds a backup's evaluators and policies to the home, once `restore` has checked them."""
+    return saved_files.put_back(home, folder, _read_manifest(folder).saved)
 
 
 def _insert(store: Store, file: _File, data: bytes) -> None:
@@ -115,6 +126,8 @@ def _read_manifest(folder: Path) -> _Manifest:
     for file in manifest.files:
         if file.table not in _TABLES or not all(re.fullmatch(r"\w+", name) for name in file.columns):
             raise QueryError(f"{folder / MANIFEST} is damaged: it names a table or column that no store has")
+    if not all(map(saved_files.NAME.fullmatch, manifest.saved)):
+        raise QueryError(f"{folder / MANIFEST} is damaged: it names a file that is no evaluator or policy")
     return manifest
 
 

@@ -91,7 +91,10 @@ def rebuild(form: str) -> None:
 @click.argument("folder", type=click.Path(file_okay=False, resolve_path=True))
 @format_option
 def backup(folder: str, form: str) -> None:
-    """Copy the whole store into a new FOLDER, while it goes on taking events."""
+    """Copy the whole store into a new FOLDER, while it goes on taking events.
+
+    Saved evaluators and policies are copied too.
+    """
     with connect(lengthy=True) as store:
         totals = store.perform("backup", folder=folder)
     print_rows(totals, form)
@@ -105,9 +108,16 @@ def restore(folder: str, form: str) -> None:
 
     Rows that are already here are not doubled, and what has been erased stays erased.
     """
+    from aer.sinks.backups import restore_saved
+
     with connect(lengthy=True) as store:
         totals = store.perform("restore", folder=folder)
         ((running,),) = store.query("SELECT count() FROM runs WHERE status = 'running'").rows
     print_rows(totals, form)
+    added, clashing = restore_saved(settings().home, Path(folder))
+    if added:
+        notice(f"Also restored: {', '.join(added)}.")
+    for name in clashing:
+        notice(f"Warning: {name} was not restored, since this home has another. Move that away, and restore again.")
     if running:
         notice(f"Still open: {counted(running, 'run')}. Run `aer rebuild`, so that later events can be added.")

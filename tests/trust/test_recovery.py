@@ -7,6 +7,7 @@ from aer.producers.segments import frame
 from aer.producers.spool import Spool
 from aer.schemas.fields import now
 from aer.settings import load_settings
+from aer.sinks import saved_files
 from aer.sinks.mutations import mutate
 from tests.commands import rows, run_cli, sql, status
 from tests.data import data_dir
@@ -15,6 +16,12 @@ from tests.runs import judge
 from tests.trust.rig import held_open, looping_run, record
 
 VIEWS = ("runs", "alerts", "metrics", "events", "tool_calls", "assessments", "pins", "dead_letters", "erasures")
+SAVED = (
+    "evaluators/tone/1.json",
+    "evaluators/tone/2.json",
+    "policies/router/1.json",
+    "policies/router/definition.json",
+)
 
 
 def everything(home=None):
@@ -82,6 +89,9 @@ def test_a_backup_restores_whole_and_once_and_a_damaged_one_not_at_all(home, mon
         run_cli("pin", "a")
         run_cli("erase", "b")
         run_cli("gc", "--raw-output-age", "0s")
+        for name in SAVED:
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(name)
         run_cli("backup", "backup")
         assert "is not empty" in run_cli("backup", "backup", status=2).stderr
         before = everything()
@@ -94,8 +104,16 @@ def test_a_backup_restores_whole_and_once_and_a_damaged_one_not_at_all(home, mon
     with held_open():
         assert "runs-1.native.gz is missing or damaged" in run_cli("restore", "damaged", status=2).stderr
         assert sql("SELECT count() FROM events") == [(0,)]
+        shutil.copy("backup/runs-1.native.gz", "damaged")
+        Path("damaged", SAVED[2]).write_text("changed")
+        assert f"{SAVED[2]} is missing or damaged" in run_cli("restore", "damaged", status=2).stderr
+        Path("new/evaluators/tone").mkdir(parents=True)
+        Path("new", SAVED[0]).write_text("another")
         for _ in range(2):
-            assert "Run `aer rebuild`" in run_cli("restore", "backup").stderr
+            said = run_cli("restore", "backup").stderr
+            assert "Run `aer rebuild`" in said
+            assert "evaluators/tone was not restored" in said
+            assert [Path("new", name).read_text() for name in saved_files.names(Path("new"))] == ["another", *SAVED[2:]]
             assert everything() == before
         run_cli("rebuild")
         record(unfinished[3:], looping_run("b", "b"))
