@@ -2,7 +2,7 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/aer \
-    && /opt/aer/bin/pip install --no-cache-dir --constraint constraints.txt ".[server]"
+    && /opt/aer/bin/pip install --no-cache-dir --constraint constraints.txt ".[all]"
 
 FROM python:3.11-slim
 # A named volume takes its owner from the folder that it is mounted on.
