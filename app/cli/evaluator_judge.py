@@ -1,6 +1,8 @@
 """`aer evaluator add` and `aer evaluator judge`."""
 
+import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +40,8 @@ def add(name: str, function: str, form: str) -> None:
 
     home = settings().home
     shelf.checked_name(name)
-    content = heuristic.describe(function)
+    with redirect_stdout(sys.stderr):
+        content = heuristic.describe(function)
     try:
         latest = shelf.find(home, name)
     except QueryError:
@@ -78,6 +81,7 @@ def judge(
 ) -> None:
     """Save a model as a judge, with examples from stored preferences or PAIRS, and check it for position bias."""
     from aer.evaluation.evaluators import judge_check, shelf
+    from aer.evaluation.evaluators.accuracy import task_marks
     from aer.evaluation.evaluators.judge import Judge, example_of
     from aer.evaluation.experiments.ledger_budget import Budget, Meter, dollars, unpriced
     from aer.evaluation.models.chat import ModelUnusable
@@ -106,7 +110,8 @@ def judge(
         raise ModelUnusable(f"nothing was saved: {error}") from None
     if errors and not row["pairs"]:
         raise QueryError(f"nothing was saved, since no pair could be judged: {errors[0]}")
-    version = shelf.save(home, name, "judge", made.content(), row if row["pairs"] else {})
+    content = {**made.content(), "trained_on": sorted(set().union(*task_marks(shown)))}
+    version = shelf.save(home, name, "judge", content, row if row["pairs"] else {})
     _print({"name": name, "version": version, "examples": len(shown), **row}, form)
     reasoned = sum(bool(pair.reason) for pair in shown)
     spent = f" The check cost {dollars(meter.budget.spent)}." * bool(meter.budget.spent)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:
     from aer.evaluation.evaluators.shelf import Evaluator, Saved
+    from aer.evaluation.models.chat import Ask
     from aer.evaluation.models.client import Client
 
 _MEASURES = ("accuracy", "accuracy_low", "accuracy_high", "baseline", "pairs")
@@ -76,18 +77,24 @@ def score(
     print_rows(Result(["name", "score", "reason", "output"], rows), form)
 
 
-def opened(reference: str | Path, client: "Client", encoder: str | None) -> "Evaluator":
+def opened(reference: str | Path, ask: "Ask", encoder: str | None) -> "Evaluator":
     from aer.evaluation.evaluators.shelf import load_evaluator
 
-    return load_evaluator(reference, home=settings().home, ask=client, encoder=encoder)
+    with redirect_stdout(sys.stderr):
+        return load_evaluator(reference, home=settings().home, ask=ask, encoder=encoder)
 
 
 @contextmanager
 def scoring(evaluator: "Evaluator") -> Iterator[None]:
-    """A user's function or a judge's model may fail in any way."""
+    """A user's function or a judge's model may fail in any way. What it prints must not get into the JSON."""
+    from aer.evaluation.models.chat import ModelUnusable
+
     try:
-        yield
-    except Exception as error:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ModelUnusable:
+        raise
+    except (Exception, SystemExit) as error:
         raise click.ClickException(f"{evaluator.name}@{evaluator.version} failed: {describe(error)}") from error
 
 

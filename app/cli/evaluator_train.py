@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aer.analytics.runs import RunFilter
+from aer.cli.eval_work import usd
 from aer.cli.evaluator_shelf import encoder_option, opened, scoring, share
 from aer.cli.model_options import model_options
 from aer.cli.options import connect, format_option, settings
@@ -90,6 +91,7 @@ def train(
 @encoder_option
 @_predictions_option
 @_agent_option
+@click.option("--max-cost", callback=usd, metavar="USD", help="Stop before a judge costs more than this.")
 @pair_options
 @model_options
 @format_option
@@ -99,22 +101,26 @@ def test(
     encoder: str | None,
     predictions: Path | None,
     agent: str | None,
+    max_cost: float | None,
     columns: Mapping[str, str],
     client: "Client",
     form: str,
 ) -> None:
     """Measure a saved evaluator of any kind on the stored preferences, or on the file PAIRS."""
     from aer.evaluation.evaluators import accuracy, shelf
+    from aer.evaluation.experiments.ledger_budget import Budget, Meter
 
     _check_writable(predictions, path)
     saved = shelf.find(settings().home, reference)
     pairs = _pairs(path, agent, columns, unlabelled=True)
-    evaluator = opened(saved.path, client, encoder)
+    evaluator = opened(reference, Meter(client, client.price, Budget(max_cost)), encoder)
     _warn_of_overlap(pairs, set(saved.content.get("trained_on", ())))
     with scoring(evaluator):
-        scores = accuracy.score_pairs(evaluator, pairs, _JUDGING_THREADS)
+        scores, errors = accuracy.score_pairs(evaluator, pairs, _JUDGING_THREADS)
     _write(predictions, scores)
     _print(accuracy.measure(saved.name, pairs, scores), saved.version, form, f"on {path or 'the stored preferences'}")
+    if errors:
+        raise click.ClickException(f"it failed on {counted(len(errors), 'output')}, left without a score: {errors[0]}")
 
 
 def _pairs(path: Path | None, agent: str | None, columns: Mapping[str, str], unlabelled: bool = False) -> list["Pair"]:

@@ -1,8 +1,9 @@
 """`aer evaluator watch`."""
 
 import signal
+import sys
 import threading
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,8 @@ def watch(
     sample = Sample(share, chosen, again)
     record_here()
     meter = Meter(client, client.price, Budget(None))
-    scorer, version, model = _scorer(name, meter, judge_model)
+    with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
+        scorer, version, model = _scorer(name, meter, judge_model)
     if model and max_cost is not None and not client.price(model):
         raise QueryError(unpriced(model))
     name = name_of(scorer)
@@ -115,7 +117,8 @@ def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer
 def _look(watcher: "Watcher") -> "Round":
     from aer.recording import flush
 
-    done = watcher.look()
+    with redirect_stdout(sys.stderr):
+        done = watcher.look()
     if done.scored or done.failed:
         flush()
         with connect() as store:  # with no server, it takes a reader to bring the scores in and raise their alerts

@@ -10,14 +10,17 @@ from typing import Any
 from scipy.special import stdtrit
 
 from aer.analytics.statistics import Estimate, Z, wilson
+from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scoring import Attempt, Scorer, ScorerError, name_of, scores_of
+from aer.producers.values import describe
 
 Scores = tuple[float | None, float | None]
 """Of a pair's a and b. None where the scorer does not apply."""
 
 BASELINE = "longer answer"
 _DECIDED = ("a", "b")
+_TRIES = 10
 
 
 def one_score(scorer: Scorer, attempt: Attempt) -> float | None:
@@ -27,12 +30,24 @@ def one_score(scorer: Scorer, attempt: Attempt) -> float | None:
     return next((score.value for score in scores.values()), None)
 
 
-def score_pairs(scorer: Scorer, pairs: Sequence[Pair], threads: int = 1) -> list[Scores]:
-    """The scorer sees one output at a time, and each only once. Raises whatever it raises."""
+def score_pairs(scorer: Scorer, pairs: Sequence[Pair], threads: int = 1) -> tuple[list[Scores], list[str]]:
+    """The scorer sees one output at a time, and each only once. One that it fails on has no score, and an error.
+
+    The scorer's own error is raised if its model is unusable, or if it fails on all of the first ten outputs.
+    """
     asked = list(dict.fromkeys((pair.task, output) for pair in pairs for output in (pair.a, pair.b)))
-    with ThreadPoolExecutor(threads) as pool:
-        scores = dict(zip(asked, pool.map(lambda texts: one_score(scorer, Attempt(*texts)), asked), strict=True))
-    return [(scores[pair.task, pair.a], scores[pair.task, pair.b]) for pair in pairs]
+    scores, errors = dict[tuple[str, str], float | None](), list[str]()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for texts, pending in [(texts, pool.submit(one_score, scorer, Attempt(*texts))) for texts in asked]:
+            if (error := pending.exception()) is not None:
+                errors.append(describe(error))
+                if isinstance(error, ModelUnusable) or len(errors) == len(scores) + 1 == min(_TRIES, len(asked)):
+                    raise error
+            scores[texts] = pending.result() if error is None else None
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return [(scores[pair.task, pair.a], scores[pair.task, pair.b]) for pair in pairs], errors
 
 
 def lengths(pairs: Sequence[Pair]) -> list[Scores]:

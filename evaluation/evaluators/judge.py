@@ -64,7 +64,10 @@ def load(content: Mapping[str, Any], ask: Ask | None = None) -> Judge:
 
         ask = Client()
     examples = [Example(**example) for example in content["examples"]]
-    return Judge(ask, str(content["model"]), examples, str(content["rubric"]))
+    texts = [content["model"], content["rubric"], *(text for each in examples for text in each[:3])]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("the model, the rubric and the examples must be text")
+    return Judge(ask, content["model"], examples, content["rubric"])
 
 
 def outputs_of(pair: Pair) -> tuple[str, str]:

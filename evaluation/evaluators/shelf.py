@@ -103,7 +103,13 @@ def find(home: Path, reference: str | os.PathLike[str]) -> Saved:
         raise QueryError(f"there is no evaluator called {folder.name!r} in {folder.parent}; {instead}")
     if wanted not in (None, *versions):
         raise QueryError(f"{folder.name} has no version {wanted}; its latest is {versions[-1]}")
-    return read(folder / f"{wanted or versions[-1]}.json")
+    saved = read(folder / f"{wanted or versions[-1]}.json")
+    # A file that was copied in under another name or number must not record its scores as the original's.
+    return (
+        saved._replace(name=folder.name, version=int(saved.path.stem))
+        if folder.parent == home / "evaluators"
+        else saved
+    )
 
 
 def read(path: Path) -> Saved:
@@ -121,6 +127,9 @@ def read(path: Path) -> Saved:
     fields = {"name": str, "version": int, "kind": str, "content": dict, "saved_at": str, "measured": dict}
     if wrong := [name for name, kind in fields.items() if not isinstance(manifest.get(name), kind)]:
         raise damaged(path, f"its {wrong[0]} is missing or wrong")
+    marks = manifest["content"].get("trained_on", [])
+    if not isinstance(marks, list) or not all(isinstance(mark, str) for mark in marks):
+        raise damaged(path, "its trained_on is not a list of digests")
     if manifest["kind"] not in get_args(Kind):
         raise QueryError(f"{path} is of the kind {manifest['kind']!r:.40}, which this aer does not know; upgrade aer")
     return Saved(**{name: manifest[name] for name in fields}, path=path)
@@ -149,7 +158,7 @@ def load_evaluator(
         scorer = module.load(saved.content, **extra[saved.kind])
     except QueryError:
         raise
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise damaged(saved.path, f"its content is wrong ({type(error).__name__}: {error!s:.300})") from None
     return Evaluator(saved.name, saved.version, saved.kind, scorer)
 

@@ -35,7 +35,9 @@ class Shelf:
             others = ", ".join(shelf.name for shelf in shelves(self.home))
             advice = f"there are {others}" if others else "one is saved there when an agent first chooses with it"
             raise QueryError(f"there is no policy called {self.name} in {self.folder.parent}; {advice}")
-        return _read(path, Definition)
+        if (definition := _read(path, Definition)).name != self.name:  # or it would learn from the other's log
+            raise QueryError(f"{path} is of the policy {definition.name}; keep it in a folder of that name")
+        return definition
 
     def define(self, definition: Definition) -> None:
         """Leaves the code's definition where a command can find it."""

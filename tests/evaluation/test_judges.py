@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from aer.evaluation import Attempt, load_evaluator
+from aer.evaluation.evaluators import shelf
 from aer.evaluation.evaluators.judge import Judge, example_of
 from aer.evaluation.evaluators.judge_check import split
 from aer.evaluation.models.chat import Reply
@@ -113,3 +114,41 @@ def test_a_heuristic_is_saved_without_code_and_a_change_is_noticed(home, monkeyp
     assert added(RULES.replace("please", "thanks")) == 2
     assert "one argument" in run_cli("evaluator", "add", "x", "shutil:copy", status=2).stderr
     del sys.modules["manners"]
+
+
+def test_testing_a_judge_outlasts_a_bad_reply_warns_of_its_examples_and_keeps_to_a_cap():
+    judged(fair, "--check=0")
+    command = ("evaluator", "test", "j", "pairs.jsonl", "--format=json", "--predictions=out")
+    with ModelServer(lambda r: "?" if '"please 9"' in r["messages"][1]["content"] else fair(r)):
+        result = run_cli(*command, status=1)
+        assert "cost cap" in run_cli(*command, "--max-cost=0.001", "--price=1,1", status=1).stderr
+    assert json.loads(result.stdout)[0]["accuracy"] == 23.5 / 24
+    assert json.loads(Path("out").read_text().splitlines()[9]) == {"score_a": 0, "score_b": None}
+    assert "failed on 1 output" in result.stderr
+    assert "4 of 24 test pairs" in result.stderr
+
+
+def chatty(attempt):
+    print("debugging")
+    return len(attempt.output) or sys.exit(0)
+
+
+def test_a_heuristic_can_neither_spoil_the_json_nor_end_the_command_as_a_success(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    rows("evaluator", "add", "chatty", f"{__name__}:chatty")
+    assert rows("evaluator", "score", "chatty", "--task=t", "four")[0]["score"] == 4
+    assert "SystemExit" in run_cli("evaluator", "score", "chatty", "--task=t", "", status=1).stderr
+
+
+@pytest.mark.parametrize("edit", [{"trained_on": None}, {"trained_on": [[]]}, {"model": None}, {"rubric": 5}])
+def test_a_wrongly_edited_file_is_refused(home, edit):
+    shelf.save(home, "j", "judge", Judge(None, "m", []).content() | edit)
+    with pytest.raises(QueryError, match="not a usable evaluator"):
+        load_evaluator("j", home=home)
+
+
+def test_a_copied_file_goes_by_its_new_name_and_number(home):
+    shelf.save(home, "j", "judge", Judge(None, "m", []).content())
+    (home / "evaluators/j/1.json").rename(home / "evaluators/j/7.json")
+    (home / "evaluators/j").rename(home / "evaluators/k")
+    assert shelf.find(home, "k")[:2] == ("k", 7)

@@ -109,7 +109,7 @@ def test_train_reports_accuracy_and_predicts_every_test_pair_as_the_saved_evalua
     assert 0.5 < ours["accuracy_low"] < 0.8
     saved = load_evaluator("learned")
     assert (saved.name, saved.version, saved.scorer.encoder.identity) == ("learned", 1, minilm.identity)
-    assert predicted() == accuracy.score_pairs(saved, tested)
+    assert (predicted(), []) == accuracy.score_pairs(saved, tested)
     assert all(0 < score < 1 for scores in predicted() for score in scores)
 
 

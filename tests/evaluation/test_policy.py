@@ -130,6 +130,12 @@ def test_a_damaged_version_is_a_warning_to_the_agent_and_an_error_to_a_command(h
     assert "1.json cannot be used (it is in a format" in run_cli("policy", "ls", status=2).stderr
 
 
+def test_a_renamed_folder_does_not_learn_from_another_policys_log(home):
+    Policy("p", ["a", "b"]).choose()
+    (home / "policies" / "p").rename(home / "policies" / "q")
+    assert "is of the policy p" in run_cli("policy", "learn", "q", status=2).stderr
+
+
 def test_slow_learning_cannot_undo_a_freeze(home):
     shelf, start = Shelf(home, "two"), Version(definition=TWO)
     shelf.add(frozen(start), after=start)
