@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
@@ -106,8 +106,19 @@ def settled(result: Any) -> Any:
     except RuntimeError:
         pass
     else:
+        interrupted: Future[None] = Future()
+
+        async def wait_unless_interrupted() -> Any:
+            task = asyncio.ensure_future(wait(result))
+            asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+            return await task
+
         with ThreadPoolExecutor(1) as elsewhere:
-            return elsewhere.submit(copy_context().run, asyncio.run, wait(result)).result()
+            try:
+                return elsewhere.submit(copy_context().run, asyncio.run, wait_unless_interrupted()).result()
+            except KeyboardInterrupt:  # or leaving the pool would wait for the work, and a search would go on spending
+                interrupted.set_result(None)
+                raise
     return asyncio.run(wait(result))
 
 

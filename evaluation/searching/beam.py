@@ -65,17 +65,19 @@ async def asearch(
                 return "cost"
             return "rounds" if done == rounds else "budget" if rollouts.steps >= budget else None
 
-        while (stopped := reason_to_stop()) is None:
-            done, left, before = done + 1, budget - rollouts.steps, rollouts.steps
-            parents = (beam.open * min(samples, left))[: max(1, left // depth)]  # the best first, if money is short
-            forks = [
-                rollouts.extend(parent, f"{done}.{number}", min(depth, left), f"{seed} {done} {number}")
-                for number, parent in enumerate(parents, 1)
-            ]
-            beam.take(await _those_in_time(forks, deadline), done)
-            if rollouts.steps == before and rollouts.errors:  # nothing was even proposed, so no round will differ
-                raise ValueError(f"no branch could be started: {rollouts.errors[-1]}")
-        best = beam.settle()
+        try:
+            while (stopped := reason_to_stop()) is None:
+                done, left, before = done + 1, budget - rollouts.steps, rollouts.steps
+                parents = (beam.open * min(samples, left))[: max(1, left // depth)]  # the best first, if money is short
+                forks = [
+                    rollouts.extend(parent, f"{done}.{number}", min(depth, left), f"{seed} {done} {number}")
+                    for number, parent in enumerate(parents, 1)
+                ]
+                beam.take(await _those_in_time(forks, deadline), done)
+                if rollouts.steps == before and rollouts.errors:  # nothing was even proposed, so no round will differ
+                    raise ValueError(f"no branch could be started: {rollouts.errors[-1]}")
+        finally:  # an interrupted search, too, leaves one trail kept
+            best = beam.settle()
         return SearchResult(best, run.run_id, stopped, done, rollouts.steps, rollouts.cost, tuple(rollouts.errors))
 
 
@@ -106,7 +108,9 @@ class _Beam:
 
     def take(self, forks: Sequence[Trail], round_number: int) -> None:
         """If every fork failed, their parents are tried again."""
-        if not forks:
+        if forks and not any(trail.outputs for trail in forks):  # complete before its first step
+            self._trails = []
+        if not (forks := [trail for trail in forks if trail.outputs]):
             return
         distinct: dict[tuple[bool, str], Trail] = {}
         for trail in sorted([*(old for old in self._trails if old.done), *forks], key=_rank):

@@ -38,7 +38,7 @@ class Rollouts:
         return self.cost >= self.max_cost
 
     async def extend(self, parent: Trail, name: str, depth: int, seed: str) -> Trail | None:
-        """None if the branch failed, or added nothing."""
+        """None if the branch failed, or could not be paid for."""
         async with self.slots:
             if self.out_of_money:
                 return None
@@ -55,13 +55,13 @@ class Rollouts:
                     return None
             if not trail.outputs:
                 branch.reject("It proposed nothing.")
-            return trail if trail.outputs else None
+            return trail
 
     async def _advance(self, trail: Trail, branch: Branch) -> Trail:
         self.steps += 1
         with branch.step() as step:
             try:
-                given = await _called(self.propose, trail)
+                given = await _called(self.propose, replace(trail, outputs=tuple(map(_snapshot, trail.outputs))))
                 if isinstance(given, Proposal):
                     step.intent = given.intent or step.intent
                     step.cost = step.cost if given.cost is None else given.cost
@@ -80,7 +80,7 @@ class Rollouts:
         known = [value for value in scores if value is not None]
         return replace(
             trail,
-            outputs=(*trail.outputs, proposal.output),
+            outputs=(*trail.outputs, _snapshot(proposal.output)),
             scores=scores,
             score=COMBINE[self.combine](known) if known else None,
             state=trail.state if proposal.state is None else proposal.state,
@@ -107,6 +107,14 @@ def _own_copy(state: Any) -> Any:
         return deepcopy(state)
     except Exception as error:
         raise TypeError(f"each branch needs a copy of the state, so keep clients out of it: {error}") from error
+
+
+def _snapshot(output: Any) -> Any:
+    """A step that extends a list in place must not change what was scored. What cannot be copied is shared."""
+    try:
+        return deepcopy(output)
+    except Exception:
+        return output
 
 
 async def _called(function: Callable[[Any], Any], argument: Any) -> Any:

@@ -1,11 +1,14 @@
 import asyncio
+import signal
 import threading
+from contextlib import closing
 from itertools import count
 from random import Random
 
 import pytest
 
 import aer
+from aer.analytics.branches import forks_of, kept_path
 from aer.evaluation import Proposal, Score, asearch, search
 from tests.commands import sql
 
@@ -151,3 +154,40 @@ def test_an_evaluator_beats_chance_at_the_same_budget(aer_events):
     (guided, spent), (unguided, also_spent) = totals(value), totals(lambda _: chance.random())
     assert guided > 95 > 70 > unguided
     assert spent == also_spent
+
+
+def test_a_step_that_extends_its_list_in_place_changes_no_other_output(aer_events):
+    def extend(trail):
+        words = trail.output or []
+        words.append(trail.random.random())
+        return words
+
+    found = search(extend, lambda _: 1, task="t", depth=2, rounds=2)
+    assert [len(words) for words in found.best.outputs] == [1, 2, 3, 4]
+
+
+def test_a_search_with_nothing_to_propose_does_not_spend_its_budget(aer_events):
+    found = search(lambda _: None, value, task="t")
+    assert (found.best, found.stopped, found.steps) == (None, "finished", 4)
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True], ids=["script", "notebook"])
+def test_ctrl_c_ends_a_search_and_leaves_one_trail_kept(aer_events, in_a_loop):
+    outputs, outlived = iter([1, 2, 3, 4]), []
+
+    async def propose(trail):
+        if not trail.outputs:
+            return next(outputs)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await asyncio.wait([asyncio.Future()], timeout=30)
+        return outlived.append(trail)
+
+    def start():
+        search(propose, value, task="t", concurrency=1, budget=5)
+
+    async def cell():
+        start()
+
+    with closing(asyncio.new_event_loop()) as loop, pytest.raises(KeyboardInterrupt):
+        loop.run_until_complete(cell()) if in_a_loop else start()
+    assert (kept_path(forks_of(aer_events)), outlived) == (["branch_004"], [])
