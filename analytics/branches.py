@@ -65,6 +65,12 @@ def set_aside(forks: Sequence[Fork]) -> set[str]:
     return {fork.branch_id for fork in forks} - standing
 
 
+def kept_path(forks: Sequence[Fork]) -> list[str]:
+    """The branches that count, in the order of forking."""
+    aside = set_aside(forks)
+    return [fork.branch_id for fork in forks if fork.branch_id not in aside]
+
+
 def on_branches(chain: Iterable[Event]) -> dict[str | None, list[Step | Artifact]]:
     """Each branch's steps and outputs."""
     found: dict[str | None, list[Step | Artifact]] = {}

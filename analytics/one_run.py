@@ -1,10 +1,10 @@
 """One run, read a part at a time, so that a long run costs a reader no more than a short one."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aer.analytics.branches import set_aside, stored_forks
+from aer.analytics.branches import kept_path, stored_forks
 from aer.analytics.runs import OUTCOMES, Row
 from aer.schemas.events import Event
 from aer.sinks.event_rows import stored_runs
@@ -24,6 +24,7 @@ _COURSE = f"""
     )
     WHERE kind != 'started' AND (NOT decision OR missing_before > 0)
         AND ({{branch:String}} = '' OR (branch = {{branch:String}} AND NOT decision))
+        AND (empty({{path:Array(String)}}) OR branch = '' OR has({{path:Array(String)}}, branch) OR missing_before > 0)
         AND (kind != 'amended' OR step_id NOT IN (SELECT step_id FROM events WHERE {_OURS} AND kind = 'step'))
 """
 
@@ -59,16 +60,13 @@ def run_details(store: Reader, run_id: str) -> Row | None:
         each["rejected_by"] for each in verdict.get("alternatives_rejected", [])[:_MOST] if "rejected_by" in each
     ]
     named = [step[:200] for step in (*verdict.get("evidence_chain", [])[:_MOST], *rejecting)]
-    forks = stored_forks(store, run_id)
-    aside = set_aside(forks)
-    standing = [fork.branch_id for fork in forks if fork.branch_id not in aside]
     [messages] = rows(
         "SELECT argMin(user_message, sequence) AS request, argMaxIf(nullIf(agent_message, ''), sequence,"
         "     branch IS NULL OR has({standing:Array(String)}, branch)) AS answer,"
         " groupArrayIf((step_id, intent, observation, inference, tools), has({named:Array(String)}, step_id)) AS cited"
         f" FROM steps WHERE {_OURS}",
         named=named,
-        standing=standing[-_MOST_STANDING:],
+        standing=kept_path(stored_forks(store, run_id))[-_MOST_STANDING:],
     )
     cited = ("step_id", "intent", "observation", "inference", "tools")
     return {
@@ -118,19 +116,30 @@ def run_progress(store: Reader, run_id: str) -> Row:
     ).records()[0]
 
 
-def place_of(store: Reader, run_id: str, step_id: str) -> int | None:
+def kept_course(store: Reader, run_id: str) -> tuple[list[str], int]:
+    """The `path` that leaves out the branches set aside, and how many those are. If none counts, all are told."""
+    forks = stored_forks(store, run_id)
+    path = kept_path(forks)
+    return (path, len(forks) - len(path)) if 0 < len(path) <= _MOST_STANDING else ([], 0)
+
+
+def place_of(store: Reader, run_id: str, step_id: str, path: Sequence[str] = ()) -> int | None:
     query = f"SELECT minOrNull(place) FROM ({_COURSE}) WHERE step_id = {{step:String}} AND kind IN ('step', 'amended')"
-    place: int | None = store.query(query, {"run": run_id, "step": step_id, "branch": ""}).rows[0][0]
+    place: int | None = store.query(query, {"run": run_id, "step": step_id, "branch": "", "path": list(path)}).rows[0][
+        0
+    ]
     return place
 
 
-def course(store: Reader, run_id: str, offset: int, limit: int, branch: str = "") -> tuple[int, list[Entry]]:
+def course(
+    store: Reader, run_id: str, offset: int, limit: int, branch: str = "", path: Sequence[str] = ()
+) -> tuple[int, list[Entry]]:
     """How many plans, steps, artifacts, verdicts and endings the run or one branch has, and a page of them."""
     within = f"place >= {offset:d} AND place < {offset + limit:d}"
     # Hashes, since a page of long ids would not fit in a parameter.
     listed = "(place, event_id, missing_before, cityHash64(event_id), cityHash64(ifNull(step_id, '')))"
     query = f"SELECT count(), arraySort(groupArrayIf({listed}, {within})) FROM ({_COURSE})"
-    [[total, places]] = store.query(query, {"run": run_id, "branch": branch}).rows
+    [[total, places]] = store.query(query, {"run": run_id, "branch": branch, "path": list(path)}).rows
     if not places:
         return total, []
     narrowed = _Narrowed(store, [place[3] for place in places], [place[4] for place in places])

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from aer.analytics.branches import forks_of
 from aer.analytics.run_record import Folded, RunRecord, amend
-from aer.cli.story_branches import folded_away, tell_branches, tell_choices
+from aer.cli.story_branches import tell_branches, tell_choices, untold
 from aer.cli.story_page import Page, counted, duration, joined, printable
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
 from aer.evaluation.variants import REPLAY_OF
@@ -55,7 +55,9 @@ def _introduce(page: Page, run: Row, record: RunRecord) -> None:
     page.field("work", joined(*counts))
     page.field("spent", joined(*spending(run.get("tokens_input"), run.get("tokens_output"), run.get("cost"))))
     page.field("labels", joined(*(f"{name}={value}" for name, value in (run.get("labels") or {}).items())))
-    if run.get("origin", "live") != "live":
+    if run.get("source") == "pairs":
+        page.field("origin", "texts from `aer evaluator import`")
+    elif run.get("origin", "live") != "live":
         page.field("origin", joined(run["origin"], run.get("source"), by=" from "))
     if missing := max(record.missing, run.get("missing_events") or 0):
         page.field("incomplete", f"{counted(missing, 'event')} missing", "yellow")
@@ -134,8 +136,9 @@ def _tell_course(page: Page, run: Row, record: RunRecord, lost_answers: set[str]
         page.note("No steps were recorded.")
     elif not any(isinstance(event.payload, Plan) for event in record.chain.values()):
         page.note("No plan was recorded.")
-    expected, closed = 1, False
-    hidden = folded_away(page, forks_of(record.chain.values()))
+    expected, closed, task = 1, False, None
+    if hidden := untold(page, forks_of(record.chain.values())):
+        page.note(f"(Not told here: {len(hidden):,} of the branches, which were not kept; --full tells them)")
     for seq, event in record.chain.items():
         if seq > expected:
             span = joined(expected, seq - 1 > expected and seq - 1, by=" to ")
@@ -161,7 +164,8 @@ def _tell_course(page: Page, run: Row, record: RunRecord, lost_answers: set[str]
             case Artifact() if payload.is_output:
                 place = joined(payload.media_type, payload.step_id, payload.branch and f"on {payload.branch}")
                 page.heading(joined(f"Saved {payload.name or payload.artifact_id}", place and f"({place})", by=" "))
-                page.data("task", payload.task)
+                page.data("task", payload.task if page.full or payload.task != task else None)
+                task = payload.task
                 page.data("content", payload.content)
             case Closed():
                 closed = True

@@ -15,8 +15,14 @@ _LONGEST_REASON = 400
 _MARKS = {"kept": ("✓", "green"), "rejected": ("✗", "yellow"), "failed": ("!", "red"), "open": ("○", "")}
 
 
-def folded_away(page: Page, forks: Sequence[Fork]) -> set[str]:
-    """Of a large tree, only the branches that count are told. If none does, the first few are."""
+def untold(page: Page, forks: Sequence[Fork]) -> set[str]:
+    """The branches whose steps would bury the kept path. With no such path, a small tree is told whole."""
+    aside = set_aside(forks)
+    return aside if not page.full and len(aside) < len(forks) else _folded_away(page, forks)
+
+
+def _folded_away(page: Page, forks: Sequence[Fork]) -> set[str]:
+    """Of a large tree, only the branches that count are drawn. If none does, the first few are."""
     if page.full or len(forks) <= _FOLD_OVER:
         return set()
     aside = set_aside(forks)
@@ -27,7 +33,7 @@ def tell_branches(page: Page, record: RunRecord) -> None:
     if not (forks := forks_of(record.chain.values())):
         return
     page.section("Branches")
-    made, hidden, aside = on_branches(record.chain.values()), folded_away(page, forks), set_aside(forks)
+    made, hidden, aside = on_branches(record.chain.values()), _folded_away(page, forks), set_aside(forks)
     for depth, fork in as_tree(forks):
         if fork.branch_id in hidden:
             continue
@@ -73,7 +79,9 @@ def tell_choices(page: Page, record: RunRecord) -> None:
 
 
 def _named(one: Step | Artifact) -> str:
-    return one.step_id if isinstance(one, Step) else " ".join(f"saved {one.name or one.artifact_id}".split())
+    if isinstance(one, Step):
+        return one.step_id
+    return " ".join(f"saved {one.name or one.artifact_id.rpartition(':')[2]}".split())
 
 
 def _some(page: Page, texts: Sequence[str]) -> str:

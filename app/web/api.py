@@ -46,6 +46,7 @@ class _Steps(_Details):
     offset: Annotated[int, Field(ge=0, le=MAX_COUNT)] = 0
     step: str | None = None
     branch: Annotated[str, Field(max_length=MAX_NAME_CHARS)] = ""
+    kept: bool = False
 
 
 class _Alerts(Paged):
@@ -143,15 +144,20 @@ def _steps(store: Reader, request: Request) -> object:
         raise HTTPException(400, "whole: an entry can be 8 MiB, so ask for one at a time, with limit=1")
     if asked.step is not None and asked.branch:
         raise HTTPException(400, "step: give a step or a branch, not both")
+    kept = asked.kept and not asked.branch
+    path, left_out = one_run.kept_course(store, run_id) if kept else ([], 0)
     if asked.step is not None:
-        if (place := one_run.place_of(store, run_id, asked.step)) is None:
+        if (place := one_run.place_of(store, run_id, asked.step, path)) is None and path:
+            kept, path, left_out, place = False, [], 0, one_run.place_of(store, run_id, asked.step)
+        if place is None:
             raise HTTPException(404, f"the run has no step {asked.step[:200]!r}.")
         offset = place - place % asked.limit
-    total, entries = one_run.course(store, run_id, offset, asked.limit, asked.branch)
+    total, entries = one_run.course(store, run_id, offset, asked.limit, asked.branch, path)
     if not total and not one_run.run_progress(store, run_id)["events"]:
         raise no_such_run(run_id)
     listed = [{**each, "clipped": {}} if asked.whole else clipped(each) for each in map(entry_fields, entries)]
-    return {"total": total, "offset": offset, "entries": listed}
+    folding = {"kept": kept, "branches_left_out": left_out} if asked.kept else {}
+    return {"total": total, "offset": offset, "entries": listed, **folding}
 
 
 def _alerts(store: Reader, request: Request) -> object:

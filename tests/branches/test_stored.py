@@ -48,6 +48,7 @@ def test_the_docs_example_and_a_wide_tree_are_queried_and_shown(capsys):
             read_run(store, find_runs(store, name).records()[0])()
             stories.append(capsys.readouterr().out)
     assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0] in stories[0]
+    assert [text in stories[0] for text in ("Write a plain update", "Write a vague update")] == [True, False]
     told = ("a b\\x1b: kept, score 7", "39 more: 39 rejected", "answer 8")
     assert [text in stories[1] for text in told] == [True, True, False]
 

@@ -20,6 +20,7 @@ def test_a_large_tree_is_folded_follows_the_run_and_works_by_keyboard(opened, pa
     body += [e.Artifact(artifact_id="a", content=HTML, media_type="text/html", branch="branch_001")]
     for number in range(2, 101):
         body += [decision(number, "fork", parent_branch="branch_001"), decision(number, "reject", reason=HTML)]
+    body.append(step(2, branch="branch_002"))
     *events, last = make_run(*body, decision(1, "keep", score=0.5), run_id="tree", start=now(), closed=None)
     spool_events(opened.settings, events)
     opened.catch_up()
@@ -39,3 +40,11 @@ def test_a_large_tree_is_folded_follows_the_run_and_works_by_keyboard(opened, pa
     expect(rows).to_have_count(100)
     expect(page.locator(":focus")).to_contain_text(f"{HTML} 2")
     assert page.locator("main img").count() == 0
+    told = page.locator("section.card", has_text="What it did, and why").locator("[data-step]")
+    expect(told).to_have_count(1)
+    page.get_by_role("link", name="Show every branch").click()
+    expect(told).to_have_count(2)
+    page.get_by_role("link", name="Show only the kept path").click()
+    expect(told).to_have_count(1)
+    page.goto("/runs/tree?step=step_002")
+    expect(page.locator(".target")).to_have_attribute("data-step", "step_002")

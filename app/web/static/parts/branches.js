@@ -146,7 +146,7 @@ export class Branches {
     fill(
       row.entries,
       h("ol.course", found.entries.map(view)),
-      rest > 0 && h("p.muted", `${format.count(rest)} more are under “What it did, and why”.`),
+      rest > 0 && h("p", h("a", { href: runUrl(this.id, { page: 1, all: true }) }, `${format.count(rest)} more`)),
       !found.total && h("p.muted", "Nothing was recorded on this branch."),
     );
   }

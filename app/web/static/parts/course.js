@@ -1,7 +1,7 @@
 // What a run did, a page at a time, so that the document stays small however long the run is.
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
-import { sentence } from "../format.js";
+import { count, sentence } from "../format.js";
 import { go, pageNumber, runUrl } from "../urls.js";
 import { badge, card, form, pager, severityTone } from "./blocks.js";
 import { entryView } from "./entry.js";
@@ -14,11 +14,14 @@ export const stepLink = (runId) => (step) => h("a.step-link", { href: runUrl(run
 export class Course {
   #list = h("ol.course");
   #notice = h("div", loading());
+  #scope = h("p.muted.body", { hidden: true });
   #controls = h(".row");
   #footer = h("footer");
   #offset = 0;
   #total = null;
   #following = false;
+  #all = null; // true if the branches that were set aside are listed too
+  #leftOut = 0;
   #turn = Promise.resolve();
 
   constructor(details, signal) {
@@ -34,7 +37,8 @@ export class Course {
       required: true,
     });
     this.jump = form("", jump, input);
-    this.element = card("What it did, and why", [this.#notice, this.#list, this.#footer], this.jump, this.#controls);
+    const body = [this.#notice, this.#scope, this.#list, this.#footer];
+    this.element = card("What it did, and why", body, this.jump, this.#controls);
   }
 
   /** Shows the page that `step` or `page` names. The page "last" moves on as the run grows. */
@@ -44,6 +48,8 @@ export class Course {
       this.#following = query.get("page") === "last";
       let problem = null;
       if (step === null) {
+        const all = query.has("all") || null;
+        if (all !== this.#all) [this.#all, this.#total] = [all, null];
         this.#total ??= this.#following ? (await this.#fetch({ limit: 1 })).total : null;
         await this.#open({ offset: this.#following ? this.#lastOffset() : (pageNumber(query) - 1) * PAGE });
       } else if (!this.#find(step)) {
@@ -71,17 +77,18 @@ export class Course {
       const [before, now] = [this.details.progress, details.progress];
       const shown = this.#list.children.length;
       const revised = details.run.origin === "otlp";
+      const decided = before.decisions !== now.decisions;
+      this.details = details;
       if (revised || before.amendments !== now.amendments || before.missing || now.missing) {
         await this.#open({ offset: this.#offset });
       } else if (before.events !== now.events) {
         const found = await this.#fetch({ offset: this.#offset + shown, limit: Math.max(1, PAGE - shown) });
+        const added = found.entries.slice(0, PAGE - shown);
         this.#total = found.total;
-        this.#list.append(
-          ...found.entries.slice(0, PAGE - shown).map((entry, n) => this.#view(entry, found.offset + n)),
-        );
+        if (found.branches_left_out ? decided : this.#leftOut) await this.#open({ offset: this.#offset });
+        else this.#list.append(...added.map((entry, n) => this.#view(entry, found.offset + n)));
       }
       if (this.#following && this.#lastOffset() > this.#offset) await this.#open({ offset: this.#lastOffset() });
-      this.details = details;
       this.#decorate();
     });
   }
@@ -94,7 +101,8 @@ export class Course {
   }
 
   #fetch(parameters) {
-    return get(runUrl(this.id, { limit: PAGE, ...parameters }, "/steps"), this.signal);
+    const kept = (!this.#all && this.details.progress.decisions > 0) || null;
+    return get(runUrl(this.id, { limit: PAGE, kept, ...parameters }, "/steps"), this.signal);
   }
 
   #lastOffset() {
@@ -108,7 +116,8 @@ export class Course {
   async #open(parameters) {
     const found = await this.#fetch(parameters);
     const target = this.#list.querySelector(".target")?.dataset.step;
-    [this.#offset, this.#total] = [found.offset, found.total];
+    [this.#offset, this.#total, this.#leftOut] = [found.offset, found.total, found.branches_left_out ?? 0];
+    if (found.kept === false) this.#all = true; // the step is on a branch that was set aside
     if (this.#offset > this.#lastOffset()) return this.#open({ offset: this.#lastOffset() });
     fill(
       this.#list,
@@ -147,14 +156,18 @@ export class Course {
         plans.some((plan) => plan.revision_trigger === step) && badge("changed the plan", "accent"),
       );
     }
-    const long = this.#total > PAGE;
-    const pages = () => pager(this.#offset / PAGE + 1, PAGE, this.#total, (page) => runUrl(this.id, { page }));
-    const atEnd = this.#offset === this.#lastOffset();
-    const latest = h(
-      "a.button",
-      { href: runUrl(this.id, { page: "last" }) },
-      run.status === "running" ? "Follow" : "Last",
+    const at = (page, all = this.#all) => runUrl(this.id, { page, all });
+    const others = this.#leftOut === 1 ? "the other branch" : `the other ${count(this.#leftOut)} branches`;
+    this.#scope.hidden = !this.#all && !this.#leftOut;
+    fill(
+      this.#scope,
+      this.#all ? "Every branch, in the order recorded. " : `The kept path, without ${others}. `,
+      h("a", { href: at(1, !this.#all || null) }, this.#all ? "Show only the kept path" : "Show every branch"),
     );
+    const long = this.#total > PAGE;
+    const pages = () => pager(this.#offset / PAGE + 1, PAGE, this.#total, (page) => at(page));
+    const atEnd = this.#offset === this.#lastOffset();
+    const latest = h("a.button", { href: at("last") }, run.status === "running" ? "Follow" : "Last");
     const endings = {
       running: "Still running. New steps appear here.",
       abandoned: "The run went silent and never closed.",
