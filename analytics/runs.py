@@ -97,7 +97,7 @@ def list_runs(store: Reader, chosen: RunFilter, limit: int | None = None, column
 
 def find_runs(store: Reader, identifier: str) -> Result:
     """The run with this id; else the investigation's runs, without its replays; else the runs whose ids start so."""
-    conditions = ["run_id = {id:String}", "investigation_id = {id:String} AND origin != 'replay'"]
+    conditions = ["run_id = {id:String}", "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"]
     if len(identifier) >= _SHORTEST_PREFIX:
         conditions.append("startsWith(run_id, {id:String})")
     for condition in conditions:

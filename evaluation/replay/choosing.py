@@ -33,6 +33,10 @@ def chosen_runs(store: Reader, identifiers: Sequence[str], chosen: RunFilter, li
 def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[RecordedRun]:
     """A user's agent starts its own children, so a `whole` source holds them, and they are not replayed apart."""
     if replay := next((run for run in runs if run["origin"] == "replay"), None):
+        if replay["source"] == "pairs":
+            raise QueryError(
+                f"{replay['run_id']} only holds texts from `aer evaluator import`, so nothing can be replayed"
+            )
         raise QueryError(f"{replay['run_id']} is itself a replay; replay {replay['replay_of'] or 'its source'} instead")
     chosen = {run["run_id"] for run in runs}
     run_ids = [run["run_id"] for run in runs if not (whole and run["parent_run_id"] in chosen)]

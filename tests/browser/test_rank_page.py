@@ -28,7 +28,11 @@ def test_ranking_by_keyboard(page, opened):
     expect(sides).to_have_text(second)
     page.keyboard.press("s")
     expect(progress).to_contain_text("1 skipped")
-    page.keyboard.press("t")
+    page.evaluate(
+        "for (const key of 'tu') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    )
+    expect(page.get_by_text("You said: a tie.")).to_be_visible()  # though the tie was still being saved
+    page.keyboard.press("s")
     expect(page.get_by_text("You skipped 1 pair.")).to_be_visible()
     changed, tied = stored_pairs(opened.store)
     assert changed[:5] == (HTML, *first, "b", "it suits us")

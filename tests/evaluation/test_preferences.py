@@ -56,7 +56,9 @@ def test_an_import_is_stored_once_redacted_apart_from_production_and_can_be_eras
         Pair("Greet", "hi", "hello", "a", "shorter", "g"),
     ]
 
-    run_cli("erase", *column(store, "SELECT any(investigation_id) FROM artifacts WHERE task = 'Greet'"))
+    (greeting,) = column(store, "SELECT any(investigation_id) FROM artifacts WHERE task = 'Greet'")
+    assert "texts from `aer evaluator import`" in run_cli("show", greeting).stdout
+    run_cli("erase", greeting)
     assert rows("evaluator", "import", path) == [nothing | {"erased": 2, "already_imported": 1}]
     assert "Greet" not in "".join(column(store, "SELECT body FROM aer_store.events"))
 

@@ -20,6 +20,7 @@ export async function rankPage({ root, query, signal }) {
   const ahead = []; // those that undo has gone back over
   let shown = null; // only a pair that is on the screen can be judged
   let busy = false;
+  let undoWanted = false;
 
   /** One action at a time, so that a quick second key cannot judge a pair unseen. */
   const act = (action) => async (given) => {
@@ -31,6 +32,7 @@ export async function rankPage({ root, query, signal }) {
       if (!signal.aborted) panel.say(h("span.bad", format.sentence(error.message)));
     } finally {
       busy = false;
+      if (undoWanted) undo();
     }
   };
   const choose = act(async (winner) => {
@@ -42,7 +44,9 @@ export async function rankPage({ root, query, signal }) {
     await goOn(`Saved: ${SAID[winner].toLowerCase()}.`);
   });
   const skip = act(() => shown && goOn(shown.saved ? "Left as it was." : "Skipped."));
-  const undo = act(() => {
+  /** A slip is noticed at once, while the next pair is loading, so this key waits its turn. */
+  const undo = () => (undoWanted = busy) || goBack();
+  const goBack = act(() => {
     if (!past.length) return;
     if (shown) ahead.push(shown);
     present(past.pop());
