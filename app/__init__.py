@@ -1,18 +1,39 @@
 """Record why an agent acts. Everything that is not exported here, or named in the docs, is private."""
 
-from aer.instrumenting import elicit, instrument, uninstrument
-from aer.producers.assessing import assess
-from aer.producers.branch import Branch
-from aer.producers.mistakes import RecordingError
-from aer.producers.open_call import OpenCall
-from aer.producers.open_step import OpenStep
-from aer.producers.preferring import prefer
-from aer.producers.run import Run
-from aer.producers.starting import start_investigation
-from aer.producers.tools import tool
-from aer.querying import sql
-from aer.recording import configure, flush
-from aer.schemas.profiles import Profile
+import os
+
+from aer.loading import flush, load_sdk
+
+TYPE_CHECKING = False  # importing typing would take longer than importing aer
+
+if TYPE_CHECKING:
+    from aer.facade import (
+        Branch,
+        OpenCall,
+        OpenStep,
+        Profile,
+        RecordingError,
+        Run,
+        assess,
+        configure,
+        elicit,
+        instrument,
+        prefer,
+        sql,
+        start_investigation,
+        tool,
+        uninstrument,
+    )
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'aer' has no attribute {name!r}", name=name)
+        return globals().setdefault(name, getattr(load_sdk(), name))
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Branch",
@@ -32,3 +53,6 @@ __all__ = [
     "tool",
     "uninstrument",
 ]
+
+if os.environ.get("_AER_REPLAYING"):  # a replayed agent started this process, so its tools must be guarded at once
+    load_sdk()

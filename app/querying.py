@@ -7,7 +7,6 @@ from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from aer.producers.recorder import recorder
 from aer.recording import current_settings
 from aer.settings import recall_monitoring
 
@@ -100,6 +99,3 @@ def _series(values: list[Any], clickhouse_type: str) -> "pandas.Series":
     if kind == "Bool":
         return pandas.Series(values, dtype="boolean" if nullable else "bool")
     return pandas.Series(values, dtype="string" if kind == "String" else object if kind else None)
-
-
-recorder.sql = sql

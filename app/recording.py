@@ -86,17 +86,6 @@ def chosen_policy(settings: Settings, problems: list[str]) -> Policy:
     return policy.withholding() if any(isinstance(problem, PrivacyProblem) for problem in problems) else policy
 
 
-@never_raises(False)
-def flush(timeout: float = 5.0) -> bool:
-    """Makes what has been recorded survive a power cut, then waits up to `timeout` seconds for Kafka, if it is set.
-
-    False means that Kafka has not confirmed everything yet, and the spool keeps it; or that an event
-    was lost since the last flush, with a warning that said why.
-    """
-    return recorder.flush(timeout)
-
-
-recorder.configure_by_default = configure
 log.addFilter(redacting(lambda text: recorder.policy.message(text)))
 if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
     from aer.producers.replaying.sealing import seal

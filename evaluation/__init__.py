@@ -1,12 +1,38 @@
-"""Replay, scoring and experiments. What is exported here needs only the base install."""
+"""Replay, scoring and experiments. What is exported here needs only the base install, and is loaded on first use."""
 
-from aer.evaluation.evaluators.shelf import load_evaluator
-from aer.evaluation.policy.choosing import Choice, Policy
-from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.replay.own_agent_handle import Replay
-from aer.evaluation.scoring import Attempt, Score, Scorer
-from aer.evaluation.searching.beam import asearch, search
-from aer.evaluation.searching.trails import Proposal, SearchResult, Trail
+from importlib import import_module
+
+TYPE_CHECKING = False  # typing is slow to import
+
+_HOMES = {
+    "evaluators.shelf": ("load_evaluator",),
+    "policy.choosing": ("Choice", "Policy"),
+    "recorded": ("RecordedRun",),
+    "replay.own_agent_handle": ("Replay",),
+    "scoring": ("Attempt", "Score", "Scorer"),
+    "searching.beam": ("asearch", "search"),
+    "searching.trails": ("Proposal", "SearchResult", "Trail"),
+}
+
+if TYPE_CHECKING:
+    from aer.evaluation.evaluators.shelf import load_evaluator
+    from aer.evaluation.policy.choosing import Choice, Policy
+    from aer.evaluation.recorded import RecordedRun
+    from aer.evaluation.replay.own_agent_handle import Replay
+    from aer.evaluation.scoring import Attempt, Score, Scorer
+    from aer.evaluation.searching.beam import asearch, search
+    from aer.evaluation.searching.trails import Proposal, SearchResult, Trail
+else:
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"{__name__}.{home}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Attempt",

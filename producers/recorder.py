@@ -1,15 +1,14 @@
 """The state that all runs in a process share: the outlet, the lock, and what happens at fork and exit."""
 
-import atexit
 import os
 import sys
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from aer.producers.chain import Sealed
-from aer.producers.mistakes import mistakes
+from aer.producers.mistakes import mistakes, never_raises
 from aer.producers.outlet import Outlet
 from aer.producers.policy import Policy
 from aer.producers.values import describe
@@ -25,19 +24,16 @@ class Recorder:
         self.outlet: Outlet | None = None
         self.policy = Policy()
         self.home: Path | None = None
-        self.configure_by_default: Callable[[], None] | None = None
-        self.sql: Callable[..., Any] | None = None  # aer.sql, for the layers that may not import it
         self.before_exit: list[Callable[[], object]] = []
         self._last_time = 0
         self._exit_hooked = False
         os.register_at_fork(after_in_child=self._after_fork)
-        atexit.register(self._at_exit)
 
     def ready(self) -> Outlet:
         with self.lock:
-            if self.outlet is None and self.configure_by_default is not None:
-                self.configure_by_default()
-            assert self.outlet is not None, "importing aer supplies the default"
+            if self.outlet is None:
+                import_module("aer").configure()  # by name, since the settings belong to a layer above this one
+            assert self.outlet is not None
             if not self._exit_hooked:
                 self._hook_worker_exit()
             return self.outlet
@@ -50,6 +46,7 @@ class Recorder:
             except OSError as error:
                 mistakes.lose(f"an event was lost, because the spool cannot be written: {error.strerror}", error)
 
+    @never_raises(False)
     def flush(self, timeout: float) -> bool:
         lost, mistakes.lost = mistakes.lost, 0
         return (self.outlet is None or self.outlet.flush(timeout)) and not lost
@@ -75,9 +72,9 @@ class Recorder:
             from multiprocessing import parent_process, util
 
             if parent_process() is not None:
-                util.Finalize(None, self._at_exit, exitpriority=0)
+                util.Finalize(None, self.at_exit, exitpriority=0)
 
-    def _at_exit(self) -> None:
+    def at_exit(self) -> None:
         try:
             # A daemon thread may hold the lock for ever, stuck in a value's own __repr__.
             if self.lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):

@@ -4,9 +4,9 @@ import time
 
 from aer.connection import Connection
 from aer.evaluation.variants import EXPERIMENT
+from aer.loading import flush
 from aer.producers.schema_catalog import decoder_for
 from aer.producers.spool import Spool
-from aer.recording import flush
 from aer.schemas.events import Assessment, Event
 from aer.schemas.failures import Outage
 from aer.schemas.monitoring import FAILURE_OF, SCORER

@@ -115,7 +115,7 @@ def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer
 
 
 def _look(watcher: "Watcher") -> "Round":
-    from aer.recording import flush
+    from aer.loading import flush
 
     with redirect_stdout(sys.stderr):
         done = watcher.look()

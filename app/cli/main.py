@@ -1,42 +1,66 @@
 """The command group, and how failures become messages and exit statuses."""
 
-import logging
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
-from aer.cli import (
-    alerts,
-    assess,
-    compare,
-    dead_letters,
-    demo,
-    keeping,
-    operate,
-    policy,
-    read,
-    replay,
-    report,
-    search,
-    ship,
-    transfer,
-    trust,
-)
-from aer.cli.eval import eval_
-from aer.cli.evaluator import evaluator
-from aer.cli.output import notice
-from aer.schemas.failures import Halt, Outage
-from aer.settings import SettingsError
-from aer.sinks.results import QueryError
+# Each command's place in this package, and its line in the help. Only the one that is run is imported.
+_COMMANDS = {
+    "demo": ("demo.demo", "Record a simulated fleet, and open it in the browser."),
+    "ls": ("read.ls", "List runs, newest first."),
+    "show": ("read.show", "Tell the story of a run."),
+    "search": ("search.search", "Find text in reasoning and tool data, newest run first."),
+    "sql": ("read.sql", "Run a read-only ClickHouse query over the views."),
+    "alerts": ("alerts.alerts", "List alerts, newest first."),
+    "assess": ("assess.assess", "Record a judgement of a run, or a CSV of them."),
+    "import": ("transfer.import_", "Bring in runs from files, folders and archives."),
+    "export": ("transfer.export", "Write runs as record folders, tables or OTLP traces."),
+    "report": ("report.report", "Ask about many runs at once."),
+    "compare": ("compare.compare", "Compare two models, versions or prompts, or two runs."),
+    "replay": ("replay.replay", "Walk through recorded runs, or run them again."),
+    "eval": ("eval.eval_", "Run a dataset, score it, and gate a release on the result."),
+    "evaluator": ("evaluator.evaluator", "Learn what people prefer, and score outputs by it."),
+    "policy": ("policy.policy", "Learn which configuration to run an agent with."),
+    "status": ("operate.status", "Show the spool backlog, consumer lag and dead letters."),
+    "ship": ("ship.ship", "Send what agents left in the spool."),
+    "serve": ("operate.serve", "Serve the web app, and keep the store open and up to date."),
+    "process": ("operate.process", "Run a Faust worker that assembles runs, metrics and alerts."),
+    "sink": ("operate.sink", "Store Kafka's messages in ClickHouse."),
+    "verify": ("trust.verify", "Check hash chains, sequence and signatures."),
+    "rebuild": ("trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
+    "dead-letters": ("dead_letters.dead_letters", "List the messages that could not be used, or redrive them."),
+    "pin": ("keeping.pin", "Put runs in a named set, which exempts them from retention."),
+    "erase": ("keeping.erase", "Remove an investigation and all its runs, pinned or not."),
+    "gc": ("keeping.gc", "Apply retention now."),
+    "backup": ("trust.backup", "Copy the whole store into a new folder."),
+    "restore": ("trust.restore", "Add a backup to the store."),
+}
 
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name][0].split(".")
+        command: click.Command = getattr(import_module(f"aer.cli.{module}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        from aer.cli.output import notice
+        from aer.schemas.failures import Halt, Outage
+        from aer.settings import SettingsError
+        from aer.sinks.results import QueryError
+
         try:
             return super().invoke(ctx)
         except (SettingsError, QueryError) as error:
@@ -47,11 +71,6 @@ class _Group(click.Group):
         except (Outage, Halt, OSError) as error:
             notice(f"Error: {error}")
             sys.exit(1)
-
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        notice(self.format(record))
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -65,26 +84,7 @@ def cli(ctx: click.Context, /, **arguments: object) -> None:
 
     Exit status: 0 for success, 1 when a check or a service failed, 2 for bad usage or input.
     """
+    from aer.cli.output import log_as_notices
+
     ctx.obj = arguments
-    logging.basicConfig(handlers=[_Notices()], format="%(message)s", level=logging.WARNING)
-    logging.getLogger("aer").setLevel(logging.INFO)
-
-
-for command in (
-    *(
-        demo.demo,
-        read.ls,
-        read.show,
-        search.search,
-        read.sql,
-        alerts.alerts,
-        assess.assess,
-        transfer.import_,
-        transfer.export,
-    ),
-    *(report.report, compare.compare, replay.replay, eval_, evaluator, policy.policy),
-    *(operate.status, ship.ship, operate.serve, operate.process, operate.sink),
-    *(trust.verify, trust.rebuild, dead_letters.dead_letters, keeping.pin, keeping.erase, keeping.gc),
-    *(trust.backup, trust.restore),
-):
-    cli.add_command(command)
+    log_as_notices()

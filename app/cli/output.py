@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import shutil
 import sys
 import time
@@ -29,6 +30,16 @@ _GAP = "  "
 
 def notice(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(self.format(record))
+
+
+def log_as_notices() -> None:
+    logging.basicConfig(handlers=[_Notices()], format="%(message)s", level=logging.WARNING)
+    logging.getLogger("aer").setLevel(logging.INFO)
 
 
 def print_json(value: object) -> None:

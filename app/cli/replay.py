@@ -180,7 +180,7 @@ def _replay_all(
     from aer.evaluation.models.chat import ModelUnusable
     from aer.evaluation.replay.comparison import Comparison, compare
     from aer.evaluation.replay.rerun import fail_unfinished
-    from aer.recording import flush
+    from aer.loading import flush
 
     unusable: list[ModelUnusable] = []
 

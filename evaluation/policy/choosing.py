@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -188,8 +189,7 @@ class _Store:
     """The store that `aer.sql` reads."""
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
-        assert recorder.sql is not None, "importing aer supplies it"
-        rows = recorder.sql(sql, parameters)
+        rows = import_module("aer").sql(sql, parameters)  # by name, since it belongs to a layer above this one
         return Result(rows.columns, [list(row.values()) for row in rows])
 
 

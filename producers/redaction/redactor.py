@@ -84,7 +84,8 @@ class Redactor:
             labels = payload.get("labels")
             texts: list[str] = [*labels, *labels.values()] if labels else []
             _gather(payload, texts)
-            if not _suspect(joined := "\n".join(texts), *self._likely(joined)):
+            joined = "\n".join(texts)
+            if not _suspect(joined, *self._likely(joined)):
                 return False
         return self._record(payload)
 
