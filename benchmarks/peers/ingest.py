@@ -6,6 +6,7 @@ embedded  From a full spool until `SELECT count() FROM steps` counts every step,
 otlp      The same protobuf requests to all three, with a span for each model call and tool call. aer's clock stops when
           its query API counts every step and every finished run. Its metrics take a trace in 10 seconds later.
 start     From launching the server on a fresh folder until its API answers a question that reads its store.
+          They take turns. aer's median of three is set beside the quicker of Phoenix's two.
 
 Requests hold 512 spans and are encoded before the clock, which runs from the first one sent. A peer's clock stops when
 its database holds every span, as seen from outside, which spares it the cost of answering. A warm-up comes first, and
@@ -27,7 +28,7 @@ from benchmarks.peers.servers import Server, aer_server
 from benchmarks.peers.sitting import WARM_UP_STEPS, Sitting
 from benchmarks.peers.workload import Run, otlp_bodies, real_runs, spans, step_count
 
-_STEPS = {"embedded": 16_000, "otlp": 8_000, "MLflow": 1_000, "Phoenix": 450}
+_STEPS = {"embedded": 16_000, "otlp": 6_000, "MLflow": 1_000, "Phoenix": 300}
 _ISOLATED = ("unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 _QUERYABLE = "SELECT (SELECT count() FROM steps), (SELECT count() FROM runs WHERE status = 'completed')"
 
@@ -68,12 +69,12 @@ def otlp(sitting: Sitting) -> Iterator[Measure]:
 
 def start(sitting: Sitting) -> Iterator[Measure]:
     ours, theirs = [], []
-    for _ in range(sitting.repeats):
+    for repeat in range(sitting.repeats):
         with aer_server(sitting.folder()) as server:
             ours.append(server.started_in)
-        if sitting.peers and (found := _drive(sitting, "Phoenix", [])):
+        if sitting.peers and repeat < 2 and (found := _drive(sitting, "Phoenix", [])):
             theirs.append(found["started_in"])
-    beside = statistics.median(theirs) if theirs else None
+    beside = min(theirs, default=None)
     yield Measure("from launch to the first answer", statistics.median(ours), "s", "Phoenix", beside, at_most=1 / 5)
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 import urllib3
@@ -36,10 +37,14 @@ def program(name: str, python: object = sys.executable) -> tuple[object, ...]:
 def output_of(*command: object, folder: Path, **variables: object) -> Any:
     """Runs a command to its end in `folder`, and parses the JSON that it prints."""
     arguments, chosen = list(map(str, command)), environment(PYTHONPATH=ROOT, **variables)
-    done = subprocess.run(arguments, cwd=folder, env=chosen, capture_output=True, text=True)
-    if done.returncode:
-        raise Failed(f"{' '.join(arguments):.200} ended with status {done.returncode}:\n{done.stderr[-3_000:]}")
-    return json.loads(done.stdout)
+    with subprocess.Popen(arguments, cwd=folder, env=chosen, stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            output, errors = process.communicate()
+        finally:
+            process.terminate()  # not kill(), as subprocess.run would: it may have a server of its own to end
+    if process.returncode:
+        raise Failed(f"{' '.join(arguments):.200} ended with status {process.returncode}:\n{errors[-3_000:]}")
+    return json.loads(output)
 
 
 class Running:

@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -76,6 +77,8 @@ def report(
             notes.append(f"{name} was skipped: {reason}")
         except Failed as reason:
             failures[name] = str(reason)
+        except Exception:  # the others took minutes, and their figures stand
+            failures[name] = traceback.format_exc()
         seconds[name] = round(time.monotonic() - began, 1)
     setting = {"machine": _machine(load), "versions": {**_own_versions(), **versions}, "seconds": seconds}
     if form == "json":

@@ -20,6 +20,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypedDict
 
+from benchmarks.peers.results import Failed
+
 SOURCES = ("agentdojo", "tau-bench", "tau2-bench")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "aer-benchmarks")
 _STARTED = {"task", "system_prompt", "tool_definitions"}
@@ -49,8 +51,8 @@ def real_runs(steps: int, *, salt: str = "") -> list[Run]:
     return runs
 
 
-def endless_runs(salt: str = "", sources: Sequence[str] = SOURCES) -> Iterator[Run]:
-    runs = [run for source in sources for run in runs_of(source)]
+def endless_runs(salt: str = "") -> Iterator[Run]:
+    runs = [run for source in SOURCES for run in runs_of(source)]
     random.Random(0).shuffle(runs)
     for number, run in enumerate(itertools.cycle(runs)):
         yield {**run, "id": hashlib.sha256(f"{salt}/{number}".encode()).hexdigest()[:32]}
@@ -59,19 +61,29 @@ def endless_runs(salt: str = "", sources: Sequence[str] = SOURCES) -> Iterator[R
 @cache
 def runs_of(source: str) -> list[Run]:
     """In the order of their files. They are kept in the cache folder, since reading them takes seconds."""
-    from tests.data import data_dir
-
-    files = [(str(path), path.stat().st_size) for path in sorted((data_dir() / source).iterdir())]
+    folder = folder_of(source)
+    files = [(str(path), path.stat().st_size) for path in sorted(folder.iterdir())]
     kept = CACHE / f"{source}-{hashlib.sha256(repr((files, sorted(_STEP))).encode()).hexdigest()[:12]}.json"
     if not kept.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         partial = kept.with_suffix(f".{os.getpid()}")
-        partial.write_text(json.dumps(list(_read(data_dir() / source))))
+        partial.write_text(json.dumps(list(read(folder))))
         partial.replace(kept)
     return json.loads(kept.read_text())
 
 
-def _read(folder: Path) -> Iterator[Run]:
+def folder_of(source: str) -> Path:
+    import pytest
+
+    from tests.data import data_dir
+
+    try:
+        return data_dir() / source
+    except (pytest.skip.Exception, pytest.fail.Exception) as reason:
+        raise Failed(reason) from None
+
+
+def read(folder: Path) -> Iterator[Run]:
     from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 
     for run in read_runs([folder], ImportOptions()):

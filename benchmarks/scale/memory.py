@@ -26,8 +26,7 @@ from benchmarks.peers.results import Failed, Measure
 from benchmarks.peers.servers import aer_server
 from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.topics import Topics
-from benchmarks.peers.workload import real_runs
-from tests.data import data_dir
+from benchmarks.peers.workload import folder_of, real_runs
 
 _FLAT = 1.2
 _MB = 10**6
@@ -88,7 +87,7 @@ def _import(folder: Path, size: float) -> tuple[float, float]:
 
 
 def _write_runs(path: Path, size: float) -> tuple[int, int]:
-    (source,) = (data_dir() / "tau-bench").glob("*.json.gz")
+    (source,) = folder_of("tau-bench").glob("*.json.gz")
     records, runs, steps = itertools.cycle(json.loads(gzip.decompress(source.read_bytes()))), 0, 0
     with path.open("wb") as output:
         while output.tell() < size:

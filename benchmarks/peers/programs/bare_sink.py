@@ -23,7 +23,8 @@ CREATE TABLE events (
     `payload.Started.tool_definitions` Nullable(String),
     `payload.Step.step_id` String, `payload.Step.sequence` Int64, `payload.Step.intent` Nullable(String),
     `payload.Step.user_message` Nullable(String), `payload.Step.agent_message` Nullable(String),
-    `payload.Step.cost` Nullable(Float64), `payload.Step.tokens.input` Int64, `payload.Step.tokens.output` Int64,
+    `payload.Step.cost` Nullable(Float64),
+    `payload.Step.tokens.Tokens.input` Int64, `payload.Step.tokens.Tokens.output` Int64,
     `payload.Step.tool_calls` Array(Tuple(
         tool String, input Nullable(String), output Nullable(String), error Nullable(String),
         duration_ms Nullable(Float64), call_id Nullable(String), output_type Nullable(String),

@@ -5,6 +5,7 @@ a process of its own so that it can share Phoenix's network namespace.
 """
 
 import json
+import signal
 import sqlite3
 import sys
 import time
@@ -43,6 +44,7 @@ def _ingest(name: str, server: Server, runs: Sequence[Run], flat: bool) -> float
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is ended too
     name, python, path = sys.argv[1:]
     seconds: dict[str, list[float]] = {"flat": [], "nested": []}
     with _STORES[name][0](Path(python), Path.cwd()) as server:
