@@ -1,6 +1,6 @@
 """Finding runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ OUTCOMES = """
 SELECT run_id, toNullable(avg(value)) AS outcome FROM assessments
 WHERE name = {assessment:String} AND value BETWEEN 0 AND 1 GROUP BY run_id
 """.strip()
-_SHORTEST_PREFIX = 4
+SHORTEST_PREFIX = 4
 _NEWEST_FIRST = "ORDER BY started_at DESC NULLS LAST, run_id"
 _EXACT = ("agent", "agent_version", "model", "prompt_version", "task", "status", "investigation_id", "category")
 _CONDITIONS = {
@@ -65,6 +65,11 @@ class RunFilter:
     among: list[str] | None = None
     origin: str | None = None
 
+    @property
+    def asks_for_replays(self) -> bool:
+        """Whether it sets the origin, or a label that only replays have."""
+        return bool(self.origin) or any(label.startswith("aer.") for label in self.labels)
+
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on the runs view, and its parameters. No user text enters the SQL."""
         parameters = {name: value for name in (*_EXACT, *_CONDITIONS) if (value := getattr(self, name)) is not None}
@@ -98,13 +103,29 @@ def list_runs(store: Reader, chosen: RunFilter, limit: int | None = None, column
 def find_runs(store: Reader, identifier: str) -> Result:
     """The run with this id; else the investigation's runs, without its replays; else the runs whose ids start so."""
     conditions = ["run_id = {id:String}", "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"]
-    if len(identifier) >= _SHORTEST_PREFIX:
+    if len(identifier) >= SHORTEST_PREFIX:
         conditions.append("startsWith(run_id, {id:String})")
     for condition in conditions:
         found = store.query(f"SELECT * FROM runs WHERE {condition} ORDER BY started_at, run_id", {"id": identifier})
         if found.rows:
             break
     return found
+
+
+def named_runs(store: Reader, identifier: str) -> Result:
+    """As `find_runs`, but to find none is an error."""
+    found = find_runs(store, identifier)
+    if not found.rows:
+        raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+    return found
+
+
+def named_or_filtered(
+    store: Reader, identifiers: Sequence[str], chosen: RunFilter, columns: str = "run_id"
+) -> dict[str, Row]:
+    """By run id: the runs that the identifiers name, or if there is no identifier, those that pass the filter."""
+    found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns=columns)]
+    return {run["run_id"]: run for runs in found for run in runs.records()}
 
 
 def related_runs(store: Reader, run: Row, limit: int = 200) -> list[Row]:

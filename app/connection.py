@@ -16,7 +16,7 @@ import urllib3
 
 from aer.schemas.failures import Halt, Outage
 from aer.settings import Settings
-from aer.sinks.results import QueryError, Result, TypedResult
+from aer.sinks.results import QueryError, Reader, Result, TypedResult
 
 if TYPE_CHECKING:
     from aer.pipeline import OpenStore
@@ -56,6 +56,11 @@ class Owner(NamedTuple):
         if response.status == 401:  # another process has its port now
             return None
         raise (QueryError if response.status < 500 else Outage)(answer["error"])
+
+
+def catch_up(store: Reader) -> None:
+    """Has the store take in its spool, as it does before any answer."""
+    store.query("SELECT 1")
 
 
 class Connection:

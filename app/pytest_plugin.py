@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import pytest
 
-from aer.producers.chain import Sealed
+from aer.memory_outlet import MemoryOutlet
 from aer.producers.mistakes import mistakes
 from aer.producers.recorder import recorder
 from aer.recording import chosen_policy
@@ -41,23 +41,6 @@ class CapturedEvents(list[Event]):
         return [event.payload for event in self if isinstance(event.payload, kind)]
 
 
-class _Capture:
-    def __init__(self) -> None:
-        self.events = CapturedEvents()
-
-    def write(self, event: Sealed) -> None:
-        self.events.append(event.event)
-
-    def flush(self, timeout: float) -> bool:
-        return True
-
-    def seal(self) -> None: ...
-
-    def close(self) -> None: ...
-
-    def after_fork(self) -> None: ...
-
-
 @pytest.fixture
 def aer_events(monkeypatch: pytest.MonkeyPatch) -> CapturedEvents:
     """Captures what the test records, in memory and in strict mode, even if the agent calls `aer.configure`.
@@ -71,8 +54,8 @@ def aer_events(monkeypatch: pytest.MonkeyPatch) -> CapturedEvents:
         if faults := [problem for problem in problems if isinstance(problem, PrivacyProblem)]:
             pytest.fail(f"aer: {faults[0]}", pytrace=False)
     monkeypatch.setattr(recorder, "policy", policy)
-    capture = _Capture()
-    monkeypatch.setattr(recorder, "outlet", capture)
+    events = CapturedEvents()
+    monkeypatch.setattr(recorder, "outlet", MemoryOutlet(events))
     monkeypatch.setattr(recorder, "use", lambda *_: None)
     monkeypatch.setattr(mistakes, "strict", True)
-    return capture.events
+    return events

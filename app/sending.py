@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from aer.connection import catch_up
 from aer.producers.chain import Sealed
 from aer.producers.segments import unconfirmed
 from aer.producers.shipper import Shipper
@@ -36,7 +37,7 @@ def await_arrival(settings: Settings, store: Reader, spool: Spool, shipper: Ship
     """On return what `spool` wrote is in the store, or in Kafka if that is set."""
     kept = f"The events are safe in {spool.folder}; `aer ship` or `aer serve` will send them."
     if settings.cluster is None:
-        store.query("SELECT 1")  # the store takes in its spool before any answer
+        catch_up(store)
         if any(spool.wrote(Path(raw.position)) for raw in unconfirmed(spool.folder)):
             raise Outage(f"the store did not take every event. {kept}")
         return

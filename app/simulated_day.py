@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from aer.memory_outlet import MemoryOutlet
 from aer.producers.chain import Chain, RunHeader, Sealed, standalone
 from aer.producers.recorder import recorder
 from aer.schemas.events import Assessment, Chained, Closed, Event, Step
@@ -18,39 +19,21 @@ _MILLISECOND = SECOND // 1_000
 _LONGEST_RUN = 120 * SECOND
 
 
-class _Collector:
-    """An outlet that keeps events in memory."""
-
-    def __init__(self) -> None:
-        self.events: list[Event] = []
-
-    def write(self, event: Sealed) -> None:
-        self.events.append(event.event)
-
-    def flush(self, timeout: float) -> bool:
-        return True
-
-    def seal(self) -> None: ...
-
-    def close(self) -> None: ...
-
-    def after_fork(self) -> None: ...
-
-
 def simulate_day(seed: int = 7) -> tuple[str, list[Sealed]]:
     """The id of the run most worth reading, and the last 24 hours' events. It takes over this process's recorder."""
-    recorder.use(collector := _Collector())
+    recorded: list[Event] = []
+    recorder.use(MemoryOutlet(recorded))
     try:
         showcase = record_fleet(runs=_ASSESSED + _AWAITING_REVIEW, seed=seed)
         record_mishaps(seed)
         record_drafts(seed)
     finally:
         recorder.use(None)
-    assessments = [event for event in collector.events if event.seq is None]
+    assessments = [event for event in recorded if event.seq is None]
     unassessed = {event.event_id for event in assessments[_ASSESSED:]}
     cases: dict[str | None, list[Event]] = {}
     case = None
-    for event in collector.events:
+    for event in recorded:
         case = event.investigation_id or case  # an assessment follows its run
         if event.event_id not in unassessed:
             cases.setdefault(case, []).append(event)

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from aer.connection import catch_up
 from aer.monitoring import open_outbox
 from aer.producers.cluster import Cluster
 from aer.producers.segments import REFUSED, unconfirmed
@@ -30,7 +31,7 @@ class Measure(NamedTuple):
 def measures(settings: Settings, store: Reader) -> list[Measure]:
     """Taken in the order that events travel, so if nothing is waiting, everything recorded before is stored."""
     with suppress(Outage):
-        store.query("SELECT 1")  # the store takes in its own spool before any answer
+        catch_up(store)
     lags = _lags(settings.cluster, store) if settings.cluster else ()
     return [*_in_spools(settings), *lags, *_in_store(settings, store), *_in_outbox(settings)]
 

@@ -1,14 +1,13 @@
 """What the A and B of a comparison name."""
 
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from aer.analytics.prose import listed, suggestion
 from aer.analytics.runs import RunFilter
 from aer.sinks.results import QueryError, Reader
 
 RUN = "run"
 KINDS = ("model", "agent_version", "prompt_version", "agent")
-_LISTED = 6
 
 _NAMES = """
 SELECT kind, name
@@ -69,7 +68,7 @@ def resolve(store: Reader, chosen: RunFilter, a: str, b: str, by: str | None) ->
     kind, readings = best[0], []
     for given, (names, _) in zip((a, b), found[kind], strict=True):
         if len(names) > 1:
-            raise QueryError(f"{given!r} could be more than one {spoken(kind)}: {_listed(names)}; give one in full")
+            raise QueryError(f"{given!r} could be more than one {spoken(kind)}: {listed(names)}; give one in full")
         if names[0] != given:
             readings.append(f"Took {given} to mean the {spoken(kind)} {names[0]}.")
     first, second = (side.names[0] for side in found[kind])
@@ -120,13 +119,4 @@ def _why_unknown(
     what = spoken(by) if by else "model, version, prompt, agent or run"
     problem = f"no {what} is called {missing!r}{' among the runs that match the filters' * (filtered and by != RUN)}"
     names = list(dict.fromkeys(name for kind in others or known for name in known.get(kind, ())))
-    near = [name for name in names if missing.lower() in name.lower()] or get_close_matches(missing, names)
-    if near:
-        return f"{problem}; the nearest are {_listed(near)}"
-    if names:
-        return f"{problem}; there are {_listed(names)}"
-    return f"{problem}; see `aer ls` for the runs there are"
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:_LISTED])) + " and more" * (len(names) > _LISTED)
+    return problem + (suggestion(missing, names) or "; see `aer ls` for the runs there are")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
 from aer.analytics.population import ReportOptions
+from aer.analytics.prose import shortened
 from aer.analytics.report import Column, Coverage, Report, Table
 from aer.analytics.reports.compare_names import Sides
 from aer.schemas.parts import ToolCall
@@ -66,7 +67,7 @@ class _Step(NamedTuple):
 
 def compare_runs(store: Reader, sides: Sides, options: ReportOptions) -> Report:
     found = store.query(_RUNS, {"a": sides.a, "b": sides.b, "assessment": options.assessment}).records()
-    by_id = {run["run_id"]: run | {"verdict": _shortened(run["verdict"])} for run in found}
+    by_id = {run["run_id"]: run | {"verdict": _brief(run["verdict"])} for run in found}
     runs: list[dict[str, Any]] = [{"side": "A", **by_id[sides.a]}, {"side": "B", **by_id[sides.b]}]
     (steps_a, actions_a), (steps_b, actions_b) = _steps(store, sides.a), _steps(store, sides.b)
     aligned = align(actions_a, actions_b)
@@ -98,16 +99,16 @@ def _steps(store: Reader, run: str) -> tuple[list[_Step], list[Action]]:
         _CALLS, {"run": run, "last": rows[-1][0] if rows else 0}
     ).rows:
         calls[sequence, step].append(ToolCall.model_construct(tool=tool, input=text, input_digest=digest))
-    steps = [_Step(step, _described(calls[sequence, step]), _shortened(intent)) for sequence, step, intent in rows]
+    steps = [_Step(step, _described(calls[sequence, step]), _brief(intent)) for sequence, step, intent in rows]
     return steps, [Action.of(calls[sequence, step]) for sequence, step, _ in rows]
 
 
 def _described(calls: list[ToolCall]) -> str | None:
-    return _shortened("; ".join(f"{call.tool}({call.input or ''})" for call in calls) or "(no tool)")
+    return _brief("; ".join(f"{call.tool}({call.input or ''})" for call in calls) or "(no tool)")
 
 
-def _shortened(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _SHOWN_CHARS else text[: _SHOWN_CHARS - 1] + "…"
+def _brief(text: str | None) -> str | None:
+    return text and shortened(text, _SHOWN_CHARS)
 
 
 def _findings(rows: list[dict[str, Any]], first: int | None) -> list[str]:

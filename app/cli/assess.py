@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted, listed
+from aer.analytics.runs import named_runs
 from aer.cli.options import Named, connect, format_option
 from aer.cli.output import notice, print_rows
-from aer.cli.read import named_runs
-from aer.cli.story_page import counted
 from aer.producers.assessment_sheet import BadSheet, Judgement, judgement, read_sheet
 from aer.producers.chain import standalone
 from aer.schemas.fields import MAX_NAME_CHARS, now
-from aer.sinks.results import Reader, Result, in_chunks
+from aer.sinks.results import QueryError, Reader, Result, in_chunks
 
 if TYPE_CHECKING:
     from aer.connection import Connection
@@ -67,8 +67,7 @@ def _assess_one(identifier: str, name: str, value: str, assessor: str, reason: s
     with connect() as store:
         runs = [run["run_id"] for run in named_runs(store, identifier).records()]
         if len(runs) > 1:
-            some = ", ".join(runs[:10]) + ", …" * (len(runs) > 10)
-            raise click.BadParameter(f"{identifier} names {len(runs):,} runs; give one of {some}", param_hint="ID")
+            raise QueryError(f"{identifier} names {len(runs):,} runs; give one of {listed(runs)}")
         _record(store, [Judgement(0, runs[0], assessment)])
     row = [runs[0], assessment.name, assessment.value, assessment.assessor]
     print_rows(Result(["run_id", "name", "value", "assessor"], [row]), form)

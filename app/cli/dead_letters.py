@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from aer.analytics.runs import SHORTEST_PREFIX
 from aer.cli.options import connect, format_option, limit_option
 from aer.cli.output import notice, print_newest, print_rows
 from aer.sinks.results import Reader, Result
@@ -13,7 +14,6 @@ from aer.sinks.results import Reader, Result
 if TYPE_CHECKING:
     from aer.redriving import Letter
 
-_SHORTEST_PREFIX = 4
 _LIST = """
 SELECT dead_letter_id, failed_at, source, position, toValidUTF8(key) AS key, size, reason
 FROM dead_letters ORDER BY failed_at DESC, dead_letter_id
@@ -97,7 +97,7 @@ def _find(store: Reader, identifier: str) -> "Letter":
     from aer.redriving import Letter
 
     query = "SELECT dead_letter_id, size FROM dead_letters WHERE startsWith(dead_letter_id, {id:String}) LIMIT 2"
-    found = store.query(query, {"id": identifier}).rows if len(identifier) >= _SHORTEST_PREFIX else []
+    found = store.query(query, {"id": identifier}).rows if len(identifier) >= SHORTEST_PREFIX else []
     if len(found) != 1:
         which = "several dead letters begin" if found else "no dead letter begins"
         raise click.BadParameter(f"{which} with {identifier!r}; see `aer dead-letters`", param_hint="ID")

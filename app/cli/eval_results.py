@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
 from aer.cli.reporting import print_report
-from aer.cli.story_page import counted, printable
+from aer.cli.story_page import printable
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:

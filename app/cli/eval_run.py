@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted
 from aer.cli.eval_results import print_board
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
 from aer.cli.model_options import record_here
 from aer.cli.options import Duration, Named, connect, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.replay import read_prompt
-from aer.cli.story_page import counted
 from aer.schemas.hashing import sha256
 from aer.sinks.results import QueryError, Result
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
 from aer.cli.model_options import record_here
 from aer.cli.options import Named, connect, filter_options, settings
 from aer.cli.output import notice, print_rows
-from aer.cli.story_page import counted
 from aer.sinks.results import QueryError, Reader, Result
 
 if TYPE_CHECKING:
@@ -74,8 +74,7 @@ def _scorable(store: Reader, experiment: str | None, chosen: RunFilter) -> list[
     from aer.analytics.runs import list_runs
     from aer.evaluation.experiments.results import Experiment
 
-    names_replays = chosen.pinned or chosen.origin or any(label.startswith("aer.") for label in chosen.labels)
-    if experiment is None and names_replays:
+    if experiment is None and (chosen.pinned or chosen.asks_for_replays):
         runs = list_runs(store, chosen, columns="run_id, status").rows
     else:
         runs = Experiment.find(store, experiment, chosen).query(store, "\nSELECT run_id, status FROM chosen").rows

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from aer.analytics.prose import counted, dollars
 from aer.cli.model_options import model_options
 from aer.cli.options import Command, Named, format_option
 from aer.cli.output import notice
-from aer.cli.story_page import counted
 from aer.sinks.results import QueryError
 
 if TYPE_CHECKING:
@@ -109,8 +109,6 @@ class Tally:
             self.errors[kind] = times + 1, example
 
     def said(self, budget: "Budget") -> str:
-        from aer.evaluation.experiments.ledger_budget import dollars
-
         cap = "" if budget.cap is None else f" of {dollars(budget.cap)}"
         spent = f"; {dollars(budget.spent)}{cap} spent" * bool(budget.spent or cap)
         return f"{self.finished:,} finished, {self.erred:,} erred, {self.unfinished:,} to go{spent}"

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted, dollars
 from aer.analytics.runs import RunFilter
 from aer.cli.eval_work import usd
 from aer.cli.model_options import model_options
 from aer.cli.options import Named, connect, format_option, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.pair_options import pair_options
-from aer.cli.story_page import counted
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def judge(
     from aer.evaluation.evaluators import judge_check, shelf
     from aer.evaluation.evaluators.accuracy import task_marks
     from aer.evaluation.evaluators.judge import Judge, example_of
-    from aer.evaluation.experiments.ledger_budget import Budget, Meter, dollars, unpriced
+    from aer.evaluation.experiments.ledger_budget import Budget, Meter, unpriced
     from aer.evaluation.models.chat import ModelUnusable
     from aer.evaluation.preferences.files import read_pairs
     from aer.evaluation.preferences.stored import stored_pairs

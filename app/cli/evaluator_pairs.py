@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.options import Named, connect, filter_options, format_option, limit_option
 from aer.cli.output import TABLE_LIMIT, notice, print_rows
 from aer.cli.pair_options import pair_options
-from aer.cli.story_page import counted
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.sinks.results import Result
 

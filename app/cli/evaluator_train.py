@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.eval_work import usd
 from aer.cli.evaluator_shelf import encoder_option, opened, scoring, share
@@ -15,7 +16,6 @@ from aer.cli.model_options import model_options
 from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.pair_options import pair_options
-from aer.cli.story_page import counted
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:

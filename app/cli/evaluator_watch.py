@@ -115,6 +115,7 @@ def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer
 
 
 def _look(watcher: "Watcher") -> "Round":
+    from aer.connection import catch_up
     from aer.loading import flush
 
     with redirect_stdout(sys.stderr):
@@ -122,7 +123,7 @@ def _look(watcher: "Watcher") -> "Round":
     if done.scored or done.failed:
         flush()
         with connect() as store:  # with no server, it takes a reader to bring the scores in and raise their alerts
-            store.query("SELECT 1")
+            catch_up(store)
     return done
 
 

@@ -6,11 +6,10 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from aer.analytics.runs import RunFilter, list_runs
+from aer.analytics.prose import counted
+from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import Duration, Named, connect, filter_options, format_option
 from aer.cli.output import notice, print_rows
-from aer.cli.read import named_runs
-from aer.cli.story_page import counted
 from aer.schemas.fields import explain, now
 from aer.sinks.results import Result
 
@@ -45,10 +44,9 @@ def pin(
         print_rows(pins, form)
         return
     with connect() as store:
-        found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns="run_id, origin")]
-        replays_too = identifiers or remove or chosen.origin or any(label.startswith("aer.") for label in chosen.labels)
-        runs = (run for named in found for run in named.records() if replays_too or run["origin"] != "replay")
-        run_ids = list(dict.fromkeys(run["run_id"] for run in runs))
+        runs = named_or_filtered(store, identifiers, chosen, "run_id, origin")
+        replays_too = identifiers or remove or chosen.asks_for_replays
+        run_ids = [run_id for run_id, run in runs.items() if replays_too or run["origin"] != "replay"]
         changes = [(run_id, name or "pinned") for run_id in run_ids]
         if remove:
             held = store.query("SELECT run_id, name FROM pins WHERE {name:String} IN ('', name)", {"name": name or ""})

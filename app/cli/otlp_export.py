@@ -10,11 +10,11 @@ from typing import Any
 import click
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from aer.analytics.prose import counted
 from aer.analytics.run_record import RunRecord
-from aer.analytics.runs import RunFilter, list_runs
+from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import connect
 from aer.cli.output import notice, print_rows, with_progress
-from aer.cli.read import named_runs
 from aer.schemas.failures import Halt, Outage
 from aer.sinks.event_rows import row_event, stored_rows
 from aer.sinks.otlp_export import Request, batches, json_line, span_count
@@ -33,8 +33,7 @@ def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, head
     receiver = _receiver(target, headers)
     exported: list[list[Any]] = []
     with connect(lengthy=True) as store:
-        found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns="run_id")]
-        family = _Family(store, [run["run_id"] for runs in found for run in runs.records()])
+        family = _Family(store, list(named_or_filtered(store, identifiers, chosen)))
         if not family.statuses:
             print_rows(Result(["run_id", "trace_id", "spans"], []), form)
             notice("No run matches, so nothing was exported.")
@@ -50,7 +49,7 @@ def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, head
     if target != "-":
         print_rows(Result(["run_id", "trace_id", "spans"], exported), form)
     if missing := len(family.statuses) - len(exported):
-        notice(f"Error: the events of {missing} runs have not reached the store; see `aer status`.")
+        notice(f"Error: the events of {counted(missing, 'run')} have not reached the store; see `aer status`.")
     return 0 if accepted and not missing else 1
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from aer.analytics.runs import RunFilter, find_runs, list_runs, related_runs
+from aer.analytics.prose import counted
+from aer.analytics.runs import RunFilter, list_runs, named_runs, related_runs
 from aer.cli.options import connect, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_json, print_newest, print_rows
-from aer.cli.story_page import counted
 from aer.cli.table_files import FORMATS, write_tables
 from aer.sinks.results import Reader, Result
 
@@ -81,13 +81,6 @@ def show(identifier: str, full: bool, form: str) -> None:
         _print_runs(found, form)
     else:
         print_it()
-
-
-def named_runs(store: Reader, identifier: str) -> Result:
-    found = find_runs(store, identifier)
-    if not found.rows:
-        raise click.BadParameter(f"no run or investigation is called {identifier!r}; see `aer ls`", param_hint="ID")
-    return found
 
 
 def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: bool = False) -> Callable[[], None]:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import Row, RunFilter
 from aer.cli.model_options import model_options, record_here
 from aer.cli.options import Command, Duration, Named, connect, filter_options, format_option
 from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
-from aer.cli.story_page import counted
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:

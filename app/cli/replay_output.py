@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from aer.analytics.prose import shortened
 from aer.analytics.report import Table
 from aer.analytics.runs import Row
 from aer.cli.output import TABLE_LIMIT, print_json, print_rows
@@ -81,8 +82,8 @@ def _brief(table: Table, kind: str) -> Table:
 def _cell(value: Any) -> Any:
     if isinstance(value, list):
         return " ".join(value) or None
-    if isinstance(value, str) and " " in value and len(value := " ".join(value.split())) > _CELL_CHARS:
-        return f"{value[: _CELL_CHARS - 1]}…"
+    if isinstance(value, str) and " " in value:
+        return shortened(" ".join(value.split()), _CELL_CHARS)
     return value
 
 

@@ -33,6 +33,7 @@ def ship(timeout: float, refused: bool, form: str) -> None:
 
     It goes to Kafka, or without Kafka to the store. The exit status is 1 if any of it is left.
     """
+    from aer.connection import catch_up
     from aer.producers.leftovers import Leftovers, retry_refused
     from aer.producers.segments import REFUSED
 
@@ -48,7 +49,7 @@ def ship(timeout: float, refused: bool, form: str) -> None:
             waiting.ship(chosen.cluster, timeout)
         elif not waiting.gone():
             with connect() as store:
-                store.query("SELECT 1")  # the store takes in its spool before any answer
+                catch_up(store)
     except Outage as error:
         notice(f"Error: {error}")
     done, left, aside = waiting.gone(), waiting.count(), Leftovers(chosen.spool / REFUSED).count()

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from aer.analytics.branches import Fork, as_tree, forks_of, on_branches, set_aside
+from aer.analytics.prose import counted
 from aer.analytics.run_record import RunRecord
-from aer.cli.story_page import Page, counted, joined
+from aer.cli.story_page import Page, joined
 from aer.schemas.events import Artifact, Step
 
 _FOLD_OVER = 30

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.runs import RunFilter, list_runs
+from aer.analytics.prose import counted
+from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_rows, with_progress
-from aer.cli.read import named_runs
 from aer.cli.table_files import view_queries, write_tables
+from aer.schemas.failures import Outage
 from aer.sinks.results import Result
 
 
@@ -96,27 +97,23 @@ def export(
         _export_tables(identifiers, out, to, chosen, form)
         return
     with connect(lengthy=True) as store:
-        found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns="run_id, status")]
-        statuses = {run["run_id"]: run["status"] for runs in found for run in runs.records()}
-        run_ids = list(statuses)
+        runs = named_or_filtered(store, identifiers, chosen, "run_id, status")
         written = []
-        for run_id, of_run in with_progress(stored_runs(store, run_ids), "runs written"):
+        for run_id, of_run in with_progress(stored_runs(store, list(runs)), "runs written"):
             folder = out / folder_name(run_id)
-            write_record_folder(of_run, folder, status=statuses[run_id])
+            write_record_folder(of_run, folder, status=runs[run_id]["status"])
             written.append([run_id, str(folder)])
     print_rows(Result(["run_id", "folder"], written), form)
-    if not run_ids:
+    if not runs:
         notice("No run matches, so nothing was written.")
-    elif len(written) < len(run_ids):
-        notice(f"Error: the events of {len(run_ids) - len(written)} runs have not reached the store; see `aer status`.")
-        sys.exit(1)
+    elif missing := len(runs) - len(written):
+        raise Outage(f"the events of {counted(missing, 'run')} have not reached the store; see `aer status`.")
 
 
 def _export_tables(identifiers: tuple[str, ...], out: Path, to: str, chosen: RunFilter, form: str) -> None:
     with connect(lengthy=True) as store:
         if identifiers:
-            found = [named_runs(store, one) for one in identifiers]
-            chosen = RunFilter(run_ids=[run["run_id"] for runs in found for run in runs.records()])
+            chosen = RunFilter(run_ids=list(named_or_filtered(store, identifiers, chosen)))
         queries = {f"{view}.{to}": query for view, query in view_queries(store, chosen).items()}
         counts = write_tables(store, out, queries, chosen.where()[1])
     rows = [[Path(name).stem, count, str(out / name)] for name, count in counts.items()]

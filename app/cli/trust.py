@@ -6,11 +6,10 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.runs import RunFilter, list_runs
+from aer.analytics.prose import counted
+from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows, with_progress
-from aer.cli.read import named_runs
-from aer.cli.story_page import counted
 from aer.schemas.verification import Checked, Fault, Keys
 from aer.sinks.results import Result
 
@@ -58,11 +57,8 @@ def _check(targets: tuple[str, ...], chosen: RunFilter, keys: Keys) -> Iterator[
         yield from found
     if len(paths) < len(targets) or not targets:
         with connect(lengthy=True) as store:
-            if targets:
-                named = (row for one in targets if one not in paths for row in named_runs(store, one).records())
-                run_ids = sorted({row["run_id"] for row in named})
-            elif chosen != RunFilter():
-                run_ids = [run_id for (run_id,) in list_runs(store, chosen, columns="run_id").rows]
+            if targets or chosen != RunFilter():
+                run_ids = sorted(named_or_filtered(store, [one for one in targets if one not in paths], chosen))
             else:
                 run_ids = every_run_id(store)
             yield from verify_stored(store, run_ids, keys, lagging=store.settings.kafka is not None)

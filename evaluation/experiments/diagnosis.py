@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
+from aer.analytics.prose import shortened
 from aer.evaluation.experiments.diagnosis_context import ToolChanges, common_start, prompt_diff, tool_changes
 from aer.evaluation.recorded import RecordedRun
 from aer.schemas.events import Assessment, Step
@@ -71,7 +72,7 @@ def diagnose(store: Reader, pairs: Sequence[tuple[str, str, str]], rules: Rules)
 def diagnosis_of(before: RecordedRun, after: RecordedRun, score: str, rules: Rules) -> Diagnosis:
     parting, *places = _calls_part(before, after) or _words_part(before, after)
     sides = [
-        Side(_cut(run.answer, _ANSWER_CHARS), _reason(run, score), *place)
+        Side(shortened(run.answer, _ANSWER_CHARS), _reason(run, score), *place)
         for run, place in zip((before, after), places, strict=True)
     ]
     known = {alert.rule for alert in _alerts(before, rules)}
@@ -133,7 +134,7 @@ def _around_difference(first: str, second: str) -> list[str]:
     shared = common_start(first, second)
     if shared > 2 * _LEAD_CHARS and max(len(first), len(second)) > _SHOWN_CHARS:
         first, second = (f"{text[:_LEAD_CHARS]}…{text[shared - _LEAD_CHARS :]}" for text in (first, second))
-    return [_cut(text, _SHOWN_CHARS) for text in (first, second)]
+    return [shortened(text, _SHOWN_CHARS) for text in (first, second)]
 
 
 def _alerts(run: RecordedRun, rules: Rules) -> list[Alert]:
@@ -148,15 +149,11 @@ def _overwritten(run: RecordedRun, alert: Alert) -> str | None:
     if alert.rule != "answer_overwritten":
         return None
     said = next((step.agent_message for step in run.steps if step.step_id in alert.step_ids[:1]), None)
-    return said and _cut(said, _ANSWER_CHARS)
+    return said and shortened(said, _ANSWER_CHARS)
 
 
 def _reason(run: RecordedRun, score: str) -> str | None:
     """The scorer's own, from the latest assessment."""
     given = [event.payload for event in run.events if isinstance(event.payload, Assessment)]
     reason = next((each.reason for each in reversed(given) if each.name == score), None)
-    return reason and _cut(reason, _SHOWN_CHARS)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return reason and shortened(reason, _SHOWN_CHARS)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import unified_diff
 from typing import Any
 
+from aer.analytics.prose import shortened
 from aer.evaluation.recorded import RecordedRun
 from aer.producers.traces.loose import decoded, fields_of, items_of, pick
 from aer.producers.traces.messages import read_messages, text_in
@@ -88,10 +89,10 @@ def _diff(before: str, after: str) -> str:
     lines = ["…" if line[0] == "@" else line for line in list(unified_diff(old, new, n=1, lineterm=""))[3:]]
     shown = lines[:_MOST_LINES]
     rest = [f"… and {len(lines) - len(shown):,} more lines"] * (len(lines) > len(shown))
-    return "\n".join([*(_shortened(line, shown) for line in shown), *rest])
+    return "\n".join([*(_excerpt(line, shown) for line in shown), *rest])
 
 
-def _shortened(line: str, lines: list[str]) -> str:
+def _excerpt(line: str, lines: list[str]) -> str:
     """A prompt is often one long line. What is kept of it is where it differs from its counterpart."""
     sign, text = line[0], line[1:]
     if len(text) <= _LINE_CHARS:
@@ -100,4 +101,4 @@ def _shortened(line: str, lines: list[str]) -> str:
     start = max((common_start(text, other) for other in others), default=0) - _LEAD_CHARS
     if start > 0:
         text = f"…{text[start:]}"
-    return sign + (text if len(text) <= _LINE_CHARS else text[: _LINE_CHARS - 1] + "…")
+    return sign + shortened(text, _LINE_CHARS)

@@ -7,16 +7,16 @@ from pydantic import Field
 
 from aer.analytics.differences import FEW_TASKS
 from aer.analytics.loops import LOOPING
+from aer.analytics.prose import counted, listed
 from aer.analytics.report import Column, Coverage, Report, Table
 from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
-from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked, listed
+from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked
 from aer.evaluation.experiments.variant_names import shortened
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
 from aer.sinks.results import QueryError, Reader
-from aer.stream_processors.rules.findings import counted
 
 MOST_VARIANTS = 10_000
 MOST_SCORES = 50

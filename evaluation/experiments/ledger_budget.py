@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from aer.analytics.prose import dollars
 from aer.evaluation.experiments.ledger import Journal
 from aer.evaluation.models.chat import Ask, ModelError, ModelUnusable, Reply, Request
 
@@ -17,10 +18,6 @@ _journal: ContextVar[Journal | None] = ContextVar("aer_journal", default=None)
 
 class Stopped(ModelUnusable):
     """The work is not to go on: its cap is reached, it was interrupted, or a model is unusable."""
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or round(amount, 2) == amount else f"${amount:.3g}"
 
 
 def unpriced(model: str) -> str:

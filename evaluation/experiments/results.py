@@ -1,12 +1,12 @@
 """The stored runs that make up an experiment, and which of them count."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from aer.analytics.population import GroupName
+from aer.analytics.prose import listed, suggestion
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.variant_names import matching
@@ -15,7 +15,6 @@ from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER_FAILED
 from aer.sinks.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
-_LISTED = 8
 
 _COLUMNS = f"""run_id, status, origin, started_at, tools, tool_call_count, labels, cost, duration_ms, error,
         tokens_input + tokens_output AS tokens, labels['{DATASET}'] AS dataset,
@@ -111,7 +110,9 @@ class Experiment(NamedTuple):
         evaluated, pinned = store.query(_KINDS, {"name": name}).rows[0] if name else (0, 0)
         if name and not evaluated and not pinned:
             names = [row[0] for row in experiments(store).rows]
-            raise QueryError(f"no experiment or pinned set is called {name!r}{_offer(name, names)}. See `aer eval ls`.")
+            raise QueryError(
+                f"no experiment or pinned set is called {name!r}{suggestion(name, names)}. See `aer eval ls`."
+            )
         where, parameters = chosen.where()
         own = f"coalesce(nullIf(labels['{VARIANT}'], ''), model)" if evaluated else "model"
         column, more = column_of(by) if by else (own, {})
@@ -146,7 +147,7 @@ class Experiment(NamedTuple):
             raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
         if not starting:
             place = f"in {self.name!r}" if self.name else "among the stored runs"
-            problem = f"no {self.kind} {place} is called {given!r}{_offer(given, names) or '; no runs match'}"
+            problem = f"no {self.kind} {place} is called {given!r}{suggestion(given, names) or '; no runs match'}"
             raise QueryError(problem if self.name else f"{problem}. {NAME_IT}")
         return starting[0]
 
@@ -154,14 +155,3 @@ class Experiment(NamedTuple):
 def experiments(store: Reader) -> Result:
     """Evaluations, newest first, and then pinned sets. `runs` and `cost` include attempts that were made again."""
     return store.query(_ALL)
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _LISTED
-    return ", ".join(repr(name[:100]) for name in names[:_LISTED]) + f" and {more:,} more" * (more > 0)
-
-
-def _offer(given: str, names: list[str]) -> str:
-    if near := [name for name in names if given.lower() in name.lower()] or get_close_matches(given, names):
-        return f"; the nearest are {listed(near)}"
-    return f"; there are {listed(names)}" if names else ""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from aer.analytics.runs import Row, RunFilter, find_runs
+from aer.analytics.runs import Row, RunFilter, named_runs
 from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.user_code import load_object
@@ -62,9 +62,7 @@ def load_tools(name: str) -> dict[str, Callable[..., Any]]:
 
 
 def _named(store: Reader, identifier: str) -> list[Row]:
-    runs = find_runs(store, identifier).records()
-    if not runs:
-        raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+    runs = named_runs(store, identifier).records()
     if len(runs) > 1 and any(run["investigation_id"] != identifier for run in runs):
         some = ", ".join(run["run_id"] for run in runs[:5])
         raise QueryError(f"{identifier} is the start of {len(runs):,} runs' ids, such as {some}; give more of it")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from aer.analytics.prose import shortened
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay import flags
 from aer.evaluation.replay.conclusions import same_conclusion
@@ -192,15 +193,12 @@ def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequen
 
 
 def _conclusion(run: RecordedRun) -> str | None:
-    return _short(": ".join(filter(None, (run.verdict.category if run.verdict else None, run.answer)))) or None
+    parts = (run.verdict.category if run.verdict else None, run.answer)
+    return shortened(": ".join(filter(None, parts)), _SHOWN_CHARS) or None
 
 
 def _told(turn: Turn | None) -> str | None:
     if turn is None:
         return None
-    calls = "; ".join(_short(f"{call.tool} {call.input or ''}".strip()) for call in turn.calls)
-    return calls or (f"“{_short(turn.text)}”" if turn.text else "(an empty reply)")
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARS else f"{text[: _SHOWN_CHARS - 1]}…"
+    calls = "; ".join(shortened(f"{call.tool} {call.input or ''}".strip(), _SHOWN_CHARS) for call in turn.calls)
+    return calls or (f"“{shortened(turn.text, _SHOWN_CHARS)}”" if turn.text else "(an empty reply)")
