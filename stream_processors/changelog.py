@@ -1,13 +1,15 @@
-"""A stage's state for one partition: in memory, and backed by the same partition of a compacted topic.
+"""A stage's state for one partition: kept in the same partition of a compacted topic, and read from a local copy.
+
+The copy is a nameless SQLite file. An ended run leaves a state for days, so in memory they would outgrow any worker.
 
 Faust's own tables are not used. Their changelog writes cannot be awaited, a failed one is only
 logged, they cannot be written when no event is current, and they recover one message at a time.
 """
 
-import heapq
+import sqlite3
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from aer.producers.cluster import Cluster
 from aer.producers.publisher import Outgoing
@@ -20,6 +22,19 @@ from aer.stream_processors.tombstones import NEVER
 _PREFIX = struct.Struct("<Bq")
 _FORMAT = 1
 _HOUR_MS = 3_600_000
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA secure_delete = ON;
+PRAGMA cache_size = -512;
+CREATE TABLE state (key TEXT PRIMARY KEY, position INTEGER, due INTEGER, state BLOB);
+CREATE INDEX by_due ON state (due);
+"""
+# A lower position comes from a worker that had lost the partition and did not know yet.
+_PUT = """
+INSERT INTO state VALUES (?1, ?2, ?3, ?4)
+ON CONFLICT (key) DO UPDATE SET position = ?2, due = ?3, state = ?4 WHERE ?2 >= position
+"""
+_DELETE = "DELETE FROM state WHERE key = ?"
 
 
 def changelog_topic(stage: AnyStage) -> Topic:
@@ -32,12 +47,6 @@ def _is_readable(value: bytes) -> bool:
     return len(value) >= _PREFIX.size and value[0] == _FORMAT
 
 
-class _Entry(NamedTuple):
-    position: int
-    state: bytes
-    due: int
-
-
 class PartitionState:
     def __init__(self, stage: AnyStage, partition: int) -> None:
         self.stage = stage
@@ -46,40 +55,36 @@ class PartitionState:
         self.restored_to = 0
         self.position = 0
         self.unsaved: dict[str, Any] = {}
-        self._entries: dict[str, _Entry] = {}
-        self._timers: list[tuple[int, str]] = []
-        self._untimed: set[str] = set()
         self._unreadable: set[str] = set()
+        # One transaction that never ends: pages go to the file only when the cache is full.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript(_SCHEMA)
 
     def replay(self, offset: int, key: str, value: bytes | None) -> None:
         self.restored_to = offset + 1
         self._unreadable.discard(key)
         if value is None:
-            self._entries.pop(key, None)
-            return
-        if not _is_readable(value):
+            self._db.execute(_DELETE, (key,))
+        elif not _is_readable(value):
             self._unreadable.add(key)  # no matter, if a rebuild has written over it since
-            return
-        _, position = _PREFIX.unpack_from(value)
-        # A lower position comes from a worker that had lost the partition and did not know yet.
-        if key not in self._entries or position >= self._entries[key].position:
-            self._entries[key] = _Entry(position, value[_PREFIX.size :], NEVER)
-            self._untimed.add(key)
+        else:
+            _, position = _PREFIX.unpack_from(value)
+            self._db.execute(_PUT, (key, position, None, value[_PREFIX.size :]))
             self.position = max(self.position, position)
 
     def set_timers(self) -> None:
         """Due times are not in the changelog, because the settings that they follow from may have changed."""
         if self._unreadable:
             raise Halt(f"{self.topic.suffix} holds state in an unknown format. {UNREADABLE_ADVICE}")
-        for key in self._untimed & self._entries.keys():
-            entry = self._entries[key]
-            self._put(key, entry._replace(due=self.stage.due(parse_state(self.stage, key, entry.state))))
-        self._untimed.clear()
+        while untimed := self._db.execute("SELECT key, state FROM state WHERE due IS NULL LIMIT 100").fetchall():
+            dues = [(self.stage.due(parse_state(self.stage, key, state)), key) for key, state in untimed]
+            self._db.executemany("UPDATE state SET due = ? WHERE key = ?", ((min(d, NEVER), key) for d, key in dues))
 
     def load(self, key: str) -> Any:
-        if key in self.unsaved or key not in self._entries:
-            return self.unsaved.get(key)
-        return parse_state(self.stage, key, self._entries[key].state)
+        if key in self.unsaved:
+            return self.unsaved[key]
+        row = self._db.execute("SELECT state FROM state WHERE key = ?", (key,)).fetchone()
+        return row and parse_state(self.stage, key, row[0])
 
     def checkpoint(self, position: int) -> list[Outgoing]:
         """Saves what is unsaved, as of the source offset `position`."""
@@ -89,35 +94,23 @@ class PartitionState:
 
     def overdue(self, now: int, limit: int) -> list[tuple[str, bytes]]:
         """The caller must save a change for each, which sets its next timer."""
-        found: dict[str, bytes] = {}
-        while self._timers and self._timers[0][0] <= now and len(found) < limit:
-            _, key = heapq.heappop(self._timers)
-            if (entry := self._entries.get(key)) is None or key in found:
-                continue
-            if entry.due > now:
-                heapq.heappush(self._timers, (entry.due, key))
-            else:
-                found[key] = entry.state
-                self._entries[key] = entry._replace(due=NEVER)
-        return list(found.items())
+        return self._db.execute(
+            "SELECT key, state FROM state WHERE due <= ? ORDER BY due LIMIT ?", (now, limit)
+        ).fetchall()
 
     def save(self, states: Mapping[str, Saved | None]) -> list[Outgoing]:
-        """Updates memory, and returns the changelog messages that must be acknowledged before the offset moves."""
-        messages = []
-        for key, saved in states.items():
-            if saved is None:
-                self._entries.pop(key, None)
-            else:
-                self._put(key, _Entry(self.position, saved.state, saved.due))
-            value = None if saved is None else _PREFIX.pack(_FORMAT, self.position) + saved.state
-            messages.append(Outgoing(self.topic, key.encode(), value, partition=self.partition))
-        return messages
+        """Updates the copy, and returns the changelog messages that must be acknowledged before the offset moves."""
+        self._db.executemany(_DELETE, ((key,) for key, saved in states.items() if saved is None))
+        kept = ((key, self.position, min(saved.due, NEVER), saved.state) for key, saved in states.items() if saved)
+        self._db.executemany(_PUT, kept)
+        prefix = _PREFIX.pack(_FORMAT, self.position)
+        return [
+            Outgoing(self.topic, key.encode(), prefix + saved.state if saved else None, None, self.partition)
+            for key, saved in states.items()
+        ]
 
-    def _put(self, key: str, entry: _Entry) -> None:
-        old = self._entries.get(key)
-        self._entries[key] = entry
-        if old is None or entry.due < old.due:  # a later time waits for the old timer, so a busy key keeps just one
-            heapq.heappush(self._timers, (entry.due, key))
+    def close(self) -> None:
+        self._db.close()
 
 
 def restore(cluster: Cluster, states: Sequence[PartitionState]) -> None:

@@ -1,10 +1,12 @@
 """What a Faust worker does with each fetch.
 
 Alerts are sent at once. Other outputs and the states wait for the next checkpoint, so a busy run costs
-one row and one state a second, and not one for each event. Offsets move only at a checkpoint.
+one row and one state a second, and not one for each event. Offsets move only at a checkpoint. A lull brings one
+forward, so that the end of a backlog does not wait a second at each stage.
 """
 
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import partial
@@ -69,14 +71,22 @@ class PartitionWorker:
                 raise Halt(f"{counts}. They must be equal; see Partitions in docs/operations.md.")
 
     def handle(self, fetch: Fetch) -> Mapping[Partition, int]:
-        """Returns the offsets that may now be committed. If it raises, memory may be ahead of the changelog: exit."""
+        """Returns the offsets that may now be committed. If it raises, state may be ahead of the changelog: exit."""
+        try:
+            return self._handle(fetch)
+        except sqlite3.Error as error:
+            advice = "Free some space in the temporary folder, or set TMPDIR to another, and start the worker again."
+            raise Halt(f"the worker's copy of its state cannot be kept ({error}). {advice}") from error
+
+    def _handle(self, fetch: Fetch) -> Mapping[Partition, int]:
         fetched_at = self._clock()
         if fetch.epoch != self._epoch:
             self._take_over(fetch.assigned)
             self._epoch = fetch.epoch
         self._send(self._hold_all_but_alerts(self._project(fetch)))
         self._offsets.update(fetch.next_offsets)
-        if 0 <= fetched_at - self._checkpointed_at < _CHECKPOINT_EVERY:
+        lull = self._offsets and not fetch.messages
+        if not lull and 0 <= fetched_at - self._checkpointed_at < _CHECKPOINT_EVERY:
             return {}
         self._checkpointed_at = fetched_at
         self._checkpoint(self._quiet(fetch.drained, fetched_at), fetched_at)
@@ -141,12 +151,15 @@ class PartitionWorker:
         """Drops the work since the last checkpoint, whose messages are about to be read again."""
         self._held.clear()
         self._offsets.clear()
+        before = self._states
         self._states = {
-            (stage.name, number): self._states.get((stage.name, number)) or PartitionState(stage, number)
+            (stage.name, number): before.pop((stage.name, number), None) or PartitionState(stage, number)
             for stage in self._stages
             for topic, number in sorted(assigned)
             if topic == self._cluster.name(stage.source)
         }
+        for lost in before.values():
+            lost.close()
         outlast(partial(restore, self._cluster, list(self._states.values())), self.stop)
         log.info("processing %s", ", ".join(f"{topic}[{n}]" for topic, n in sorted(assigned)) or "no partitions")
 

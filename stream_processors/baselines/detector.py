@@ -94,35 +94,41 @@ class Detector:
         weight, guess_runs = 1 / self.inflation, _GUESS_WEIGHT * self.inflation
         fade = weight * _FADE
         streaks = {}
-        for key, subject, level, at_least, normal, moved, guess, most in self._signs.rows:
-            found, streak = level_of(subject, 0), streak_of(key)
-            if not found and level > 1:
-                if streak and streak[0] > fade:
-                    streaks[key] = (streak[0] - fade, streak[1], streak[2])
-                continue
-            yes = (found >= level) is at_least
-            if streak is None:
+        for subject, rows in self._signs.rows.items():
+            found = level_of(subject, 0)
+            for key, level, at_least, shares in rows:
+                streak = streak_of(key)
+                if not found and level > 1:
+                    if streak and streak[0] > fade:
+                        streaks[key] = (streak[0] - fade, streak[1], streak[2])
+                    continue
+                yes = (found >= level) is at_least
+                if streak is None:
+                    if yes:
+                        gain = shares[4]
+                        streaks[key] = (weight * (gain if gain < _MOST_FROM_ONE_RUN else _MOST_FROM_ONE_RUN), 1, 1)
+                    continue
+                score, runs, yeses = streak
+                normal, moved, guess, most, _ = shares
+                share = (yeses + guess_runs * guess) / (runs + guess_runs)
+                if share < moved:
+                    share = moved
+                elif share > most:
+                    share = most
                 if yes:
-                    streaks[key] = (weight * min(log(guess / normal), _MOST_FROM_ONE_RUN), 1, 1)
-                continue
-            score, runs, yeses = streak
-            share = (yeses + guess_runs * guess) / (runs + guess_runs)
-            if share < moved:
-                share = moved
-            elif share > most:
-                share = most
-            if yes:
-                gain = log(share / normal)
-                score += weight * (gain if gain < _MOST_FROM_ONE_RUN else _MOST_FROM_ONE_RUN)
-                streaks[key] = (score if score < ceiling else ceiling, runs + 1, yeses + 1)
-            elif (score := score + weight * log((1 - share) / (1 - normal))) > 0:
-                streaks[key] = (score, runs + 1, yeses)
+                    gain = log(share / normal)
+                    score += weight * (gain if gain < _MOST_FROM_ONE_RUN else _MOST_FROM_ONE_RUN)
+                    streaks[key] = (score if score < ceiling else ceiling, runs + 1, yeses + 1)
+                elif (score := score + weight * log((1.0 - share) / (1.0 - normal))) > 0.0:
+                    streaks[key] = (score, runs + 1, yeses)
         self.state.streaks = streaks
 
     def findings(self, above: float) -> list[Finding]:
         """The strongest test of each family and direction, if its score is above the given one; strongest first."""
         signs = self._signs.by_key if self._signs else {}
         found = [Finding(signs[key], *s) for key, s in self.state.streaks.items() if s[0] > above and key in signs]
+        if len(found) < 2:
+            return found
         by_family: dict[tuple[str, bool], Finding] = {}
         for finding in sorted(found, key=lambda finding: -finding.score):
             by_family.setdefault((finding.sign.family, finding.sign.at_least), finding)

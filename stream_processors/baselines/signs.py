@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from math import asin, atan2, pi, sin, sqrt
+from math import asin, atan2, log, pi, sin, sqrt
 from typing import NamedTuple
 
 from aer.stream_processors.baselines.measures import MEASURES, Reading
@@ -67,10 +67,11 @@ class Signs:
         self.familiar = {tool for tool, count in baseline.tools.items() if count > self._rare}
         signs = (*self._of_measures(baseline), *self._of_tools(baseline))
         self.by_key = {sign.key: sign for sign in signs if sign.moved - sign.normal > _ALWAYS_POSSIBLE}
-        # Plain tuples unpack several times faster than named ones.
-        self.rows = [
-            (s.key, s.subject, s.level, s.at_least, s.normal, s.moved, s.guess, s.most) for s in self.by_key.values()
-        ]
+        # By subject. Plain tuples unpack several times faster than named ones. After the shares, a first yes's gain.
+        self.rows: dict[str, list[tuple[str, int, bool, tuple[float, ...]]]] = {}
+        for s in self.by_key.values():
+            shares = (s.normal, s.moved, s.guess, s.most, log(s.guess / s.normal))
+            self.rows.setdefault(s.subject, []).append((s.key, s.level, s.at_least, shares))
 
     def levels(self, reading: Reading) -> dict[str, int]:
         """The level of each subject in a run. One that is left out is at 0."""

@@ -1,0 +1,48 @@
+"""A partition's local copy of its changelog."""
+
+import tracemalloc
+from contextlib import closing
+
+import pytest
+
+from aer.stream_processors.assembly import KEEP_CLOSED, Assembly, RunState
+from aer.stream_processors.changelog import PartitionState
+from aer.stream_processors.rules import Rules, RuleSettings
+
+ASSEMBLY = Assembly(Rules(RuleSettings()))
+
+
+@pytest.fixture
+def state():
+    with closing(PartitionState(ASSEMBLY, 0)) as opened:
+        yield opened
+
+
+def saved(state, position, **heard_at):
+    state.unsaved.update({key: at and RunState(format=1, heard_at=at) for key, at in heard_at.items()})
+    return state.checkpoint(position)
+
+
+def test_a_replay_keeps_the_furthest_value_and_works_out_its_timer(state):
+    with closing(PartitionState(ASSEMBLY, 0)) as owner, closing(PartitionState(ASSEMBLY, 0)) as deposed:
+        log = [*saved(owner, 9, a=30, b=20, c=10), *saved(deposed, 5, a=1), *saved(owner, 11, c=None)]
+    for offset, message in enumerate(log):
+        state.replay(offset, message.key.decode(), message.value)
+    state.set_timers()
+    assert (state.load("a").heard_at, state.load("c")) == (30, None)
+    assert state.overdue(KEEP_CLOSED + 19, 10) == []
+    assert [key for key, _ in state.overdue(KEEP_CLOSED + 30, 10)] == ["b", "a"]
+    saved(state, 12, b=40)
+    assert [key for key, _ in state.overdue(KEEP_CLOSED + 30, 10)] == ["a"]
+
+
+def test_saved_states_are_not_kept_in_memory(state):
+    saved(state, 1, first=1)
+    tracemalloc.start()
+    try:
+        saved(state, 2, **{f"run-{n}": 1 for n in range(3_000)})
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 3_000 * 100
+    assert state.load("run-7").heard_at == 1
