@@ -1,8 +1,6 @@
 """The OTLP/HTTP receiver. A request is acknowledged once its spans are synced to the spool."""
 
-import json
 import threading
-from collections.abc import Iterable
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTracePartialSuccess,
@@ -12,12 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from aer.producers.chain import EventTooLarge, Sealed
 from aer.producers.outlet import SpoolOutlet
-from aer.producers.traces import otlp_json, otlp_protobuf
-from aer.producers.traces.otlp_json import Rejected
-from aer.producers.traces.sealing import seal_span
-from aer.schemas.events import Span
+from aer.producers.traces.requests import TooManySpans
+from aer.producers.traces.sealer import Sealer
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.web.bodies import BodyLimits, read_body
@@ -26,12 +21,11 @@ from aer.web.turns import Turns
 PATH = "/v1/traces"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _LIMITS = BodyLimits(size=64 * 2**20, decompressed_size=64 * 2**20, nesting=200)
-_MAX_SPANS = 100_000
 
 
 class Receiver:
     def __init__(self, settings: Settings) -> None:
-        self._policy = settings.policy
+        self._sealer = Sealer(settings.policy, share=settings.redact_callback is None)
         self._outlet = SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit)
         self._lock = threading.Lock()
         self._turns = Turns(running=2, waiting=16)
@@ -52,8 +46,9 @@ class Receiver:
     def _take(self, body: bytes, media_type: str) -> list[str]:
         """Returns the reason for each span that was rejected."""
         try:
-            spans = otlp_protobuf.read_spans(body) if media_type == _PROTOBUF else _from_json(body)
-            events, rejected = self._sealed(spans)
+            events, rejected = self._sealer.seal(body, media_type == _JSON)
+        except TooManySpans as error:
+            raise HTTPException(413, str(error)) from error
         except ValueError as error:
             raise HTTPException(400, f"the body is not an OTLP trace request: {error}") from error
         try:
@@ -62,20 +57,6 @@ class Receiver:
         except OSError as error:
             raise Outage(f"the spool cannot take spans now: {error.strerror}") from error
         return rejected
-
-    def _sealed(self, spans: Iterable[Span | Rejected]) -> tuple[list[Sealed], list[str]]:
-        events, rejected = [], []
-        for number, span in enumerate(spans):
-            if number == _MAX_SPANS:
-                raise HTTPException(413, f"the request has over {_MAX_SPANS:,} spans. Send fewer at a time.")
-            try:
-                if isinstance(span, Rejected):
-                    rejected.append(span.reason)
-                else:
-                    events.append(seal_span(span, self._policy))
-            except EventTooLarge as error:
-                rejected.append(str(error))
-        return events, rejected
 
 
 def failure(request: Request, status: int, message: str, headers: dict[str, str]) -> Response:
@@ -88,10 +69,3 @@ def failure(request: Request, status: int, message: str, headers: dict[str, str]
 
 def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
-
-
-def _from_json(body: bytes) -> Iterable[Span | Rejected]:
-    document = json.loads(body or b"{}")
-    if not isinstance(document, dict):
-        raise ValueError("it is not a JSON object")
-    return otlp_json.read_spans(document) if document else ()

@@ -1,0 +1,38 @@
+import json
+import os
+import re
+
+import pytest
+
+from aer.producers.policy import Policy
+from aer.producers.redaction import Redactor
+from aer.producers.traces import sealer
+from aer.producers.traces.requests import seal_request
+from tests.commands import eventually
+from tests.otlp.spans import looping_trace, request
+
+BODY = json.dumps(request([*looping_trace(1, "ticket T-12, password=hunter2 " + "and so on " * 1_000), 7])).encode()
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="there is no second process on one core")
+def test_the_second_process_seals_as_the_first_does_and_its_death_loses_nothing(monkeypatch, caplog):
+    policy = Policy(redactor=Redactor(patterns=[("ticket", re.compile(r"T-\d+"))]))
+    expected, here = seal_request(BODY, True, policy), []
+    assert (len(expected.events), len(expected.rejected)) == (8, 1)
+    assert not re.search(b"hunter2|T-12", b"".join(each.message for each in expected.events))
+    monkeypatch.setattr(sealer, "seal_request", lambda *_: here.append(1) or expected)
+    sealing = sealer.Sealer(policy, share=True)
+
+    def sealed_elsewhere():
+        here.clear()
+        taken = sealing.seal(BODY, True)
+        assert (taken, [each.key for each in taken.events]) == (expected, [each.key for each in expected.events])
+        return not here
+
+    eventually(sealed_elsewhere)
+    with pytest.raises(ValueError, match="Expecting"):
+        sealing.seal(BODY[:-1], True)
+    assert sealed_elsewhere()
+    sealing.process.kill()
+    assert not sealed_elsewhere()
+    assert "own process" in caplog.text
