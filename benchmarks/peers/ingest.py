@@ -8,10 +8,10 @@ otlp      The same protobuf requests to all three, with a span for each model ca
 start     From launching the server on a fresh folder until its API answers a question that reads its store.
           They take turns. aer's median of three is set beside the quicker of Phoenix's two.
 
-Requests hold 512 spans and are encoded before the clock, which runs from the first one sent. A peer's clock stops when
-its database holds every span, as seen from outside, which spares it the cost of answering. A warm-up comes first, and
-the median of several lots stands. The peers are slow, so their lots are the first part of aer's, and their databases
-stay smaller.
+Requests hold up to 2,048 spans and are encoded before the clock, which runs from the first one sent. A peer's clock
+stops when its database holds every span, as seen from outside, which spares it the cost of answering. A warm-up comes
+first, and the median of several lots stands. The peers are slow, so their lots are the first part of aer's, and their
+databases stay smaller.
 """
 
 import shutil
@@ -24,7 +24,7 @@ from typing import Any
 from benchmarks.peers.completeness import check_views
 from benchmarks.peers.processes import output_of, program
 from benchmarks.peers.results import Measure, Unavailable
-from benchmarks.peers.servers import Server, aer_server
+from benchmarks.peers.servers import BATCH, Server, aer_server
 from benchmarks.peers.sitting import WARM_UP_STEPS, Sitting
 from benchmarks.peers.workload import Run, otlp_bodies, real_runs, spans, step_count
 
@@ -88,7 +88,7 @@ def _lots(sitting: Sitting, side: str) -> list[list[Run]]:
 def _receive(server: Server, runs: Sequence[Run], sent: list[Run]) -> tuple[float, float]:
     """Gives the seconds, and the server's CPU seconds."""
     sent += runs
-    bodies, expected = otlp_bodies(runs), [[step_count(sent), len(sent)]]
+    bodies, expected = otlp_bodies(runs, batch=BATCH), [[step_count(sent), len(sent)]]
     began, cpu = time.monotonic(), server.running.cpu_seconds()
     server.send(bodies)
     server.running.wait_until(lambda: server.query(_QUERYABLE) == expected, f"aer to count {expected}", every=0.1)

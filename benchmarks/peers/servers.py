@@ -13,6 +13,7 @@ import urllib3
 from benchmarks.peers.processes import AER, PATIENCE_SECONDS, Running, answers, free_port
 from benchmarks.peers.results import Failed
 
+BATCH = 2_048  # spans a request. MLflow is quicker with this than with the exporters' 512; Phoenix queues them singly
 MLFLOW_OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "DO_NOT_TRACK": "true",

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.peers.completeness import check_content, check_count, sample_of
-from benchmarks.peers.servers import Server, mlflow_server, phoenix_server
+from benchmarks.peers.servers import BATCH, Server, mlflow_server, phoenix_server
 from benchmarks.peers.workload import Run, otlp_bodies, span_id, spans
 
 _STORES = {"mlflow": (mlflow_server, "content"), "phoenix": (phoenix_server, "attributes")}
@@ -31,7 +31,7 @@ def _ingest(name: str, server: Server, runs: Sequence[Run], flat: bool) -> float
         return _ask(name, "SELECT count(*) FROM spans")[0][0]
 
     sizes = {run["id"]: len(list(spans(run, flat=flat))) for run in runs}
-    bodies, expected = otlp_bodies(runs, flat=flat), stored() + sum(sizes.values())
+    bodies, expected = otlp_bodies(runs, batch=BATCH, flat=flat), stored() + sum(sizes.values())
     began = time.monotonic()
     server.send(bodies)
     server.running.wait_until(lambda: stored() >= expected, f"{name} to store {expected:,} spans")
