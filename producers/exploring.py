@@ -1,6 +1,5 @@
 """Writes a run's artifacts, branches and choices, and numbers them."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +60,7 @@ class Trail:
     def __init__(self) -> None:
         self.latest_step: dict[str | None, str | None] = {}  # begun, so an open step counts
         self.branch_of_step: dict[str, str] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     def begin_step(self, step_id: str, branch: str | None) -> None:
         self.latest_step[branch] = step_id
@@ -69,7 +68,7 @@ class Trail:
             self.branch_of_step[step_id] = branch
 
     def number(self, kind: str) -> str:
-        self._counts[kind] += 1
+        self._counts[kind] = self._counts.get(kind, 0) + 1
         return f"{kind}_{self._counts[kind]:03d}"
 
 

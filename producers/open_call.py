@@ -1,7 +1,7 @@
 """A tool call in progress."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any, Self
 
@@ -63,13 +63,14 @@ class OpenCall(Block):
     def _fields(self, on_late_result: Callable[[dict[str, Any], bool], None]) -> dict[str, Any]:
         """A call that is still running gives what it has so far, and no duration; the rest comes when it ends."""
         self._on_late_result, self._so_far = on_late_result, self._result or self._outcome(None)
-        return {**self._asked, **self._so_far, **strays(self, ("output", "error"))}
+        strays = {name: value for name, value in set_by_caller(self).items() if name not in ("output", "error")}
+        return {**self._asked, **self._so_far, **strays}
 
     def _outcome(self, error: BaseException | None) -> Mapping[str, Any]:
         outcome = tool_call_fields({"output": self.output, "error": self.error if error is None else error})
         return {"output": None, "error": None, **outcome}
 
 
-def strays(block: Block, known: Collection[str]) -> dict[str, Any]:
-    """Attributes that the caller set and that mean nothing here, such as misspelt ones. `build` reports them."""
-    return {name: value for name, value in vars(block).items() if name not in known and not name.startswith("_")}
+def set_by_caller(block: Block) -> dict[str, Any]:
+    """Some may mean nothing here, such as misspelt ones. `build` reports those."""
+    return {name: value for name, value in vars(block).items() if name[:1] != "_"}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from aer.producers import scope
 from aer.producers.mistakes import mistakes, never_raises
-from aer.producers.open_call import Block, OpenCall, strays
+from aer.producers.open_call import Block, OpenCall, set_by_caller
 from aer.producers.recorder import recorder
 from aer.producers.repair import listed, tool_call_fields
 from aer.producers.run_writer import RunWriter, milliseconds_since
@@ -22,6 +22,7 @@ _SETTABLE = (
     *("intent", "observation", "inference", "user_message", "agent_message"),
     *("tokens", "cost", "error", "spans", "tool_calls", "attributes", "profile"),
 )
+_UNSET = dict.fromkeys(_SETTABLE)
 
 
 class OpenStep(Block):
@@ -41,7 +42,8 @@ class OpenStep(Block):
     profile: Profile | Mapping[str, Any] | None
 
     def __init__(self, run: "Run", writer: RunWriter, **fields: Any) -> None:
-        vars(self).update({name: _as_it_is_now(name, fields.get(name)) for name in _SETTABLE})
+        given = {name: _as_it_is_now(name, value) for name, value in fields.items() if value is not None}
+        vars(self).update(_UNSET, **given)
         self._finished = False
         self._writer = writer
         self._run = run
@@ -59,7 +61,7 @@ class OpenStep(Block):
     def tool(self, name: str = "", input: object = None, **more: Any) -> OpenCall:
         """Times one call: `with step.tool("df", {"host": "db1"}) as call: call.output = ...`."""
         name = name or more.pop("tool", "")
-        result = {field: _as_it_is_now(field, more.pop(field, None)) for field in ("output", "error")}
+        result = {field: _as_it_is_now(field, more.pop(field)) for field in ("output", "error") if field in more}
         call = OpenCall(name, more if more and input is None else input)
         vars(call).update(result if input is None else {**more, **result})
         if self._finished:
@@ -94,16 +96,15 @@ class OpenStep(Block):
             given = listed(self.tool_calls)
             timed = [call._fields(partial(self._amend, call, n)) for n, call in enumerate(self._calls, len(given) + 1)]
             fields = {
-                **strays(self, _SETTABLE),
-                **{name: getattr(self, name) for name in _SETTABLE},
+                **set_by_caller(self),
                 "plan_version": self._plan_version,
                 "tool_calls": given + timed,
                 "duration_ms": milliseconds_since(self._began),
                 "error": self.error if error is None else describe(error),
             }
-            self._writer.unfinished.update(
-                {call: call._abandon for call in self._calls if call._is_generator and call._result is None}
-            )
+            for call in self._calls:
+                if call._is_generator and call._result is None:
+                    self._writer.unfinished[call] = call._abandon
             self._writer.write_step(self._numbered, fields)
 
     def _amend(self, call: OpenCall, position: int, result: dict[str, Any], more_than_duration: bool) -> None:
@@ -114,8 +115,8 @@ class OpenStep(Block):
 
 def _as_it_is_now(name: str, value: object) -> object:
     """An argument is written only when its block ends, and the agent may change it before then."""
-    if value is None:
-        return None
+    if value is None or (type(value) is str and name not in ("tool_calls", "spans")):
+        return value
     if name == "profile":  # it is meant to be filled in as the step goes on, and must keep its class
         return value
     if name in ("tool_calls", "spans"):

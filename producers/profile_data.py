@@ -14,7 +14,8 @@ from aer.schemas.profiles.base import ATTRIBUTE, Profile, named, stored, values_
 
 def opening(fields: Mapping[str, Any]) -> tuple[type[Profile] | None, Mapping[str, Any]]:
     """The run's profile, and the fields of its started event. There, any text is a valid name."""
-    given = fields.get("profile")
+    if (given := fields.get("profile")) is None:
+        return None, fields
     profile = type(given) if isinstance(given, Profile) else given
     if not (isinstance(profile, type) and issubclass(profile, Profile)):
         return named(given) if isinstance(given, str) else None, fields
@@ -22,11 +23,11 @@ def opening(fields: Mapping[str, Any]) -> tuple[type[Profile] | None, Mapping[st
     return profile, {**(fields if given is profile else with_profile(fields, None)), "profile": name}
 
 
-def with_profile(fields: Mapping[str, Any], of_run: type[Profile] | None) -> dict[str, Any]:
+def with_profile(fields: Mapping[str, Any], of_run: type[Profile] | None) -> Mapping[str, Any]:
     """An instance says which profile it is. Anything else is taken for values of the run's profile."""
-    fields = dict(fields)
-    if (given := fields.pop("profile", None)) is None:
+    if (given := fields.get("profile")) is None:
         return fields
+    fields = {name: value for name, value in fields.items() if name != "profile"}
     profile, values = (type(given), values_of(given)) if isinstance(given, Profile) else (of_run, given)
     attributes = plain(fields.get("attributes"))
     if profile is None:

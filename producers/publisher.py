@@ -86,9 +86,11 @@ class Publisher:
             if error is not None:
                 errors[index] = error
 
+        named, name = None, ""
         for index, (topic, key, value, _, partition, headers) in enumerate(messages):
+            if topic is not named:
+                named, name = topic, self._cluster.name(topic)
             try:
-                name = self._cluster.name(topic)
                 producer.produce(name, value, key, partition, on_delivery=partial(note, index), headers=headers)
             except KafkaException as error:
                 errors[index] = error.args[0]
@@ -107,6 +109,7 @@ class Publisher:
         self._cluster.ensure_topics(self._topics)
         config = self._cluster.config(
             enable_idempotence=True,
+            delivery_report_only_error=True,
             partitioner="murmur2_random",  # as Java and aiokafka clients partition
             message_max_bytes=MAX_MESSAGE_BYTES,
             message_timeout_ms=0,  # never one by one: what arrives of a batch must be a prefix of it, with no gap

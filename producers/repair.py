@@ -55,7 +55,7 @@ def build_dumped(model: type[Record], fields: Mapping[str, object], on_mistake: 
     """What `build` gives, dumped. Most calls need no mending, and then no model is made."""
     given = {name: value for name, value in fields.items() if value is not None}
     for name in _USUALLY_STRUCTURED:
-        if type(given.get(name)) in (dict, list):
+        if name in given and type(given[name]) in (dict, list):
             given[name] = as_text(plain(given[name]))
     dumped = well_formed(model, given)
     if dumped is None or dumped.get("tokens") == _NO_TOKENS:
@@ -65,11 +65,11 @@ def build_dumped(model: type[Record], fields: Mapping[str, object], on_mistake: 
 
 def listed(value: Any) -> list[Any]:
     """The items of any iterable, or a list of the one thing given."""
-    if type(value) is list:
-        return value.copy()
+    if value is None or type(value) is list:
+        return [*(value or ())]
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | BaseModel):
         return list(value)
-    return [] if value is None else [value]
+    return [value]
 
 
 def _plain_field(model: type[Record], name: str, value: object) -> Any:

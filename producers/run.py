@@ -207,7 +207,7 @@ class Run(Block):
         context: Fields | None = None,
     ) -> str:
         """Records that a policy picked `option` with this probability, and returns the choice's id."""
-        choice = {name: value for name, value in locals().items() if name != "self"}
+        choice = _arguments(locals())
         writer = self._own_writer()
         return exploring.choose(writer, scope.branch_in(writer), choice)
 
@@ -302,7 +302,9 @@ def _stand_in_step() -> OpenStep:
 
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if value is not None and name != "self"}
+    fields = given.copy()
+    del fields["self"]
+    return fields
 
 
 def _step_id(step: object) -> object:

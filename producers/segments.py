@@ -14,7 +14,7 @@ import struct
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -177,6 +177,7 @@ class Segment:
         return Raw(data[value:end], data[key:value], "spool", f"{self._name}@{position}", written_at), end
 
 
+@lru_cache(maxsize=8)  # a live segment is opened again for each batch
 def _unpack_schema(packed: bytes) -> str:
     unpacker = zlib.decompressobj()
     text = unpacker.decompress(packed, MAX_SCHEMA_CHARS).decode()

@@ -24,7 +24,7 @@ class Spool:
     def __init__(self, folder: Path, schema: str | None = None, *, segment_bytes: int | None = None) -> None:
         self.folder = folder
         self._schema = schema
-        self._segment_bytes = segment_bytes
+        self._segment_bytes = segment_bytes or SEGMENT_BYTES
         self._named_at = 0
         self._writer_id = f"{os.getpid()}-{secrets.token_hex(4)}"
         self.active: Path | None = None
@@ -81,7 +81,7 @@ class Spool:
             os.close(fd)
 
     def _is_full(self) -> bool:
-        return self._size >= min(SEGMENT_BYTES, self._segment_bytes or SEGMENT_BYTES)
+        return self._size >= self._segment_bytes or self._size >= SEGMENT_BYTES
 
     def _header(self) -> bytes:
         return header(self._schema or current_schema(Event).text)

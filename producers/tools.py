@@ -2,10 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial, wraps
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast, overload
 
 from aer.producers import rehearsal, scope
@@ -16,11 +17,42 @@ from aer.producers.run_writer import open_writers
 from aer.producers.values import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
-Recorded = AbstractContextManager[OpenCall | None]
 
 # The scope in which the running tool was called. A tool that calls another is one act of the agent's, not two.
 _called_in: ContextVar[object] = ContextVar("aer_tool_scope", default=None)
 _NO_RUN = object()
+
+
+class _Recorded:
+    """A call, from entering to leaving. It gives None where nothing is to be recorded."""
+
+    def __init__(self, begin: Callable[[], tuple[OpenCall, OpenStep | None] | None] | None) -> None:
+        self._begin = begin
+        self._call: OpenCall | None = None
+        self._own_step: OpenStep | None = None
+
+    def __enter__(self) -> OpenCall | None:
+        if self._begin is not None:
+            self._call, self._own_step = self._begin() or (None, None)
+        return self._call
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        call, own_step, self._call, self._own_step = self._call, self._own_step, None, None
+        if call is not None:
+            call._finish(None if isinstance(error, GeneratorExit) else error)
+        if own_step is not None:
+            own_step._finish()
+
+    def taken_over(self) -> "_Recorded":
+        """The same call, for another block to end."""
+        other = _Recorded(None)
+        other._call, other._own_step, self._call, self._own_step = self._call, self._own_step, None, None
+        return other
+
+    def __del__(self) -> None:
+        """For one that was taken over by a generator or coroutine that never started."""
+        if self._call is not None:
+            self.__exit__(None, None, None)
 
 
 @overload
@@ -47,23 +79,21 @@ def tool(function: Any = None, /, *, name: str | None = None, **unknown: Any) ->
 def _wrapper(function: Callable[..., Any], described: "_Tool") -> Callable[..., Any]:
     """Of the same kind as `function`, because frameworks look at that to decide how to call it."""
 
-    def prepare(*args: Any, **kwargs: Any) -> tuple[Recorded, Callable[[], Any]]:
+    def prepare(*args: Any, **kwargs: Any) -> tuple[_Recorded, Callable[[], Any]]:
         if rehearsal.outside is not None and rehearsal.mocking():
-            return nullcontext(), described.stand_in(function, args, kwargs)
-        return described.recorded(args, kwargs), partial(function, *args, **kwargs)
+            return _Recorded(None), described.stand_in(function, args, kwargs)
+        return _Recorded(partial(described._begin, args, kwargs)), partial(function, *args, **kwargs)
 
     def ordinary(*args: Any, **kwargs: Any) -> Any:
         recorded, start = prepare(*args, **kwargs)
-        with ExitStack() as running:
-            call = running.enter_context(recorded)
-            with _running():
+        with recorded as call:
+            with _Running():
                 result = start()
             if call is None:
                 return result
             # Under another decorator, a coroutine or generator function looks like an ordinary one.
-            for is_kind, follow in _UNFINISHED:
-                if is_kind(result):
-                    return follow(_taken_over(call, running.pop_all()), lambda: result)
+            if (follow := _UNFINISHED.get(type(result))) is not None:
+                return follow(recorded.taken_over(), lambda: result)
             call.output = result
             return result
 
@@ -80,22 +110,22 @@ def _wrapper(function: Callable[..., Any], described: "_Tool") -> Callable[..., 
     return coroutine if inspect.iscoroutinefunction(function) else ordinary
 
 
-async def _awaited(recorded: Recorded, start: Callable[[], Awaitable[Any]]) -> Any:
-    with recorded as call, _running():
+async def _awaited(recorded: _Recorded, start: Callable[[], Awaitable[Any]]) -> Any:
+    with recorded as call, _Running():
         result = await start()
         if call is not None:
             call.output = result
         return result
 
 
-def _iterated(recorded: Recorded, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
+def _iterated(recorded: _Recorded, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
     with recorded as call:
         inner, note = start(), _collector(call)
         resume: Callable[[Any], Any] = inner.send
         sent: Any = None
         while True:
             try:
-                with _running():
+                with _Running():
                     item = resume(sent)
             except StopIteration as stop:
                 return stop.value
@@ -106,7 +136,7 @@ def _iterated(recorded: Recorded, start: Callable[[], Generator[Any, Any, Any]])
                 resume, sent = inner.throw, thrown
 
 
-def _async_iterated(prepare: Callable[..., tuple[Recorded, Callable[[], Any]]]) -> Callable[..., Any]:
+def _async_iterated(prepare: Callable[..., tuple[_Recorded, Callable[[], Any]]]) -> Callable[..., Any]:
     """Makes the function itself, since an async generator cannot delegate with `yield from`."""
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
@@ -116,7 +146,7 @@ def _async_iterated(prepare: Callable[..., tuple[Recorded, Callable[[], Any]]]) 
             resume, sent = partial(_first_step, inner), None
             while True:
                 try:
-                    with _running():
+                    with _Running():
                         item = await resume(sent)
                 except StopAsyncIteration:
                     return
@@ -139,11 +169,11 @@ def _first_step(inner: AsyncGenerator[Any, Any], sent: Any) -> Awaitable[Any]:
         sys.set_asyncgen_hooks(*hooks)
 
 
-_UNFINISHED: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
-    (inspect.iscoroutine, _awaited),
-    (inspect.isgenerator, _iterated),
-    (inspect.isasyncgen, _async_iterated(lambda recorded, start: (recorded, start))),
-]
+_UNFINISHED: dict[type, Callable[..., Any]] = {
+    CoroutineType: _awaited,
+    GeneratorType: _iterated,
+    AsyncGeneratorType: _async_iterated(lambda recorded, start: (recorded, start)),
+}
 
 
 def _collector(call: OpenCall | None) -> Callable[[Any], None]:
@@ -161,20 +191,13 @@ def _collector(call: OpenCall | None) -> Callable[[Any], None]:
     return note
 
 
-@contextmanager
-def _taken_over(call: OpenCall, running: ExitStack) -> Iterator[OpenCall]:
-    with running:
-        yield call
+class _Running:
+    def __enter__(self) -> None:
+        self._before = _called_in.get()
+        _called_in.set(scope.current() or _NO_RUN)
 
-
-@contextmanager
-def _running() -> Iterator[None]:
-    before = _called_in.get()
-    _called_in.set(scope.current() or _NO_RUN)
-    try:
-        yield
-    finally:
-        _called_in.set(before)
+    def __exit__(self, *_: object) -> None:
+        _called_in.set(self._before)
 
 
 class _Tool:
@@ -183,27 +206,15 @@ class _Tool:
         self._signature: inspect.Signature | None = None
         with suppress(ValueError, TypeError):  # some built-ins have none
             self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values() if self._signature else ()
+        simple = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters)
+        self._names = [one.name for one in parameters] if simple and self._signature else None
+        self._required = {one.name for one in parameters if one.default is one.empty}
 
     def stand_in(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
         from aer.producers.replaying.stand_ins import stand_in
 
         return partial(stand_in, function, self._name, self._input(args, kwargs))
-
-    @contextmanager
-    def recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[OpenCall | None]:
-        """Gives None where nothing is to be recorded."""
-        call, own_step = self._begin(args, kwargs) or (None, None)
-        failure = None
-        try:
-            yield call
-        except BaseException as error:
-            failure = None if isinstance(error, GeneratorExit) else error
-            raise
-        finally:
-            if call is not None:
-                call._finish(failure)
-            if own_step is not None:
-                own_step._finish()
 
     @never_raises(None)
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[OpenCall, OpenStep | None] | None:
@@ -228,6 +239,13 @@ class _Tool:
         return step.tool(self._name, self._input(args, kwargs)), step
 
     def _input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self._names is not None:  # as `bind` would, which is slow
+            given = dict(zip(self._names, args, strict=False), **kwargs)
+            bound = {name: given[name] for name in self._names if name in given}
+            if len(bound) == len(args) + len(kwargs) and bound.keys() >= self._required:
+                bound.pop("self", None)
+                bound.pop("cls", None)
+                return bound
         if self._signature is not None:
             with suppress(TypeError):  # wrong arguments, which the call itself is about to report
                 named = self._signature.bind(*args, **kwargs).arguments

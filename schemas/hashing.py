@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from json.encoder import encode_basestring
 from typing import Any
 
 from aer.schemas.events import Event
@@ -42,8 +43,10 @@ class RunHasher:
         a, b, c, d, e, f = self._between
         link = "" if prev_hash is None else f',"prev_hash":"{prev_hash}"'
         when = "" if time is None else f',"time":{time}'
-        body = _to_json(_payload_form(payload))
-        return sha256(f'{a},"event_id":{_to_json(event_id)}{b},"payload":{body}{c}{link}{d},"seq":{seq}{e}{when}{f}')
+        name, body = encode_basestring(event_id), _to_json(_payload_form(payload))
+        return sha256(
+            f'{a},"event_id":{name}{b},"payload":{body}{c}{link}{d},"seq":{seq}{e}{when}{f}'
+        )
 
 
 def _payload_form(payload: dict[str, Any]) -> dict[str, Any]:

@@ -132,8 +132,10 @@ def likely_shapes(text: str, encoded: bytes, squeezed: str) -> list[Shape]:
         shapes += _CURL_LOGINS
     if "z" in squeezed and "authorization" in squeezed:  # one letter is found many times faster than a word
         shapes.append(_HEADER_PAIR)
-    if "B" in text:
-        shapes += [shape for shape in (_BASIC, _PRIVATE_KEY) if shape.prefix in text]
+    if "B" in text and _BASIC.prefix in text:
+        shapes.append(_BASIC)
+    if "V" in text and _PRIVATE_KEY.prefix in text:
+        shapes.append(_PRIVATE_KEY)
     if "@" in text and "://" in text:
         shapes.append(_URL)
     return shapes

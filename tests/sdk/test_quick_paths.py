@@ -17,6 +17,7 @@ from aer.producers.chain import Chain, RunHeader, seal
 from aer.producers.policy import Policy
 from aer.producers.redaction import Redactor
 from aer.producers.repair import build, build_dumped
+from aer.producers.tools import _Tool
 from aer.schemas.avro_schemas import MESSAGES
 from aer.schemas.events import Chained, Event, Started, Step
 from aer.schemas.fields import Record
@@ -137,3 +138,13 @@ def test_a_prompt_that_was_seen_before_is_still_redacted_or_withheld():
         redactor.payload(payload)
         assert (payload["system_prompt"] == prompt, "hunter2" in str(payload)) == (kept, False)
     assert redactor.withholding().payload({"kind": "started", "system_prompt": "Be brief"})
+
+
+def test_a_tools_arguments_are_named_as_its_signature_binds_them():
+    def function(self, a, b=1, c=2): ...
+
+    chance, quick, general = random.Random(5), _Tool(function, None), _Tool(function, None)
+    general._names = None
+    for _ in range(300):
+        args, kwargs = (*range(chance.randrange(6)),), dict.fromkeys(chance.sample("abcd", chance.randrange(3)), "k")
+        assert repr(quick._input(args, kwargs)) == repr(general._input(args, kwargs))
