@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from functools import lru_cache
 from typing import Any
 
 from aer.producers.traces import conventions as names
@@ -24,6 +25,7 @@ _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user",
 _CHOICE = "gen_ai.choice"
 _ATTRIBUTE_EVENTS = ("gen_ai.content.prompt", "gen_ai.content.completion", "gen_ai.client.inference.operation.details")
 _MAX_LITERAL = 20_000
+_MAX_REMEMBERED = 2**17
 
 
 class Content:
@@ -110,8 +112,10 @@ class Content:
 
     def tool_definitions(self, request: dict[str, Any]) -> str | None:
         for name in names.TOOL_DEFINITIONS if self._spelled_out else self.layout.tool_definitions:
-            if tools := items_of(self.attributes.get(name) or None) or self.listed(name):
-                return as_text([_definition(tool) for tool in tools])
+            given = self.attributes.get(name) or None
+            read = _remembered_definitions if isinstance(given, str) and len(given) <= _MAX_REMEMBERED else _definitions
+            if tools := read(given) or _definitions(self.listed(name)):
+                return tools
         tools = pick(request, "tools", "functions", "function_tools")
         return as_text(tools) if tools else None
 
@@ -153,6 +157,13 @@ def _messages_in(source: object, role: str) -> list[Message]:
         if message.texts or message.calls or message.results or message.thoughts:
             return found
     return []
+
+
+def _definitions(given: object) -> str | None:
+    return as_text([_definition(tool) for tool in tools]) if (tools := items_of(given)) else None
+
+
+_remembered_definitions = lru_cache(maxsize=32)(_definitions)  # an agent sends the same ones with every call
 
 
 def _definition(tool: object) -> object:
