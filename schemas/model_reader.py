@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from aer.schemas.fields import Record
+from aer.schemas.fields import TIMESTAMP, Record
 
 DECLINED = (ValueError, LookupError, struct.error)
 Reader = Callable[[bytes, int], tuple[Any, int]]
@@ -43,6 +43,16 @@ def _long(data: bytes, at: int) -> tuple[int, int]:
     raise ValueError
 
 
+def _instant(data: bytes, at: int) -> tuple[int, int]:
+    """Any time from 1979 on takes eight bytes, whose groups of seven bits are joined in three steps."""
+    bits = int.from_bytes(data[at : at + 8], "little")
+    if bits & 0x8080808080808081 != 0x0080808080808080:
+        return _long(data, at)
+    bits = bits & 0x007F007F007F007F | (bits & 0x7F007F007F007F00) >> 1
+    bits = bits & 0x00003FFF00003FFF | (bits & 0x3FFF00003FFF0000) >> 2
+    return (bits & 0x0FFFFFFF | bits >> 32 << 28) >> 1, at + 8
+
+
 def _size(data: bytes, at: int) -> tuple[int, int]:
     if data[at] & 1:  # negative
         raise ValueError
@@ -67,6 +77,7 @@ _NAMES = {
     "one_byte": [byte // 2 if byte & 129 == 0 else None for byte in range(256)],
     "low_byte": [byte // 2 - 64 if byte & 129 == 128 else None for byte in range(256)],
     "long": _long,
+    "instant": _instant,
     "size": _size,
     "double": struct.Struct("<d").unpack_from,
     "isfinite": math.isfinite,
@@ -113,7 +124,8 @@ def _into(field: str, hint: Any, names: dict[str, Any]) -> list[str]:
 def _value(hint: Any, names: dict[str, Any], depth: int = 0) -> list[str]:
     origin, args = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return [*_value(args[0], names, depth), *(f"if not {check}: raise ValueError" for check in _checks(args[1:]))]
+        read = ["v, at = instant(data, at)"] if TIMESTAMP in args else _value(args[0], names, depth)
+        return [*read, *(f"if not {check}: raise ValueError" for check in _checks(args[1:]))]
     if origin is Literal:
         return [*_PRIMITIVES[str], f"if v not in {args!r}: raise ValueError"]
     if origin is list or origin is dict:

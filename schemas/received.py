@@ -42,7 +42,7 @@ class Raw(NamedTuple):
             return Received(self.dead_letter(str(error)), self.arrived_at)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes four times as long to make
 class Received(Generic[M_co]):
     """`raw` is absent for a message that was made in this process and never encoded."""
 

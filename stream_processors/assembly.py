@@ -152,7 +152,7 @@ def _can_be_abandoned(tally: RunTally) -> bool:
 
 def _sizes(tally: RunTally) -> tuple[float, ...]:
     tokens = (tally.tokens_input or 0) + (tally.tokens_output or 0)
-    return tally.step_count / 8, tokens / 5_000, (tally.total_cost or 0) / 0.02
+    return tally.step_count / 8, tokens / 5_000, (tally.cost or 0) / 0.02
 
 
 def _milestones(sizes: Sequence[float]) -> list[int]:

@@ -153,13 +153,13 @@ class PartitionWorker:
         self._offsets.clear()
         before = self._states
         self._states = {
-            (stage.name, number): before.pop((stage.name, number), None) or PartitionState(stage, number)
+            (stage.name, number): before.get((stage.name, number)) or PartitionState(stage, number)
             for stage in self._stages
             for topic, number in sorted(assigned)
             if topic == self._cluster.name(stage.source)
         }
-        for lost in before.values():
-            lost.close()
+        for lost in before.keys() - self._states.keys():
+            before[lost].close()
         outlast(partial(restore, self._cluster, list(self._states.values())), self.stop)
         log.info("processing %s", ", ".join(f"{topic}[{n}]" for topic, n in sorted(assigned)) or "no partitions")
 

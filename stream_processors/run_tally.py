@@ -82,7 +82,9 @@ class RunTally:
 
     @classmethod
     def of(cls, event: Event) -> Self:
-        return cls(*_header(event), started_at=event.run_started_at)
+        tally = cls(*_header(event))
+        tally.started_at = event.run_started_at
+        return tally
 
     def copy(self) -> Self:
         return type(self)(*_values(self))
@@ -92,7 +94,11 @@ class RunTally:
         return self.last_seq >= 0 and not self.missing_events
 
     @property
-    def total_cost(self) -> float | None:
+    def version(self) -> int:
+        return self.event_count << 2 | _STATUS_RANK[self.status]
+
+    @property
+    def cost(self) -> float | None:
         return None if self.cost_nanos is None else min(self.cost_nanos / NANO, MAX_COUNT)
 
     def add(self, event: Event) -> bool:
@@ -128,9 +134,7 @@ class RunTally:
         return True
 
     def row(self) -> RunRow:
-        row = dict(zip(_IN_ROW, _in_row(self), strict=True))
-        row["version"], row["cost"] = self.event_count << 2 | _STATUS_RANK[self.status], self.total_cost
-        return RunRow.model_validate(row)
+        return RunRow.model_validate(dict(zip(_IN_ROW, _in_row(self), strict=True)))
 
     def _mark_seen(self, seq: int) -> bool:
         seen, first, end = self.seen, seq, seq + 1
@@ -201,7 +205,7 @@ class RunTally:
         self.evidence_count, self.alternatives_count = len(verdict.evidence_chain), len(verdict.alternatives_rejected)
 
 
-_IN_ROW = [name for name in RunRow.model_fields if name not in ("version", "cost")]
+_IN_ROW = tuple(RunRow.model_fields)
 _in_row = attrgetter(*_IN_ROW)
 _values = attrgetter(*(each.name for each in fields(RunTally)))
 

@@ -39,7 +39,7 @@ def summary_of(tally: RunTally, watch: Watch) -> RunSummary:
         answer_chars=tally.answer[1],
         tokens_input=tally.tokens_input,
         tokens_output=tally.tokens_output,
-        cost=tally.total_cost,
+        cost=tally.cost,
         confidence=tally.confidence,
         evidence=tally.evidence_count,
         alternatives=tally.alternatives_count,

@@ -1,7 +1,7 @@
 """When a drift alert is raised, and when it resolves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -80,8 +80,8 @@ class _Watch:
 
     def __init__(self, state: DriftState, settings: DriftSettings) -> None:
         self.settings = settings
-        self.trails = {field: state.trails.get(field, Trail()).model_copy() for field in LABELS}
-        self.repeats = state.repeats.model_copy()
+        self.trails = {field: replace(state.trails.get(field) or Trail()) for field in LABELS}
+        self.repeats = replace(state.repeats)
         self.usual = self._detector(state.learned.copied())
         self.episode = None
         if state.episode:

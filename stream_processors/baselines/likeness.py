@@ -1,13 +1,12 @@
 """How much runs resemble their neighbours, and so how many of them are worth one independent run. It needs no ids."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, reduce
 from hashlib import blake2s
-from itertools import accumulate
+from itertools import accumulate, chain, repeat, starmap
 from math import sqrt
-from operator import add, mul
-
-from pydantic import BaseModel, ConfigDict
+from operator import add, mul, xor
 
 from aer.stream_processors.baselines.measures import Reading
 
@@ -17,10 +16,9 @@ _MOST_INFLATION = 16.0
 _BITS = 3  # for each level and tool. Neighbouring levels share all but one.
 
 
-class Likeness(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Likeness:
     """For each lag from 1 up: the pairs of runs seen that far apart, and the bits in which their sketches differed."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     pairs: tuple[int, ...] = ()
     differences: tuple[int, ...] = ()
@@ -56,12 +54,8 @@ class Likeness(BaseModel):
 
 def sketch(reading: Reading) -> int:
     """256 bits, of which two runs differ in more the less alike they are. Saved states hold these."""
-    bits = 0
-    for name, level in reading.levels.items():
-        bits ^= _bits(name, level)
-    for tool in reading.tools:
-        bits ^= _bits(tool, -_BITS)
-    return bits
+    levels, tools = starmap(_bits, reading.levels.items()), map(_bits, reading.tools, repeat(-_BITS))
+    return reduce(xor, chain(levels, tools), 0)
 
 
 @lru_cache(maxsize=4_096)

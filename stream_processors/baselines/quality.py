@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from math import exp, inf, log, sqrt
 from statistics import fmean
 
@@ -76,8 +77,8 @@ class QualityWatch:
     """Works on a copy of the state."""
 
     def __init__(self, state: Quality, settings: DriftSettings) -> None:
-        trails = {field: state.trails.get(field, Trail()).model_copy() for field in LABELS}
-        self.state = state.model_copy(update={"trails": trails, "repeats": state.repeats.model_copy()})
+        trails = {field: replace(state.trails.get(field) or Trail()) for field in LABELS}
+        self.state = state.model_copy(update={"trails": trails, "repeats": replace(state.repeats)})
         self._settings = settings
         self._ranks: _Ranks | None = None
 

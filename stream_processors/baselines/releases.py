@@ -1,10 +1,9 @@
 """Which version, model and prompt the latest runs had. It explains an alert, and has no part in raising one."""
 
 from collections import Counter
+from dataclasses import dataclass
 from math import log
 from typing import NamedTuple
-
-from pydantic import BaseModel, ConfigDict
 
 LABELS = {"agent_version": "version", "model": "model", "prompt_version": "prompt"}
 _REMEMBERED_RUNS = 1_000
@@ -20,10 +19,9 @@ class _Shift(NamedTuple):
     mark: str
 
 
-class Trail(BaseModel):
+@dataclass(slots=True)
+class Trail:
     """One label's history. marks has a digit for each run, oldest first, which is an index into values."""
-
-    model_config = ConfigDict(defer_build=True)
 
     values: tuple[str, ...] = ()
     marks: str = ""

@@ -1,9 +1,8 @@
 """Finds the runs that repeat a recent task, such as retries and trials. They are no fresh evidence."""
 
+from dataclasses import dataclass
 from math import inf
 from zlib import crc32
-
-from pydantic import BaseModel, ConfigDict
 
 from aer.schemas.monitoring import RunSummary
 from aer.stream_processors.baselines.releases import LABELS
@@ -22,13 +21,12 @@ _LIKELY_GAP = 0.6
 _ABOVE_CHANCE = 0.25
 
 
-class Repeats(BaseModel):
+@dataclass(slots=True)
+class Repeats:
     """marks has a short hash of each run's task, oldest first.
 
     share and short_gaps are moving averages: of the runs taken for repeats, and of those with a short gap.
     """
-
-    model_config = ConfigDict(defer_build=True)
 
     marks: str = ""
     share: float = 0

@@ -19,8 +19,12 @@ _LONGS = (-(2**63), -1, 0, 1, 63, 64, 255, 256, 2**40 - 2, 2**40, 2**53, 2**53 +
 _DOUBLES = (b"\0" * 8, b"\0" * 6 + b"\xf0\xbf", b"\0" * 7 + b"\x40", b"\0" * 6 + b"\xf0\x7f", b"\xff" * 8)
 _TEXTS = ("", "é" * 32, "é" * 1_000, "x" * 1_001, "x" * 2_001, "y" * 9_000)
 _CHOICES = {
-    "status": "failed", "reasoning_source": "lifted", "winner": "tie",
-    "severity": "info", "about": "end", "window_size": "1h",
+    "status": "failed",
+    "reasoning_source": "lifted",
+    "winner": "tie",
+    "severity": "info",
+    "about": "end",
+    "window_size": "1h",
 }
 
 
@@ -44,6 +48,8 @@ def datum(rng, schema, named, field=""):
         case "string" | "bytes":
             text = (rng.choice(_TEXTS) if odd else _CHOICES.get(field, f"{field}✓{rng.randrange(9)}")).encode()
             return varint(len(text)) + text
+        case "long" if field.endswith(("_at", "time")) and not odd:
+            return varint(rng.getrandbits(rng.choice((48, 49, 52))))
         case "long":
             return varint(rng.choice(_LONGS) if odd else rng.choice((0, rng.randrange(200))))
         case "double":
