@@ -6,8 +6,8 @@ The sides take turns, and the median stands.
 
 aer redacts, hashes, spools, syncs, and waits for a real broker to confirm. OpenTelemetry makes one span a step, which
 is the fewest that can hold the content, from attributes that were made ready before the clock. It never sets the
-current context, does not compress, has a queue that cannot overflow, and exports to a receiver in another process that
-only keeps the bytes.
+current context, does not compress, keeps its default batch of 512 (which costs it less than 128 or 2,048), has a queue
+that cannot overflow, and exports to a receiver in another process that only keeps the bytes.
 """
 
 import statistics
