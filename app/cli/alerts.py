@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from aer.analytics.runs import RunFilter
-from aer.cli.options import Instant, connect, filter_options, format_option, limit_option, settings
+from aer.cli.help import SectionedGroup
+from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_csv, print_newest, print_rows, with_progress
 from aer.cli.story_page import joined, printable
+from aer.cli.values import Instant
 from aer.schemas.failures import Outage
 from aer.schemas.monitoring import Severity
 from aer.sinks.results import Result
@@ -26,12 +28,12 @@ _FOLLOW_BEGINS_WITH = 10
 _OVERLAP_MICROS = 60_000_000  # an insert that began before the last look may have ended after it
 
 
-@click.group(invoke_without_command=True)
-@click.option("--agent", help="Only this agent.")
-@click.option("--rule", help="Only this rule.")
-@click.option("--run", "run_id", metavar="RUN_ID", help="Only this run.")
-@click.option("--severity", type=click.Choice(get_args(Severity)), help="Only this severity or worse.")
-@click.option("--since", type=Instant(), help="Raised since: an age (2h, 7d) or an ISO time, UTC unless it says.")
+@click.group(cls=SectionedGroup, invoke_without_command=True)
+@filter_option("--agent", metavar="NAME", help="Only this agent.")
+@filter_option("--rule", metavar="NAME", help="Only this rule.")
+@filter_option("--run", "run_id", metavar="ID", help="Only this run.")
+@filter_option("--severity", type=click.Choice(get_args(Severity)), help="Only this severity or worse.")
+@filter_option("--since", type=Instant(), help="Raised since: an age (2h, 7d) or an ISO time, UTC unless it says.")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new alerts and resolutions. JSON is one a line.")
 @limit_option
 @format_option
@@ -113,11 +115,11 @@ def _print_followed(found: Result, form: str, *, first: bool) -> None:
         _print_alerts(found, form)
     sys.stdout.flush()
     if first:
-        notice("Following new alerts. Ctrl-C stops.")
+        notice("Following new alerts. Ctrl+C stops.")
 
 
 @alerts.command()
-@click.option("--custom", metavar="MODULE:FUNCTION", multiple=True, help="Also try this rule of your own.")
+@click.option("--custom", metavar="MODULE:FUNCTION", multiple=True, help="A rule of your own. Can be repeated.")
 @filter_options
 @format_option
 def test(custom: tuple[str, ...], chosen: RunFilter, form: str) -> None:

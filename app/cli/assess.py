@@ -10,8 +10,9 @@ import click
 
 from aer.analytics.prose import counted, listed
 from aer.analytics.runs import named_runs
-from aer.cli.options import Named, connect, format_option
+from aer.cli.options import connect, format_option
 from aer.cli.output import notice, print_rows
+from aer.cli.values import Named
 from aer.producers.assessment_sheet import BadSheet, Judgement, judgement, read_sheet
 from aer.producers.chain import standalone
 from aer.schemas.fields import MAX_NAME_CHARS, now
@@ -31,7 +32,9 @@ WHERE run_id IN {ids:Array(String)}
 @click.command(context_settings={"ignore_unknown_options": True})  # so that a value can be negative
 @click.argument("arguments", metavar="ID [NAME] VALUE | FILE", nargs=-1)
 @click.option("--file", "path", metavar="FILE", help="A CSV of judgements; - for standard input.")
-@click.option("--name", "names", type=Named(), multiple=True, help="The assessment, or a column of them. [correct]")
+@click.option(
+    "--name", "names", type=Named(), multiple=True, help="The assessment or column. Can be repeated. [correct]"
+)
 @click.option("--assessor", type=Named(), default="unknown", help="Who judged, unless a row says. [unknown]")
 @click.option("--reason", help="Why, unless a row says.")
 @format_option

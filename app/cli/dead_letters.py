@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from aer.analytics.prose import counted
 from aer.analytics.runs import SHORTEST_PREFIX
+from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, format_option, limit_option
 from aer.cli.output import notice, print_newest, print_rows
 from aer.sinks.results import Reader, Result
@@ -21,7 +23,7 @@ FROM dead_letters ORDER BY failed_at DESC, dead_letter_id
 _ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 
 
-@click.group("dead-letters", invoke_without_command=True)
+@click.group("dead-letters", cls=SectionedGroup, invoke_without_command=True)
 @limit_option
 @format_option
 @click.pass_context
@@ -73,14 +75,16 @@ def redrive(ids: tuple[str, ...], file: Path | None, form: str) -> None:
 @dead_letters.command()
 @_ids_argument
 @click.option("--all", "everything", is_flag=True, help="Every letter.")
-def discard(ids: tuple[str, ...], everything: bool) -> None:
+@click.option("--dry-run", is_flag=True, help="Say how many would go, and delete nothing.")
+def discard(ids: tuple[str, ...], everything: bool, dry_run: bool) -> None:
     """Delete letters for good."""
     if bool(ids) == everything:
         raise click.UsageError("Give IDs or --all.")
     with connect() as store:
         letters = _chosen(store, ids)
-        store.perform("discard-letters", ids=[letter.dead_letter_id for letter in letters])
-    notice(f"Discarded {len(letters):,}.")
+        if not dry_run:
+            store.perform("discard-letters", ids=[letter.dead_letter_id for letter in letters])
+    notice(f"{'Would discard' if dry_run else 'Discarded'} {counted(len(letters), 'dead letter')}.")
 
 
 def _chosen(store: Reader, ids: tuple[str, ...]) -> list["Letter"]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.runs import find_runs
+from aer.cli.help import Sectioned
 from aer.cli.output import notice, print_rows
 from aer.cli.read import read_run
 from aer.recording import configure
@@ -31,10 +32,11 @@ WHERE agent = 'rca' AND name = 'correct'
 GROUP BY ALL ORDER BY ALL"""
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.option(
     "--home",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
     help="The demo's own data folder, replaced each time. [.aer-demo]",
 )
 @click.pass_obj

@@ -8,18 +8,16 @@ import click
 from aer.cli.eval_results import gate, leaderboard, ls
 from aer.cli.eval_run import run
 from aer.cli.eval_score import score
+from aer.cli.help import SectionedGroup
 
 
-class _RunsByDefault(click.Group):
+class _RunsByDefault(SectionedGroup):
     """`aer eval cases.csv --model m` and `aer eval --dataset cases.csv` are `aer eval run`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*self.commands, *ctx.help_option_names) and not self._is_mistyped(args[0]):
             args = ["run", *args]
         return super().parse_args(ctx, args)
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self.commands, key=lambda name: name != "run")
 
     def _is_mistyped(self, word: str) -> bool:
         return word.isalpha() and bool(get_close_matches(word, self.commands)) and not Path(word).exists()

@@ -10,10 +10,12 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
-from aer.cli.options import connect, filter_options, format_option, settings
+from aer.cli.help import Sectioned
+from aer.cli.options import connect, filter_options, format_option, settings, sql_option
 from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
 from aer.cli.reporting import print_report
 from aer.cli.story_page import printable
+from aer.cli.values import Count
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ _by_option = click.option(
 _report_file = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @format_option
 def ls(form: str) -> None:
     """List the experiments: evaluations, and sets of pinned runs."""
@@ -47,7 +49,7 @@ def ls(form: str) -> None:
         )
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("experiment", required=False)
 @_by_option
 @click.option("--sort", metavar="COLUMN", help="Order by this column, highest first. [the first score]")
@@ -55,7 +57,7 @@ def ls(form: str) -> None:
 @click.option("--variant", metavar="NAME", help="List this variant's runs, with each one's case and scores.")
 @click.option("--only", metavar="COLUMN", help="With --variant: only the runs behind this cell, such as errors.")
 @filter_options
-@click.option("--sql", is_flag=True, help="Print the SQL in place of the result.")
+@sql_option
 @format_option
 def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str, **options: Any) -> None:
     """Rank an experiment's variants by their scores.
@@ -80,15 +82,17 @@ def print_board(report: "Report", form: str, *, sql: bool = False) -> None:
     print_report(report, form, sql=sql)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("experiment", required=False)
 @click.option("--baseline", required=True, metavar="VARIANT", help="What is released now; source is the recorded runs.")
 @click.option("--candidate", required=True, metavar="VARIANT", help="What would replace it.")
 @click.option("--baseline-experiment", metavar="NAME", help="The baseline's experiment, if it is another.")
 @_by_option
 @click.option("--score", multiple=True, metavar="NAME", help="A score to test. Can be repeated. [all the baseline's]")
-@click.option("--tolerance", type=float, help="The fall in a mean to accept; 0.05 is 5 points. [0]")
-@click.option("--alpha", type=float, help="How often an unchanged agent may fail, over all scores. [0.05]")
+@click.option("--tolerance", type=float, metavar="AMOUNT", help="The fall in a mean to accept; 0.05 is 5 points. [0]")
+@click.option(
+    "--alpha", type=float, metavar="SHARE", help="How often an unchanged agent may fail, over all scores. [0.05]"
+)
 @click.option("--strict", is_flag=True, help="Fail on the observed mean, with no test. For deterministic suites.")
 @click.option("--critical", multiple=True, metavar="CASE", help="A case that must not fall at all. Can be repeated.")
 @click.option(
@@ -97,7 +101,7 @@ def print_board(report: "Report", form: str, *, sql: bool = False) -> None:
     type=click.Choice(["errors", "missing", "unscored", "unpaired", "few"]),
     help="Pass in spite of this. Can be repeated.",
 )
-@click.option("--explain", type=int, metavar="CASES", help="How many fallen cases to diagnose. [200; prints 10]")
+@click.option("--explain", type=Count(), help="How many fallen cases to diagnose. [200; prints 10]")
 @click.option("--junit", type=_report_file, help="Write JUnit XML here.")
 @click.option("--markdown", type=_report_file, help="Write Markdown here.")
 @filter_options

@@ -12,10 +12,12 @@ import click
 from aer.analytics.prose import counted
 from aer.cli.eval_results import print_board
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
+from aer.cli.help import Sectioned
 from aer.cli.model_options import record_here
-from aer.cli.options import Duration, Named, connect, settings
+from aer.cli.options import connect, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.replay import read_prompt
+from aer.cli.values import Count, Duration, Named
 from aer.schemas.hashing import sha256
 from aer.sinks.results import QueryError, Result
 
@@ -28,22 +30,22 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("file", metavar="[DATASET]", type=_FILE, required=False)
 @click.option("--dataset", type=_FILE, metavar="FILE", help="The same as DATASET.")
 @click.option("--pinned", type=Named(), metavar="SET", help="Replay the runs pinned in this set.")
 @click.option("--critical", multiple=True, metavar="CASE", help="Mark this case critical. Can be repeated.")
 @click.option("--name", "--experiment", type=Named(), help="The experiment. [the dataset's name]")
-@click.option("--model", "models", type=Named(), multiple=True, metavar="MODEL", help="Can be repeated. [as recorded]")
+@click.option("--model", "models", type=Named(), multiple=True, help="A model. Can be repeated. [the recorded one]")
 @click.option("--prompt", "prompts", multiple=True, metavar="FILE|TEXT", help="A system prompt. Can be repeated.")
-@click.option("--agent", "agents", multiple=True, metavar="MODULE:FUNCTION", help="Your own. Can be repeated.")
+@click.option("--agent", "agents", multiple=True, metavar="MODULE:FUNCTION", help="Your own agent. Can be repeated.")
 @click.option("--config", "configs", multiple=True, metavar="KEY=V1,V2|JSON", help="Parameters. Can be repeated.")
-@click.option("--repeats", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Of each case. [1]")
+@click.option("--repeats", type=Count(1, 10_000), default=1, help="Attempts at each case. [1]")
 @click.option("--variant", "tag", type=Named(), help="A tag for these variants, such as a git commit.")
 @click.option("--again", is_flag=True, help="Run these variants afresh, even if they are done.")
 @click.option("--mode", type=click.Choice(["mock", "live"]), default="mock", help="Live calls real tools. [mock]")
 @click.option("--tools", metavar="MODULE:NAME", help="The real tools, for --mode live without an agent.")
-@click.option("--max-steps", type=click.IntRange(1, 100_000), metavar="N", help="Most requests in one attempt.")
+@click.option("--max-steps", type=Count(1, 100_000), help="Most requests in one attempt.")
 @click.option("--time-limit", type=Duration(), help="For one attempt, such as 90s or 5m.")
 @click.option("--quiet", "-q", is_flag=True, help="Do not print the leaderboard.")
 @work_options

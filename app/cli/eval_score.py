@@ -10,16 +10,18 @@ import click
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
+from aer.cli.help import Sectioned
 from aer.cli.model_options import record_here
-from aer.cli.options import Named, connect, filter_options, settings
+from aer.cli.options import connect, filter_options, settings
 from aer.cli.output import notice, print_rows
+from aer.cli.values import Named
 from aer.sinks.results import QueryError, Reader, Result
 
 if TYPE_CHECKING:
     from aer.evaluation.models.client import Client
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("experiment", type=Named(), required=False)
 @click.option("--again", is_flag=True, help="Also where this version of a scorer has scored already.")
 @work_options

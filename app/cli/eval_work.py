@@ -1,6 +1,5 @@
 """What `aer eval run` and `aer eval score` share: options, progress, stopping, and the closing words."""
 
-import math
 import re
 import signal
 import sys
@@ -15,9 +14,10 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.prose import counted, dollars
-from aer.cli.model_options import model_options
-from aer.cli.options import Command, Named, format_option
+from aer.cli.model_options import concurrency_option, judge_model_option, model_options
+from aer.cli.options import Command, format_option
 from aer.cli.output import notice
+from aer.cli.values import Dollars
 from aer.sinks.results import QueryError
 
 if TYPE_CHECKING:
@@ -34,15 +34,6 @@ _PARTICULARS = re.compile(
 )  # from the first quotation on, and ids
 
 
-def usd(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
-    try:
-        if given is None or 0 <= float(given.strip(" $")) < math.inf:
-            return None if given is None else float(given.strip(" $"))
-    except ValueError:
-        pass
-    raise click.BadParameter(f"{given!r} is not an amount of US dollars, such as 2.50")
-
-
 def work_options(command: Command) -> Command:
     for option in reversed(
         (
@@ -53,9 +44,9 @@ def work_options(command: Command) -> Command:
                 metavar="NAME",
                 help="A built-in one or module:function. Can be repeated. [those that need no model]",
             ),
-            click.option("--judge-model", type=Named(), metavar="MODEL", help="The model that judges completeness."),
-            click.option("--concurrency", "-j", type=click.IntRange(1, 256), metavar="N", help="At once. [4; live: 1]"),
-            click.option("--max-cost", callback=usd, metavar="USD", help="Stop before spending more than this."),
+            judge_model_option,
+            concurrency_option,
+            click.option("--max-cost", type=Dollars(), help="Stop before spending more than this."),
             model_options,
             click.option("--dry-run", is_flag=True, help="Say what would be done, and ask no model."),
             format_option,

@@ -7,9 +7,10 @@ from aer.cli.evaluator_pairs import import_pairs, list_pairs
 from aer.cli.evaluator_shelf import ls, score
 from aer.cli.evaluator_train import test, train
 from aer.cli.evaluator_watch import watch
+from aer.cli.help import SectionedGroup
 
 
-@click.group()
+@click.group(cls=SectionedGroup)
 def evaluator() -> None:
     """Learn what people prefer from ranked pairs, and score outputs by it."""
 

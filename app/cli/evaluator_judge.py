@@ -10,11 +10,12 @@ import click
 
 from aer.analytics.prose import counted, dollars
 from aer.analytics.runs import RunFilter
-from aer.cli.eval_work import usd
+from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
-from aer.cli.options import Named, connect, format_option, settings
+from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
-from aer.cli.pair_options import pair_options
+from aer.cli.pair_options import agent_option, pair_options
+from aer.cli.values import Count, Dollars, Named
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _MEASURES = {
 }
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("name")
 @click.argument("function", metavar="MODULE:FUNCTION")
 @format_option
@@ -54,15 +55,15 @@ def add(name: str, function: str, form: str) -> None:
     print_rows(Result(["name", "version", "digest"], [[name, version, content["digest"]]]), form)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("name")
 @click.argument("pairs", type=_FILE, required=False)
 @click.option("--model", type=Named(), required=True, help="The model that judges.")
-@click.option("--examples", type=click.IntRange(1, 50), default=4, metavar="N", help="Pairs to show it. [4]")
+@click.option("--examples", type=Count(1, 50), default=4, help="Pairs to show it. [4]")
 @click.option("--test", type=_FILE, metavar="PAIRS", help="Check it on these. [the other tasks]")
-@click.option("--check", "most", type=click.IntRange(0), default=50, metavar="N", help="Most pairs to check on. [50]")
-@click.option("--agent", help="Only the stored preferences about this agent.")
-@click.option("--max-cost", callback=usd, metavar="USD", help="Stop before the check costs more than this.")
+@click.option("--check", "most", type=Count(), default=50, help="Most pairs to check on. [50]")
+@agent_option
+@click.option("--max-cost", type=Dollars(), help="Stop before the check costs more than this.")
 @pair_options
 @model_options
 @format_option

@@ -7,16 +7,18 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
-from aer.cli.options import Named, connect, filter_options, format_option, limit_option
+from aer.cli.help import Sectioned
+from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option
 from aer.cli.output import TABLE_LIMIT, notice, print_rows
 from aer.cli.pair_options import pair_options
+from aer.cli.values import Named
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.sinks.results import Result
 
 _LONGEST_ASSESSOR = MAX_NAME_CHARS - 20  # leaves room for the number of a repeated vote
 
 
-@click.command("import")
+@click.command("import", cls=Sectioned)
 @click.argument("path", metavar="FILE", type=click.Path(readable=False, path_type=Path))
 @click.option("--assessor", type=Named(), default="import", help="Who judged. [import]")
 @pair_options
@@ -50,8 +52,8 @@ def import_pairs(path: Path, assessor: str, columns: dict[str, tuple[str, ...]],
     print_rows(Result(list(asdict(totals)), [list(asdict(totals).values())]), form)
 
 
-@click.command("pairs")
-@click.option("--assessor", type=Named(), help="Only this assessor's.")
+@click.command("pairs", cls=Sectioned)
+@filter_option("--assessor", type=Named(), help="Only this assessor's.")
 @filter_options
 @limit_option
 @format_option

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
 from aer.cli.options import format_option, settings
 from aer.cli.output import notice, print_rows
@@ -23,7 +24,7 @@ _MEASURES = ("accuracy", "accuracy_low", "accuracy_high", "baseline", "pairs")
 encoder_option = click.option("--encoder", metavar="FOLDER", help="Where its encoder is now, if it has moved.")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @format_option
 def ls(form: str) -> None:
     """List every version of the saved evaluators, with its accuracy on held-out pairs when it was made."""
@@ -49,7 +50,7 @@ def ls(form: str) -> None:
         notice("No evaluator is saved. Make one with `aer evaluator train`.")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("reference", metavar="NAME[@VERSION]")
 @click.argument("outputs", metavar="OUTPUT...", nargs=-1, required=True)
 @click.option("--task", required=True, metavar="TEXT", help="What the outputs answer.")

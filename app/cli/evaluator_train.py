@@ -10,12 +10,13 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
-from aer.cli.eval_work import usd
 from aer.cli.evaluator_shelf import encoder_option, opened, scoring, share
+from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
 from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
-from aer.cli.pair_options import pair_options
+from aer.cli.pair_options import agent_option, pair_options
+from aer.cli.values import Dollars
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 _FILE = click.Path(readable=False, path_type=Path)
 _JUDGING_THREADS = 4
 _pairs_argument = click.argument("path", metavar="[PAIRS]", type=_FILE, required=False)
-_agent_option = click.option("--agent", help="Only the stored preferences about this agent.")
 _predictions_option = click.option(
     "--predictions",
     type=click.Path(dir_okay=False, readable=False, writable=True, path_type=Path),
@@ -35,13 +35,13 @@ _predictions_option = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @_pairs_argument
 @click.option("--test", type=_FILE, metavar="PAIRS", help="Measure it on these. [cross-validation by task]")
 @click.option("--name", default="learned", metavar="NAME", help="Save it as the next version of this. [learned]")
-@click.option("--encoder", metavar="NAME", help="A hub name, a folder, or none. [Xenova/all-MiniLM-L6-v2]")
+@click.option("--encoder", metavar="NAME|FOLDER", help="A hub name, a folder, or none. [Xenova/all-MiniLM-L6-v2]")
 @_predictions_option
-@_agent_option
+@agent_option
 @pair_options
 @format_option
 def train(
@@ -85,13 +85,13 @@ def train(
     _print(rows, version, form, f"on {test}" if test else "cross-validated by task")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("reference", metavar="NAME[@VERSION]")
 @_pairs_argument
 @encoder_option
 @_predictions_option
-@_agent_option
-@click.option("--max-cost", callback=usd, metavar="USD", help="Stop before a judge costs more than this.")
+@agent_option
+@click.option("--max-cost", type=Dollars(), help="Stop before a judge costs more than this.")
 @pair_options
 @model_options
 @format_option

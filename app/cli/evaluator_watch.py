@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.runs import RunFilter
-from aer.cli.eval_work import usd
-from aer.cli.model_options import model_options, record_here
-from aer.cli.options import Duration, Named, connect, filter_options, format_option, settings
+from aer.cli.help import Sectioned
+from aer.cli.model_options import judge_model_option, model_options, record_here
+from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows
+from aer.cli.values import Dollars, Duration, Named
 from aer.schemas.failures import Outage
 from aer.sinks.results import QueryError, Result
 
@@ -27,21 +28,15 @@ _COUNTS = ("scored", "skipped", "failed", "waiting", "cost")
 _LONGEST_SECONDS = 86_400
 
 
-def _span(_: click.Context, __: click.Parameter, seconds: float) -> float:
-    if not 0 < seconds <= _LONGEST_SECONDS:
-        raise click.BadParameter("it must be above 0 and at most a day")
-    return seconds
-
-
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("name", type=Named())
 @click.option("--sample", "share", type=float, default=0.1, metavar="SHARE", help="Of runs, up to 1. [0.1]")
 @click.option("--once", is_flag=True, help="Score what is due, and stop.")
 @click.option("--again", is_flag=True, help="Also the runs that another version scored, or that failed.")
-@click.option("--every", type=Duration(), default="30s", callback=_span, help="The pause between looks. [30s]")
-@click.option("--time-limit", type=Duration(), default="5m", callback=_span, help="For scoring one run. [5m]")
-@click.option("--max-cost", callback=usd, metavar="USD", help="The most to spend in a day, UTC.")
-@click.option("--judge-model", type=Named(), metavar="MODEL", help="The model that judges completeness.")
+@click.option("--every", type=Duration(_LONGEST_SECONDS), default="30s", help="The pause between looks. [30s]")
+@click.option("--time-limit", type=Duration(_LONGEST_SECONDS), default="5m", help="For scoring one run. [5m]")
+@click.option("--max-cost", type=Dollars(), help="The most to spend in a day, UTC.")
+@judge_model_option
 @model_options
 @filter_options
 @format_option
@@ -89,7 +84,7 @@ def watch(
         notice("No run is due. Runs are scored once; imports, replays and those outside --sample are left out.")
     if trouble := _trouble(done):
         notice(trouble)
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer", str | int | None, str | None]:

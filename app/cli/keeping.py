@@ -8,15 +8,17 @@ from pydantic import ValidationError
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
-from aer.cli.options import Duration, Named, connect, filter_options, format_option
+from aer.cli.help import Sectioned
+from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_rows
+from aer.cli.values import Age, Count, Named
 from aer.schemas.fields import explain, now
 from aer.sinks.results import Result
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("identifiers", metavar="[ID]...", nargs=-1)
-@click.option("--set", "name", type=Named(), help="The set. [pinned]")
+@click.option("--set", "name", type=Named(), metavar="SET", help="The set. [pinned]")
 @click.option("--reason", help="Why.")
 @click.option("--remove", is_flag=True, help="Take the runs out of the set.")
 @filter_options
@@ -60,9 +62,9 @@ def pin(
         notice("No run matches, so nothing was changed.")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("identifier", metavar="ID", type=Named())
-@click.option("--requested-by", help="Who asked for it. This is kept.")
+@click.option("--requested-by", metavar="NAME", help="Who asked for it. This is kept.")
 @click.option("--reason", help="Why. This is kept, so leave personal data out.")
 @click.option("--dry-run", is_flag=True, help="List the runs, and erase nothing.")
 @click.option("--whole", is_flag=True, help="Given one of several runs, erase the whole of its investigation.")
@@ -91,10 +93,10 @@ def erase(
         notice("Kafka keeps its messages until their retention ends: by default 7 days, and 30 for alerts.")
 
 
-@click.command()
-@click.option("--max-age", type=Duration(), help="Remove runs stored longer ago than this, such as 90d.")
-@click.option("--max-runs", type=click.IntRange(0, 2**53), help="Remove all but this many of the newest runs.")
-@click.option("--raw-output-age", type=Duration(), help="Drop the tool output of runs stored longer ago than this.")
+@click.command(cls=Sectioned)
+@click.option("--max-age", type=Age(), help="Remove runs stored longer ago than this, such as 90d.")
+@click.option("--max-runs", type=Count(), help="Remove all but this many of the newest runs.")
+@click.option("--raw-output-age", type=Age(), help="Drop the tool output of runs stored longer ago than this.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
 @format_option
 def gc(dry_run: bool, form: str, **limits: Any) -> None:

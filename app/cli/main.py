@@ -8,52 +8,65 @@ from typing import Any
 import click
 
 # Each command's place in this package, and its line in the help. Only the one that is run is imported.
-_COMMANDS = {
-    "demo": ("demo.demo", "Record a simulated fleet, and open it in the browser."),
-    "ls": ("read.ls", "List runs, newest first."),
-    "show": ("read.show", "Tell the story of a run."),
-    "search": ("search.search", "Find text in reasoning and tool data, newest run first."),
-    "sql": ("read.sql", "Run a read-only ClickHouse query over the views."),
-    "alerts": ("alerts.alerts", "List alerts, newest first."),
-    "assess": ("assess.assess", "Record a judgement of a run, or a CSV of them."),
-    "import": ("transfer.import_", "Bring in runs from files, folders and archives."),
-    "export": ("transfer.export", "Write runs as record folders, tables or OTLP traces."),
-    "report": ("report.report", "Ask about many runs at once."),
-    "compare": ("compare.compare", "Compare two models, versions or prompts, or two runs."),
-    "replay": ("replay.replay", "Walk through recorded runs, or run them again."),
-    "eval": ("eval.eval_", "Run a dataset, score it, and gate a release on the result."),
-    "evaluator": ("evaluator.evaluator", "Learn what people prefer, and score outputs by it."),
-    "policy": ("policy.policy", "Learn which configuration to run an agent with."),
-    "status": ("operate.status", "Show the spool backlog, consumer lag and dead letters."),
-    "ship": ("ship.ship", "Send what agents left in the spool."),
-    "serve": ("operate.serve", "Serve the web app, and keep the store open and up to date."),
-    "process": ("operate.process", "Run a Faust worker that assembles runs, metrics and alerts."),
-    "sink": ("operate.sink", "Store Kafka's messages in ClickHouse."),
-    "verify": ("trust.verify", "Check hash chains, sequence and signatures."),
-    "rebuild": ("trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
-    "dead-letters": ("dead_letters.dead_letters", "List the messages that could not be used, or redrive them."),
-    "pin": ("keeping.pin", "Put runs in a named set, which exempts them from retention."),
-    "erase": ("keeping.erase", "Remove an investigation and all its runs, pinned or not."),
-    "gc": ("keeping.gc", "Apply retention now."),
-    "backup": ("trust.backup", "Copy the whole store into a new folder."),
-    "restore": ("trust.restore", "Add a backup to the store."),
+_SECTIONS = {
+    "Read runs": {
+        "demo": ("demo.demo", "Record a simulated fleet, and open it in the browser."),
+        "ls": ("read.ls", "List runs, newest first."),
+        "show": ("read.show", "Tell the story of a run."),
+        "search": ("search.search", "Find text in reasoning and tool data, newest run first."),
+        "sql": ("read.sql", "Run a read-only ClickHouse query over the views."),
+        "alerts": ("alerts.alerts", "List alerts, newest first."),
+    },
+    "Analyse": {
+        "assess": ("assess.assess", "Record a judgement of a run, or a CSV of them."),
+        "report": ("report.report", "Ask about many runs at once."),
+        "compare": ("compare.compare", "Compare two models, versions or prompts, or two runs."),
+    },
+    "Replay, evaluate and learn": {
+        "replay": ("replay.replay", "Walk through recorded runs, or run them again."),
+        "eval": ("eval.eval_", "Run a dataset, score it, and gate a release on the result."),
+        "evaluator": ("evaluator.evaluator", "Learn what people prefer, and score outputs by it."),
+        "policy": ("policy.policy", "Learn which configuration to run an agent with."),
+    },
+    "Move and keep data": {
+        "import": ("transfer.import_", "Bring in runs from files, folders and archives."),
+        "export": ("transfer.export", "Write runs as record folders, tables or OTLP traces."),
+        "pin": ("keeping.pin", "Put runs in a named set, which exempts them from retention."),
+        "gc": ("keeping.gc", "Apply retention now."),
+        "erase": ("keeping.erase", "Remove an investigation and all its runs, pinned or not."),
+        "verify": ("trust.verify", "Check hash chains, sequence and signatures."),
+        "backup": ("trust.backup", "Copy the whole store into a new folder."),
+        "restore": ("trust.restore", "Add a backup to the store."),
+    },
+    "Operate": {
+        "serve": ("operate.serve", "Serve the web app, and keep the store open and up to date."),
+        "process": ("operate.process", "Run a Faust worker that assembles runs, metrics and alerts."),
+        "sink": ("operate.sink", "Store Kafka's messages in ClickHouse."),
+        "status": ("operate.status", "Show the spool backlog, consumer lag and dead letters."),
+        "ship": ("ship.ship", "Send what agents left in the spool."),
+        "dead-letters": ("dead_letters.dead_letters", "List the messages that could not be used, or redrive them."),
+        "rebuild": ("trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
+    },
 }
+_PLACES = {name: place for commands in _SECTIONS.values() for name, (place, _) in commands.items()}
 
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_PLACES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in _PLACES:
             return None
-        module, name = _COMMANDS[cmd_name][0].split(".")
+        module, name = _PLACES[cmd_name].split(".")
         command: click.Command = getattr(import_module(f"aer.cli.{module}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+        width = max(map(len, _PLACES))
+        for heading, commands in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         from aer.cli.output import notice
@@ -74,7 +87,9 @@ class _Group(click.Group):
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.option("--home", type=click.Path(file_okay=False, path_type=Path), help="Data folder. [AER_HOME; ~/.aer]")
+@click.option(
+    "--home", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER", help="Data folder. [AER_HOME; ~/.aer]"
+)
 @click.option("--kafka", metavar="SERVERS", help="Kafka bootstrap servers. [AER_KAFKA]")
 @click.option("--clickhouse", metavar="URL", help="ClickHouse server; embedded without one. [AER_CLICKHOUSE]")
 @click.version_option(package_name="aer-backbone")

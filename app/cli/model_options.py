@@ -3,13 +3,15 @@
 import math
 import sys
 from contextlib import closing
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
 
+from aer.cli.help import shared_option
 from aer.cli.options import Command, settings
 from aer.cli.output import notice
+from aer.cli.values import Count, Duration, Named, Rate
 
 
 def _prices(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, tuple[float, float]]:
@@ -26,22 +28,12 @@ def _prices(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
     return prices
 
 
-def _is_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("it must be a number")
-    return value
-
-
-_POSITIVE = click.FloatRange(0, 10**6, min_open=True)
+_option = partial(shared_option, "Asking models")
 _OPTIONS = (
-    click.option(
-        "--timeout", type=_POSITIVE, callback=_is_number, default=120.0, metavar="SECONDS", help="For each reply. [120]"
-    ),
-    click.option(
-        "--retries", type=click.IntRange(0, 100), default=5, metavar="N", help="After a timeout or a busy server. [5]"
-    ),
-    click.option("--rate", type=_POSITIVE, callback=_is_number, metavar="N", help="Most requests a minute."),
-    click.option(
+    _option("--timeout", type=Duration(), default="120s", help="For each reply. [120s]"),
+    _option("--retries", type=Count(0, 100), default=5, help="After a timeout or a busy server. [5]"),
+    _option("--rate", type=Rate(), help="Most requests a minute."),
+    _option(
         "--price",
         "prices",
         multiple=True,
@@ -50,6 +42,8 @@ _OPTIONS = (
         help="Dollars a million input and output tokens. Can be repeated.",
     ),
 )
+concurrency_option = click.option("--concurrency", "-j", type=Count(1, 256), help="Runs at once. [4; live: 1]")
+judge_model_option = click.option("--judge-model", type=Named(), help="The model that judges completeness.")
 
 
 def model_options(command: Command) -> Command:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import click
 
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, format_option, settings
 from aer.cli.output import print_rows
+from aer.cli.values import Count
 from aer.producers.cluster import Cluster
 from aer.settings import Settings, SettingsError
 from aer.sinks.results import Result
@@ -20,7 +22,7 @@ _heartbeat_option = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @format_option
 def status(form: str) -> None:
     """Show the spool backlog, consumer lag and dead letters.
@@ -35,9 +37,9 @@ def status(form: str) -> None:
     sys.exit(any(measure.value is None for measure in found) * 1)
 
 
-@click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65_535), default=7070, show_default=True, help="0 picks a free one.")
+@click.command(cls=Sectioned)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="The address to listen on. [127.0.0.1]")
+@click.option("--port", type=Count(0, 65_535), default=7070, help="0 picks a free one. [7070]")
 def serve(host: str, port: int) -> None:
     """Serve the web app, and keep the store open and up to date.
 
@@ -49,7 +51,7 @@ def serve(host: str, port: int) -> None:
     services.serve(settings(), host, port)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @_heartbeat_option
 def process(heartbeat: Callable[[], None]) -> None:
     """Run a Faust worker that assembles runs, metrics and alerts from Kafka.
@@ -63,7 +65,7 @@ def process(heartbeat: Callable[[], None]) -> None:
     run_worker(_cluster(chosen, "process"), stages(chosen), heartbeat)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @_heartbeat_option
 def sink(heartbeat: Callable[[], None]) -> None:
     """Store Kafka's messages in ClickHouse.

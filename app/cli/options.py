@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from aer.analytics.runs import RunFilter
+from aer.cli.help import FILTERS, shared_option
 from aer.cli.output import TABLE_LIMIT
-from aer.schemas.fields import MAX_NAME_CHARS, now, parse_duration, to_micros
+from aer.cli.values import Count, Instant
 from aer.schemas.projections import Status
 from aer.settings import Settings, load_settings, recall_monitoring, remember_monitoring
 
@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 format_option = click.option(
-    "--format", "form", type=click.Choice(["table", "json", "csv"]), default="table", help="How to print the result."
+    "--format", "form", type=click.Choice(["table", "json", "csv"]), default="table", help="How to print it. [table]"
 )
-limit_option = click.option(
-    "--limit", "-n", type=click.IntRange(0, 2**53), help=f"Most rows; 0 for all. [a table: {TABLE_LIMIT}]"
-)
+limit_option = click.option("--limit", "-n", type=Count(), help=f"Most rows; 0 for all. [a table: {TABLE_LIMIT}]")
+sql_option = click.option("--sql", is_flag=True, help="Print the SQL in place of the result.")
 
 
 def settings() -> Settings:
@@ -46,56 +45,34 @@ def connect(*, lengthy: bool = False) -> Iterator["Connection"]:
         yield store
 
 
-class Instant(click.ParamType):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if isinstance(seconds := parse_duration(value), float):
-            return max(0, now() - round(seconds * 1e6))
-        try:
-            return to_micros(datetime.fromisoformat(value.strip()))
-        except ValueError:
-            self.fail(f"{value!r} is neither an age, such as 90m or 7d, nor an ISO time, such as 2026-03-01T14:00")
-
-
-class Duration(click.ParamType):
-    name = "age"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if not isinstance(seconds := parse_duration(value), float):
-            self.fail(f"{value!r} is not an age, such as 90m, 12h or 30d")
-        return seconds
-
-
-class Named(click.ParamType):
-    name = "name"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not 0 < len(value) <= MAX_NAME_CHARS:
-            self.fail(f"it must have from 1 to {MAX_NAME_CHARS:,} characters")
-        return str(value)
-
-
 def _labels(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise click.BadParameter(f"{bad[0]!r} is not NAME=VALUE")
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+filter_option = partial(shared_option, FILTERS)
 _FILTERS = (
-    click.option("--agent", help="Only this agent."),
-    click.option("--agent-version", "--version", "agent_version", help="Only this version of it."),
-    click.option("--model", help="Only this model."),
-    click.option("--prompt-version", "--prompt", "prompt_version", help="Only this prompt version."),
-    click.option("--task", help="Only this task."),
-    click.option("--status", type=click.Choice(get_args(Status)), help="Only runs in this state."),
-    click.option("--investigation", "investigation_id", metavar="ID", help="Only this investigation."),
-    click.option("--label", "labels", metavar="NAME=VALUE", multiple=True, callback=_labels, help="Only this label."),
-    click.option("--outcome", type=click.Choice(["right", "wrong", "any", "none"]), help="Only runs assessed so."),
-    click.option("--origin", type=click.Choice(["live", "import", "otlp", "replay"]), help="Only runs recorded so."),
-    click.option("--pinned", metavar="SET", help="Only runs pinned in this set."),
-    click.option("--since", type=Instant(), help="Started since: an age (2h, 7d) or an ISO time, UTC unless it says."),
-    click.option("--until", type=Instant(), help="Started before."),
+    filter_option("--agent", metavar="NAME", help="Only this agent."),
+    filter_option("--agent-version", "--version", "agent_version", metavar="NAME", help="Only this version of it."),
+    filter_option("--model", metavar="NAME", help="Only this model."),
+    filter_option("--prompt-version", "--prompt", "prompt_version", metavar="NAME", help="Only this prompt version."),
+    filter_option("--task", metavar="NAME", help="Only this task."),
+    filter_option("--status", type=click.Choice(get_args(Status)), help="Only runs in this state."),
+    filter_option("--investigation", "investigation_id", metavar="ID", help="Only this investigation."),
+    filter_option(
+        "--label",
+        "labels",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_labels,
+        help="Only this label. Can be repeated.",
+    ),
+    filter_option("--outcome", type=click.Choice(["right", "wrong", "any", "none"]), help="Only runs assessed so."),
+    filter_option("--origin", type=click.Choice(["live", "import", "otlp", "replay"]), help="Only runs recorded so."),
+    filter_option("--pinned", metavar="SET", help="Only runs pinned in this set."),
+    filter_option("--since", type=Instant(), help="Started since: an age (2h, 7d) or an ISO time, UTC unless it says."),
+    filter_option("--until", type=Instant(), help="Started before."),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from aer.cli.help import shared_option
 from aer.cli.options import Command
 
 _HELP = {
@@ -16,6 +17,7 @@ _HELP = {
     "reason": "The column that says why. [reason]",
     "group": "The column by which pairs are held out together. [group, else the task]",
 }
+agent_option = click.option("--agent", metavar="NAME", help="Only the stored preferences about this agent.")
 
 
 def pair_options(command: Command) -> Command:
@@ -28,5 +30,7 @@ def pair_options(command: Command) -> Command:
 
     for field, text in reversed(_HELP.items()):
         flag, metavar = f"--{field.replace('_', '-')}", "A,B[,TIE]" if field == "winner_values" else "COLUMN"
-        click.option(flag, f"{field}_columns", metavar=metavar, multiple=True, help=text)(named)
+        shared_option(
+            "Columns of a file of pairs", flag, f"{field}_columns", metavar=metavar, multiple=True, help=text
+        )(named)
     return named

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.runs import RunFilter
+from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.reporting import print_report
+from aer.cli.values import Count
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _LISTED = ["policy", "version", "frozen", "runs", "reward", "options", "saved_at"]
 
 
-@click.group()
+@click.group(cls=SectionedGroup)
 def policy() -> None:
     """Learn which configuration to run an agent with.
 
@@ -70,7 +72,7 @@ def estimate(name: str, chosen: RunFilter, form: str) -> None:
 
 @policy.command()
 @click.argument("name")
-@click.option("--version", "number", type=click.IntRange(1, 10**9), metavar="N", help="Go back to this version.")
+@click.option("--version", "number", type=Count(1, 10**9), help="Go back to this version.")
 @click.option("--undo", is_flag=True, help="Explore and learn again.")
 def freeze(name: str, number: int | None, undo: bool) -> None:
     """Stop learning and exploring: always pick the option that is rated highest."""

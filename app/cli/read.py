@@ -11,13 +11,14 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, list_runs, named_runs, related_runs
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_json, print_newest, print_rows
 from aer.cli.table_files import FORMATS, write_tables
 from aer.sinks.results import Reader, Result
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @filter_options
 @limit_option
 @format_option
@@ -63,7 +64,7 @@ def _brief(run: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("identifier", metavar="ID")
 @click.option("--full", is_flag=True, help="Print long tool data and prompts whole.")
 @format_option
@@ -101,7 +102,7 @@ def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: b
     return partial(Console().print, tell(run, events, related_runs(store, run), alerts, full=full))
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("query", required=False)
 @click.option(
     "--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this .parquet or .csv file."

@@ -13,11 +13,13 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import Row, RunFilter
-from aer.cli.model_options import model_options, record_here
-from aer.cli.options import Command, Duration, Named, connect, filter_options, format_option
+from aer.cli.help import Sectioned
+from aer.cli.model_options import concurrency_option, model_options, record_here
+from aer.cli.options import Command, connect, filter_options, format_option
 from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
+from aer.cli.values import Count, Duration, Named
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:
@@ -37,12 +39,12 @@ def _source_filters(command: Command) -> Command:
     return filtered  # type: ignore[no-any-return]
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("identifiers", metavar="[ID]...", nargs=-1)
 @click.option(
     "--mode",
     type=click.Choice(["narrate", "mock", "live"]),
-    help="[mock with --model, --prompt, --agent or --config; else narrate]",
+    help="What to do. [mock with --model, --prompt, --agent or --config; else narrate]",
 )
 @click.option("--model", "with_model", type=Named(), help="The model to ask. [the recorded one]")
 @click.option("--prompt", "with_prompt", metavar="FILE|TEXT", help="The system prompt. [the recorded one]")
@@ -50,13 +52,15 @@ def _source_filters(command: Command) -> Command:
 @click.option("--config", "with_config", multiple=True, metavar="KEY=VALUE|JSON", help="Parameters. Can be repeated.")
 @click.option("--tools", "real_tools", metavar="MODULE:NAME", help="For --mode live: a mapping or list of functions.")
 @click.option("--stepwise/--free", help="Ask for each step on the recorded history, or let it run. [free]")
-@click.option("--max-steps", type=click.IntRange(1, 100_000), metavar="N", help="[twice the source's, and 50 more]")
+@click.option(
+    "--max-steps", type=Count(1, 100_000), help="Most requests in one replay. [twice the source's, and 50 more]"
+)
 @click.option("--time-limit", type=Duration(), help="For one replay, such as 90s or 5m.")
-@click.option("--concurrency", "-j", type=click.IntRange(1, 256), metavar="N", help="Runs at once. [4; live: 1]")
+@concurrency_option
 @model_options
 @_source_filters
 @click.option("--all", "everything", is_flag=True, help="Every run that is not itself a replay.")
-@click.option("--limit", "-n", type=click.IntRange(0, 2**53), help="Only the newest so many runs.")
+@click.option("--limit", "-n", type=Count(), help="Most runs, the newest; 0 for all.")
 @click.option("--full", is_flag=True, help="Narrate long tool data and prompts whole.")
 @click.option("--table", type=click.Choice(["summary", "replays", "steps"]), help="Print only this table.")
 @format_option
@@ -101,7 +105,7 @@ def replay(
     comparisons = _replay_all(sources, again, options["concurrency"] or (1 if mode == "live" else 4))
     print_replays(comparisons, form, table)
     if any(comparison.error for comparison in comparisons):
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 def _checked_mode(mode: str | None, options: dict[str, Any]) -> str:

@@ -2,10 +2,12 @@
 
 import click
 
+from aer.cli.help import SectionedGroup
 from aer.cli.reporting import by_option, report_command
+from aer.cli.values import Count
 
 
-@click.group()
+@click.group(cls=SectionedGroup)
 def report() -> None:
     """Ask about many runs at once, with sample sizes, coverage and 95% intervals."""
 
@@ -28,15 +30,17 @@ def replans() -> None:
 @report.add_command
 @report_command
 @by_option
-@click.option("--below", type=float, help="Count disagreement below this confidence. [0.7]")
-@click.option("--accuracy", type=float, help="Find the confidence above which verdicts are this accurate. [0.9]")
+@click.option("--below", type=float, metavar="SHARE", help="Count disagreement below this confidence. [0.7]")
+@click.option(
+    "--accuracy", type=float, metavar="SHARE", help="Find the confidence above which verdicts are this accurate. [0.9]"
+)
 def calibration() -> None:
     """Whether stated confidence matches how often verdicts are right."""
 
 
 @report.add_command
 @report_command
-@click.option("--fdr", type=float, help="The false discovery rate to allow. [0.05]")
+@click.option("--fdr", type=float, metavar="SHARE", help="The false discovery rate to allow. [0.05]")
 def patterns() -> None:
     """Which tool sequences and evidence chains precede wrong verdicts, for the same task and model."""
 
@@ -44,6 +48,6 @@ def patterns() -> None:
 @report.add_command
 @report_command
 @by_option
-@click.option("--sample", type=int, metavar="STEPS", help="Beyond this many steps, sample runs; 0 reads all. [500000]")
+@click.option("--sample", type=Count(), help="Beyond this many steps, sample runs; 0 reads all. [500000]")
 def faithfulness() -> None:
     """Whether intent matches the tool, observations match its output, and cited evidence exists."""

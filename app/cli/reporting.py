@@ -9,7 +9,8 @@ import click
 from aer.analytics.prose import counted
 from aer.analytics.report import Column, Report, Table
 from aer.analytics.runs import RunFilter
-from aer.cli.options import Command, connect, filter_options, format_option
+from aer.cli.help import Sectioned
+from aer.cli.options import Command, connect, filter_options, format_option, sql_option
 from aer.cli.output import notice, print_rows
 from aer.cli.story_page import printable
 from aer.sinks.results import Result
@@ -33,13 +34,13 @@ def report_command(command: Command) -> click.Command:
         click.option("--assessment", metavar="NAME", help="The assessment that is a run's outcome. [correct]"),
         filter_options,
         click.option("--table", metavar="NAME", help="Print only this table. JSON and CSV otherwise give the first."),
-        click.option("--sql", is_flag=True, help="Print the SQL in place of the result."),
+        sql_option,
         format_option,
     )
     built: Command = run
     for option in reversed(shared):
         built = option(built)
-    return click.command()(built)
+    return click.command(cls=Sectioned)(built)
 
 
 def _compute(name: str, chosen: RunFilter, options: Mapping[str, Any]) -> Report:

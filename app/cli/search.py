@@ -7,12 +7,13 @@ from aer.analytics.runs import RunFilter
 from aer.analytics.search import FIELD_GROUPS, FIELDS, count_hits, terms
 from aer.analytics.search import search as find
 from aer.analytics.transcript import Transcript
-from aer.cli.options import connect, filter_options, format_option, limit_option
+from aer.cli.help import Sectioned
+from aer.cli.options import connect, filter_options, format_option, limit_option, sql_option
 from aer.cli.output import TABLE_LIMIT, notice, print_rows
 from aer.sinks.results import Result
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @click.option(
     "--in",
@@ -23,7 +24,7 @@ from aer.sinks.results import Result
 )
 @filter_options
 @limit_option
-@click.option("--sql", is_flag=True, help="Print the SQL in place of the result.")
+@sql_option
 @format_option
 def search(
     words: tuple[str, ...], within: tuple[str, ...], chosen: RunFilter, limit: int | None, sql: bool, form: str

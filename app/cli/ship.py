@@ -4,28 +4,17 @@ import sys
 
 import click
 
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
+from aer.cli.values import Duration
 from aer.schemas.failures import Outage
-from aer.schemas.fields import parse_duration
 from aer.settings import SettingsError
 from aer.sinks.results import Result
 
 
-def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
-    try:
-        seconds = float(str(parse_duration(text)))
-    except ValueError:
-        seconds = -1
-    if not 0 <= seconds <= 10**9:
-        raise click.BadParameter(f"{text!r} is neither seconds nor a duration, such as 90s or 5m")
-    return seconds
-
-
-@click.command()
-@click.option(
-    "--timeout", default="60s", show_default=True, callback=_seconds, metavar="TIME", help="How long to wait for Kafka."
-)
+@click.command(cls=Sectioned)
+@click.option("--timeout", type=Duration(10**9, or_zero=True), default="60s", help="How long to wait for Kafka. [60s]")
 @click.option("--refused", is_flag=True, help="Also send again the events that Kafka refused.")
 @format_option
 def ship(timeout: float, refused: bool, form: str) -> None:

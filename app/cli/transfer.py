@@ -8,6 +8,7 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_rows, with_progress
 from aer.cli.table_files import view_queries, write_tables
@@ -15,11 +16,11 @@ from aer.schemas.failures import Outage
 from aer.sinks.results import Result
 
 
-@click.command("import")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
-@click.option("--agent", help="The agent's name, in place of the file's.")
-@click.option("--model", help="The model's name, in place of the file's.")
-@click.option("--suite", help="The benchmark suite or domain, which begins each task's name.")
+@click.command("import", cls=Sectioned)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
+@click.option("--agent", metavar="NAME", help="The agent's name, in place of the file's.")
+@click.option("--model", metavar="NAME", help="The model's name, in place of the file's.")
+@click.option("--suite", metavar="NAME", help="The benchmark suite or domain, which begins each task's name.")
 @format_option
 def import_(paths: tuple[Path, ...], agent: str | None, model: str | None, suite: str | None, form: str) -> None:
     """Bring in runs from files, folders and archives.
@@ -47,25 +48,29 @@ def import_(paths: tuple[Path, ...], agent: str | None, model: str | None, suite
     sys.exit(2 if totals.problems else 0)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("identifiers", metavar="[ID]...", nargs=-1)
 @click.option(
     "--out",
     "-o",
     type=click.Path(file_okay=False, path_type=Path),
     default="aer-export",
-    show_default=True,
-    help="The folder to write in.",
+    metavar="FOLDER",
+    help="The folder to write in. [aer-export]",
 )
 @click.option(
     "--to",
     type=click.Choice(["records", "parquet", "csv"], case_sensitive=False),
     default="records",
-    show_default=True,
-    help="A record folder for each run, or a file for each view.",
+    help="A record folder for each run, or a file for each view. [records]",
 )
 @click.option("--otlp", metavar="URL|FILE", help="Send spans by OTLP/HTTP, or write them as OTLP JSON Lines.")
-@click.option("--header", metavar="NAME=VALUE", multiple=True, help="For --otlp URL. [OTEL_EXPORTER_OTLP_HEADERS]")
+@click.option(
+    "--header",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="For --otlp URL. Can be repeated. [OTEL_EXPORTER_OTLP_HEADERS]",
+)
 @filter_options
 @format_option
 def export(

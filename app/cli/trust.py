@@ -8,13 +8,14 @@ import click
 
 from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows, with_progress
 from aer.schemas.verification import Checked, Fault, Keys
 from aer.sinks.results import Result
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("targets", metavar="[ID|PATH]...", nargs=-1)
 @click.option("--allow-unsigned", is_flag=True, help="With a signing key set, pass closed runs that have no signature.")
 @filter_options
@@ -71,7 +72,7 @@ def _exists(target: str) -> bool:
         return False
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @format_option
 def rebuild(form: str) -> None:
     """Recompute runs, alerts and metrics from the stored events.
@@ -83,7 +84,7 @@ def rebuild(form: str) -> None:
     print_rows(totals, form)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("folder", type=click.Path(file_okay=False, resolve_path=True))
 @format_option
 def backup(folder: str, form: str) -> None:
@@ -96,7 +97,7 @@ def backup(folder: str, form: str) -> None:
     print_rows(totals, form)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True))
 @format_option
 def restore(folder: str, form: str) -> None:
