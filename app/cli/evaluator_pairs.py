@@ -71,7 +71,7 @@ def list_pairs(assessor: str | None, chosen: RunFilter, limit: int | None, form:
     shown = rows[: (TABLE_LIMIT if limit is None and form == "table" else limit) or None]
     print_rows(Result([*Pair._fields, "assessor", "investigation_id"], shown), form)
     if len(shown) < len(rows):
-        notice(f"These are the first {len(shown):,} of {len(rows):,}; --limit 0 gives all.")
+        notice(f"These are the first {len(shown):,} of {len(rows):,}. --limit 0 lists all.")
     elif not rows:
         notice("No stored pair matches. Rank some on the web app's Rank page, or run `aer evaluator import FILE`.")
 

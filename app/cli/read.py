@@ -78,7 +78,7 @@ def show(identifier: str, full: bool, form: str) -> None:
         found = named_runs(store, identifier)
         print_it = read_run(store, found.records()[0], form, full=full) if len(found.rows) == 1 else None
     if print_it is None:
-        notice(f"{identifier} names {len(found.rows)} runs. Show one by its run_id.")
+        notice(f"{identifier} names {len(found.rows):,} runs. Show one by its run_id.")
         _print_runs(found, form)
     else:
         print_it()

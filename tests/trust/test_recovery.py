@@ -77,7 +77,8 @@ def test_dead_letters_are_listed_shown_redriven_and_discarded(store):
     assert sql("SELECT step_count, missing_events FROM runs") == [(3, 0)]
     assert rows("dead-letters") == [noise]
     run_cli("dead-letters", "discard", status=2)
-    run_cli("dead-letters", "discard", "--all")
+    assert "Would discard 1 dead letter." in run_cli("dead-letters", "discard", "--all", "--dry-run").stderr
+    assert "Discarded 1 dead letter." in run_cli("dead-letters", "discard", "--all").stderr
     assert rows("dead-letters") == []
 
 
