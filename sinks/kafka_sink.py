@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -20,8 +22,10 @@ from aer.schemas.received import Received, Write
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, PUBLIC, REVISIONS, RUNS, Topic
 from aer.sinks.migrate import store_id
 from aer.sinks.results import Reader
+from aer.sinks.staging import is_stageable, staged
 from aer.sinks.store import Store
 from aer.sinks.webhooks import Outbox, Route
+from aer.sinks.writer import write_staged
 
 log = logging.getLogger("aer")
 
@@ -34,10 +38,10 @@ STORED: dict[Topic, type[Record]] = {
     DEAD_LETTERS: DeadLetter,
 }
 _ALERT_BATCH_SECONDS = 0.02
-_STORE_BATCH_SECONDS = (
-    1.0  # each insert makes a part that ClickHouse must merge, and it asks for no more than one a second
-)
-_BATCH_MESSAGES = 5_000
+_STORE_BATCH_SECONDS = 1.0  # each insert makes a part that ClickHouse must merge, and it asks for one a second
+_BEHIND_MESSAGES = 10_000  # after a batch as large, the next is fetched at once
+_BEHIND_SECONDS = 0.4
+_BATCH_MESSAGES = 20_000
 
 
 def sink_group(store: Reader) -> str:
@@ -48,47 +52,86 @@ def sink_group(store: Reader) -> str:
 def run_sink(
     cluster: Cluster, store: Store, write: Write, stop: threading.Event, heartbeat: Callable[[], None]
 ) -> None:
+    decode, events = _decoding(cluster, STORED, stop), cluster.name(EVENTS)
+
+    def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
+        offered = [each for each in batch if each.topic() == events and is_stageable(each.value() or b"")]
+        with staged(store, [each.value() or b"" for each in offered]) as rows:
+            taken = {id(offered[outline.position]) for outline in rows.outlines} if rows else set()
+            others = decode([each for each in batch if id(each) not in taken])
+            await_turn()
+            if rows and not outlast(partial(write_staged, store, rows, others), stop):
+                others = decode(batch)
+        if others:
+            outlast(partial(write, others), stop)
+
     group = outlast(partial(sink_group, store), stop)
     log.info("storing the topics of %s in %s", cluster.bootstrap, store.name)
-    _consume(cluster, group, STORED, write, _STORE_BATCH_SECONDS, stop, heartbeat)
+    _consume(cluster, group, STORED, deliver, _STORE_BATCH_SECONDS, stop, heartbeat)
 
 
 def forward_alerts(cluster: Cluster, outbox: Outbox, route: Route, stop: threading.Event) -> None:
     """Each route has a group of its own. Pages then go out while ClickHouse is down, and no route takes another's."""
+    decode = _decoding(cluster, {ALERTS: Alert}, stop)
 
-    def add(messages: Sequence[Received[Record]]) -> None:
-        outbox.add((each.message for each in messages if isinstance(each.message, Alert)), route)
+    def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
+        alerts = [each.message for each in decode(batch) if isinstance(each.message, Alert)]
+        await_turn()
+        outlast(partial(outbox.add, alerts, route), stop)
 
-    _consume(cluster, f"webhooks-{route.name}", {ALERTS: Alert}, add, _ALERT_BATCH_SECONDS, stop, lambda: None)
+    _consume(cluster, f"webhooks-{route.name}", [ALERTS], deliver, _ALERT_BATCH_SECONDS, stop, lambda: None)
+
+
+def _decoding(
+    cluster: Cluster, topics: Mapping[Topic, type[Record]], stop: threading.Event
+) -> Callable[[Sequence[Message]], list[Received[Record]]]:
+    models = {cluster.name(topic): model for topic, model in topics.items()}
+    decoder, one_at_a_time = SchemaCatalog(cluster).decoder(), threading.Lock()
+
+    def decode(batch: Sequence[Message]) -> list[Received[Record]]:
+        with one_at_a_time:
+            return [raw.decode(decoder, models[raw.source]) for raw in map(raw_message, batch)]
+
+    return lambda batch: outlast(partial(decode, batch), stop)
 
 
 def _consume(
     cluster: Cluster,
     group: str,
-    topics: Mapping[Topic, type[Record]],
-    keep: Write,
+    topics: Collection[Topic],
+    deliver: Callable[[Sequence[Message], Callable[[], None]], None],
     batch_seconds: float,
     stop: threading.Event,
     heartbeat: Callable[[], None],
 ) -> None:
+    """In a backlog, a batch is decoded while the one before is written. `deliver` awaits its turn to write."""
     outlast(partial(cluster.ensure_topics, {*PUBLIC, *topics}), stop)
-    models = {cluster.name(topic): model for topic, model in topics.items()}
-    decoder = SchemaCatalog(cluster).decoder()
-
-    def deliver(batch: Sequence[Message]) -> None:
-        keep([raw.decode(decoder, models[raw.source]) for raw in map(raw_message, batch)])
-
     session_ms = cluster.options.get("session.timeout.ms", 10_000)
     timing = {"session_timeout_ms": session_ms, "heartbeat_interval_ms": 1_000, "fetch_wait_max_ms": 400}
     if batch_seconds > 0.5:  # in no hurry, so it lets the broker gather a few large answers
-        timing["fetch_min_bytes"] = 2**20
-    with closing(cluster.consumer(group, **timing)) as consumer:
-        consumer.subscribe(list(models))
-        while not stop.is_set():
-            heartbeat()
-            if batch := _next_batch(consumer, batch_seconds):
-                outlast(partial(deliver, batch), stop)
-                _commit(consumer, batch)
+        timing |= {"fetch_min_bytes": 2**20, "fetch_queue_backoff_ms": 20}
+
+    under_way: deque[tuple[Future[None], Sequence[Message]]] = deque()
+
+    def commit_all_but(count: int) -> None:
+        """In the thread that consumes. A commit from another can wait for ever behind its polls."""
+        while len(under_way) > count:
+            delivery, batch = under_way.popleft()
+            delivery.result()
+            _commit(consumer, batch)
+
+    with closing(cluster.consumer(group, **timing)) as consumer, ThreadPoolExecutor(2) as pool:
+        consumer.subscribe([cluster.name(topic) for topic in topics])
+        try:
+            while not stop.is_set():
+                heartbeat()
+                if batch := _next_batch(consumer, min(batch_seconds, _BEHIND_SECONDS) if under_way else batch_seconds):
+                    await_turn = under_way[-1][0].result if under_way else lambda: None
+                    under_way.append((pool.submit(deliver, batch, await_turn), batch))
+                commit_all_but(1 if len(batch) >= _BEHIND_MESSAGES else 0)
+            commit_all_but(0)
+        finally:
+            stop.set()  # or a batch could wait out an outage for a sink that has failed
 
 
 def _next_batch(consumer: Consumer, seconds: float) -> list[Message]:

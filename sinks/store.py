@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
@@ -34,14 +35,20 @@ _READING = {
 logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
 
 
+Session = Callable[[str, Mapping[str, Any], str | None], bytes]
+"""Runs a statement with its parameters, and gives any answer in the named format."""
+
+
 class _Role(NamedTuple):
     database: str | None
     settings: Mapping[str, Any]
 
 
 class Store:
-    def __init__(self, name: str, connect: Callable[..., Client]) -> None:
+    def __init__(self, name: str, connect: Callable[..., Client], scratch: "Store | None" = None) -> None:
         self.name = name
+        self.is_embedded = scratch is None
+        self._scratch = scratch
         self._connect = connect
         self._idle: dict[str, list[Client]] = {}
         self._column_types: dict[str, dict[str, str]] = {}
@@ -50,9 +57,7 @@ class Store:
     @classmethod
     def embedded(cls, folder: Path) -> Self:
         """The caller must be the only process with `folder` open."""
-        return cls(
-            str(folder), lambda **more: clickhouse_connect.get_client(interface="chdb", path=str(folder), **more)
-        )
+        return cls(str(folder), partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)))
 
     @classmethod
     def server(cls, url: str) -> Self:
@@ -65,7 +70,8 @@ class Store:
             "password": unquote(parts.password or ""),
             "autogenerate_session_id": False,
         }
-        return cls(parts.netloc.rpartition("@")[2], lambda **more: clickhouse_connect.get_client(**address, **more))
+        scratch = cls("this process", partial(clickhouse_connect.get_client, interface="chdb"))
+        return cls(parts.netloc.rpartition("@")[2], partial(clickhouse_connect.get_client, **address), scratch)
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
         """Runs a read-only query, with the views usable unqualified. Parameters are written {name:Type}."""
@@ -110,7 +116,21 @@ class Store:
         names, block = native_block(rows, self._column_types[table])
         self.insert_raw(table, block, "Native", names)
 
+    @contextmanager
+    def local_session(self, settings: Mapping[str, Any]) -> Iterator[Session]:
+        """On the engine in this process, which for a server's store holds nothing but temporary tables."""
+        engine = self._scratch or self
+
+        def run(sql: str, parameters: Mapping[str, Any], fmt: str | None) -> bytes:
+            with engine._outages(), _bad_rows():
+                return client.raw_query(sql, dict(parameters), fmt=fmt)
+
+        with engine._client(_Role(None, {**_WRITING, **settings})) as client:
+            yield run
+
     def close(self) -> None:
+        if self._scratch:
+            self._scratch.close()
         with self._lock:
             for clients in self._idle.values():
                 while clients:
@@ -123,13 +143,19 @@ class Store:
             idle = self._idle.setdefault(repr(role), [])
             client = idle.pop() if idle else None
         try:
-            client = client or self._connect(database=role.database, settings=dict(role.settings))
-            yield client
-        except (ClickHouseError, OSError) as error:
-            raise Outage(f"ClickHouse at {self.name}: {_brief(error)}") from error
+            with self._outages():
+                client = client or self._connect(database=role.database, settings=dict(role.settings))
+                yield client
         finally:
             if client is not None:
                 idle.append(client)
+
+    @contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, OSError) as error:
+            raise Outage(f"ClickHouse at {self.name}: {_brief(error)}") from error
 
 
 @contextmanager

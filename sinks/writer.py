@@ -12,10 +12,11 @@ from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Raw, Received
 from aer.schemas.wire import encode
-from aer.sinks.erasure import erased_investigation, screen, tombstone_count
+from aer.sinks.erasure import Erased, erased_investigation, screen, tombstone_count
 from aer.sinks.event_rows import event_row
 from aer.sinks.results import Reader, in_chunks
 from aer.sinks.revisions import changed_rows, stored_revisions
+from aer.sinks.staging import Outline, Staged
 from aer.sinks.store import Store
 
 log = logging.getLogger("aer")
@@ -39,7 +40,7 @@ class Known(NamedTuple):
     revisable: set[str]
 
     @classmethod
-    def about(cls, events: Iterable[Event], store: Reader, other_runs: Iterable[str] = ()) -> "Known":
+    def about(cls, events: Iterable[Event | Outline], store: Reader, other_runs: Iterable[str] = ()) -> "Known":
         first_seqs = dict.fromkeys(other_runs, MAX_SEQ)
         for event in events:
             if event.run_id is not None:
@@ -57,7 +58,7 @@ class Known(NamedTuple):
                         known.revisable.add(run_id)
         return known
 
-    def is_new(self, event: Event) -> bool:
+    def is_new(self, event: Event | Outline) -> bool:
         """Raises `BadMessage` for an event that contradicts the record."""
         if self.hashes.get(event.event_id, event.hash) != event.hash:
             raise BadMessage(f"event {event.event_id} is already stored with a different hash")
@@ -72,7 +73,7 @@ class Known(NamedTuple):
         writer = (row.investigation_id, row.agent, row.started_at)
         return self.writers.get(row.run_id, writer) != writer
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event | Outline) -> None:
         self.hashes[event.event_id] = event.hash
         if event.seq is not None:
             self.writers[event.run_id] = event.writer
@@ -89,6 +90,36 @@ def write(store: Store, messages: Sequence[Received[Record]]) -> None:
     _store(store, messages)
     if tombstone_count(store) != tombstones:  # another writer may have purged before this batch was in
         screen(store, messages)
+
+
+def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]]) -> bool:
+    """Stores the staged events of a batch, after which its `others` are for `write`.
+
+    False if an erasure or a conflict touches the batch. Order then matters, so all of it is for `write`.
+    """
+    outlines, events = staged.outlines, [each.message for each in others if isinstance(each.message, Event)]
+    tombstones = tombstone_count(store)
+    ids = (one for each in outlines for one in (each.run_id, each.writer[0]))
+    if any(map(erased_investigation, events)) or (tombstones and any(Erased.among(store, set(ids)))):
+        return False
+    known, repeated = Known.about([*outlines, *events], store), []
+    try:
+        for event in events:
+            if known.is_new(event):
+                known.add(event)
+        decoded = {event.event_id for event in events}
+        for outline in outlines:
+            if known.is_new(outline):
+                known.add(outline)
+            elif outline.event_id in decoded:
+                return False
+            else:
+                repeated.append(outline.position)
+        if len(repeated) < len(outlines):
+            staged.insert(leaving_out=repeated)
+    except BadMessage:
+        return False
+    return tombstone_count(store) == tombstones
 
 
 def _store(store: Store, messages: Sequence[Received[Record]]) -> None:

@@ -11,10 +11,11 @@ from aer.schemas.failures import Halt
 from aer.schemas.hashing import event_hash
 from aer.schemas.projections import DeadLetter, RunRow
 from aer.schemas.received import Raw, Received
+from aer.sinks import staging
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import MIGRATIONS, migrate, store_id
 from aer.sinks.results import QueryError
-from aer.sinks.writer import write
+from aer.sinks.writer import write, write_staged
 from tests.runs import BODIES, T0, arrived, judge, make_run, one_of_each, step
 from tests.schemas.test_formats import from_newer_producer
 
@@ -89,6 +90,15 @@ def test_events_come_back_as_they_were_written(store, body):
     stored = stored_events(store, run_id)
     assert stored == [event for event, _ in events]
     assert [event_hash(event) for event in stored] == [event.hash for event in stored]
+
+
+def test_staged_events_come_back_as_they_were_written(store, monkeypatch):
+    monkeypatch.setattr(staging, "WORTH_STAGING", 1)
+    events = one_of_each()
+    with staging.staged(store, [message for _, message in events]) as staged:
+        assert write_staged(store, staged, [])
+    assert stored_events(store, "r1") == [events[outline.position].event for outline in staged.outlines]
+    assert len(staged.outlines) == 8
 
 
 def test_a_newer_producers_field_is_stored(store):

@@ -1,0 +1,129 @@
+"""The SQL that makes of Avro events the rows that `event_row` would, and tells which of them it can vouch for.
+
+A row that is not `plain` may still be valid: Python decides.
+"""
+
+import re
+from functools import cache, reduce
+
+from aer.sinks.staging_types import column_type, faults, fields_of, float_names, record_type
+
+SETTINGS = {
+    "compile_expressions": 0,
+    "enable_nullable_tuple_type": 1,
+    "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_named_tuples_as_objects": 1,
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_skip_null_value_in_named_tuples": 1,
+    "query_plan_enable_optimizations": 0,  # they take longer than they save
+    "short_circuit_function_evaluation_for_nulls": 0,
+}
+_CHAINED = ("started", "plan", "step", "verdict", "amended", "closed")
+_KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure
+_AS_THEY_ARE = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
+_AS_THEY_ARE += ("prev_hash", "hash", "backfill", "hash_version", "kind")
+_OF_STEP = ("sequence", "plan_version", "reasoning_source", "user_message", "error", "cost", "duration_ms")
+_OF_EITHER = ("step_id", "intent", "observation", "inference")
+_TEXTS = (*_AS_THEY_ARE[:-3], *_OF_EITHER, "run_id", "user_message", "agent_message", "error", "spans", "body")
+_LACKS_IDENTITY = f"""
+if(kind IN {_CHAINED},
+    investigation_id IS NULL OR run_id IS NULL OR agent IS NULL OR seq IS NULL OR (seq = 0) != (kind = 'started'),
+    seq IS NOT NULL OR (kind = 'assessment' AND run_id IS NULL))
+"""
+_ESCAPED_OTHERWISE = r"'\\\\u(00[01][A-F]|202[89])'"  # by ClickHouse than by Python
+
+
+@cache
+def structure() -> str:
+    """The columns that are read from the Avro data."""
+    types = {name: column_type(field) for name, field in fields_of("Event").items()}
+    types |= {f"payload.{kind.capitalize()}": f"Nullable({record_type(kind.capitalize())})" for kind in _KINDS}
+    return ", ".join(f"`{name}` {type_name}" for name, type_name in types.items())
+
+
+@cache
+def columns() -> dict[str, str]:
+    """The expression for each column of aer_store.events."""
+    bodies = {kind: _json(kind, kind.capitalize()) for kind in _KINDS}
+    bodies |= {"step": _rest("step", "tool_calls", "ToolCall"), "amended": _rest("amended", "results", "ToolResult")}
+    spans = "arrayConcat(step.spans, amended.spans)"
+    return {
+        **{name: name for name in _AS_THEY_ARE},
+        "run_id": "ifNull(run_id, '')",
+        "seq": "ifNull(seq, -1)",
+        **{name: f"fromUnixTimestamp64Micro({name}, 'UTC')" for name in ("time", "run_started_at")},
+        **{name: f"step.{name}" for name in _OF_STEP},
+        **{name: f"ifNull(step.{name}, amended.{name})" for name in _OF_EITHER},
+        "said_intent": "ifNull(step.intent = step.agent_message, 0)",
+        "agent_message": "nullIf(step.agent_message, step.intent)",
+        **{f"tokens_{side}": f"step.tokens.{side}" for side in ("input", "output")},
+        "call_position": "arrayConcat(arrayEnumerate(step.tool_calls), amended.results.position)",
+        **{
+            f"call_{name}": f"arrayConcat(step.tool_calls.{name}, arrayWithConstant(length(amended.results), NULL))"
+            for name in ("tool", "input")
+        },
+        **{
+            f"call_{name}": f"arrayConcat(step.tool_calls.{name}, amended.results.{name})"
+            for name in ("output", "error", "duration_ms")
+        },
+        "spans": f"if(empty({spans}), '', {_json(spans, 'NestedSpan')})",
+        "body": _by_kind(bodies),
+    }
+
+
+@cache
+def rows_from(source: str) -> str:
+    """`source` has the `structure`, and `whole`. The answer has `position`, `plain`, and the `columns` after a _."""
+    envelope = fields_of("Event")
+    payloads = {kind: f"`payload.{kind.capitalize()}`" for kind in _KINDS}
+    kind = ", ".join(f"{payload} IS NOT NULL, '{name}'" for name, payload in payloads.items())
+    named = ", ".join([*envelope, *(f"{payload} AS {name}" for name, payload in payloads.items())])
+    decoded = f"SELECT whole, {named}, multiIf({kind}, '') AS kind FROM {source}"
+
+    limited = {name: field for name, field in envelope.items() if name != "cuts"}
+    limited |= {name: {"$ref": name.capitalize()} for name in _KINDS}
+    invalid = ", ".join(["NOT whole", "kind = ''", "notEmpty(cuts)", _LACKS_IDENTITY, *faults(limited)])
+    made = ", ".join(f"{expression} AS _{name}" for name, expression in columns().items())
+    rows = _undotted(f"SELECT {made}, greatest({invalid}) AS invalid") + f" FROM ({decoded})"
+
+    plain = ["NOT invalid", *(f"isValidUTF8(_{name})" for name in _TEXTS)]  # least passes over nulls
+    plain += [f"NOT arrayExists(x -> NOT isValidUTF8(x), _call_{n})" for n in ("tool", "input", "output", "error")]
+    plain += [f"NOT match(_{name}, {_ESCAPED_OTHERWISE})" for name in ("spans", "body")]
+    return f"SELECT *, rowNumberInAllBlocks() AS position, least({', '.join(plain)}) AS plain FROM ({rows})"
+
+
+def _undotted(sql: str) -> str:
+    """ClickHouse takes a millisecond to resolve each dotted name in a wide tuple, and no time for tupleElement."""
+
+    def elements(path: re.Match[str]) -> str:
+        return reduce("tupleElement({}, '{}')".format, path[0].split("."))
+
+    return re.sub(rf"\b({'|'.join(_KINDS)})(\.\w+)+", elements, sql)
+
+
+def _by_kind(texts: dict[str, str]) -> str:
+    return f"multiIf({', '.join(f'kind = {kind!r}, {text}' for kind, text in texts.items())}, '')"
+
+
+def _json(value: str, model: str) -> str:
+    """Python writes a whole float as 1.0, and ClickHouse as 1. A quote within a text is escaped, so none matches."""
+    if floats := "|".join(float_names(model)):
+        return rf"""replaceRegexpAll(toJSONString({value}), '([{{,]"(?:{floats})":-?\\d+)([,}}])', '\\1.0\\2')"""
+    return f"toJSONString({value})"
+
+
+def _rest(kind: str, calls: str, call_model: str) -> str:
+    """The body of a step or an amendment: the texts that it and its calls have no column for."""
+    in_columns = (*_OF_STEP, *_OF_EITHER, "agent_message", "tokens", "spans", calls)
+    own = [name for name in fields_of(kind.capitalize()) if name not in in_columns]
+    in_columns = ("position", "tool", "input", "output", "error", "duration_ms")
+    of_call = [name for name in fields_of(call_model) if name not in in_columns]
+    own_values, own_types = _texts(kind, own)
+    call_values, call_types = _texts(f"{kind}.{calls}", of_call)
+    return f"""if(arrayCount(x -> x IS NOT NULL, arrayConcat({call_values})) > 0,
+        toJSONString((arrayZip({call_values}), {own_values})::Tuple({calls} Array(Tuple({call_types})), {own_types})),
+        toJSONString(tuple({own_values})::Tuple({own_types})))"""
+
+
+def _texts(record: str, names: list[str]) -> tuple[str, str]:
+    return ", ".join(f"{record}.{name}" for name in names), ", ".join(f"{name} Nullable(String)" for name in names)

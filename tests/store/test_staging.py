@@ -1,0 +1,154 @@
+"""The engine's decoding and Python's must store the same rows, and the engine must vouch for nothing invalid."""
+
+import io
+import random
+from contextlib import closing, suppress
+
+import fastavro
+import pytest
+
+from aer.producers.chain import seal
+from aer.schemas.decoder import Decoder
+from aer.schemas.events import Erase, Event
+from aer.schemas.failures import BadMessage
+from aer.schemas.wire import SINGLE_OBJECT, current_schema
+from aer.sinks import event_rows, staging
+from aer.sinks.event_rows import event_row, stored_events
+from aer.sinks.migrate import migrate
+from aer.sinks.store import Store
+from aer.sinks.writer import write, write_staged
+from tests.runs import T0, arrived, make_run, one_of_each, step
+
+SCHEMA = current_schema(Event)
+AWKWARD = {
+    str: ["", "x" * 1_001, "é" * 1_000, "\x00\t\"'\\/😀", "\x1b", "\u2028", '{"cost":1,"value":2}', "BROKEN"],
+    int: [-1, 0, 256, 2**40 - 1, 2**53, 2**53 + 1, 5_648_745_600_000_000],
+    float: [-1.0, -0.0, 1.0, 0.1 + 0.2, 1e-5, 1e-6, 1e15, 2.0**53, 1e16, float("nan"), float("inf")],
+    bool: [False],
+    list: [[]],
+    dict: [{}],
+}
+SAMPLES = {"string": "text", "long": 1, "double": 0.5, "boolean": True}
+CHOICES = {"reasoning_source": "lifted", "status": "failed", "winner": "tie"}
+
+
+@pytest.fixture(scope="module")
+def migrated(tmp_path_factory):
+    """The engine that stages is always the embedded one. test_store.py stages for a server."""
+    with closing(Store.embedded(tmp_path_factory.mktemp("home") / "store")) as store:
+        migrate(store)
+        yield store
+
+
+@pytest.fixture(autouse=True)
+def _small_batches_are_staged(monkeypatch):
+    monkeypatch.setattr(staging, "WORTH_STAGING", 1)
+
+
+def filled(kind, name=""):
+    """A value of an Avro type with every field set, so that a field added later is tested too."""
+    if isinstance(kind, list):
+        return filled(kind[-1], name)
+    if isinstance(kind, str):
+        return (
+            filled(SCHEMA.parsed["__named_schemas"][kind])
+            if kind not in SAMPLES
+            else CHOICES.get(name, f"a {name}" if kind == "string" else SAMPLES[kind])
+        )
+    if kind["type"] == "record":
+        return {field["name"]: filled(field["type"], field["name"]) for field in kind["fields"]}
+    if kind["type"] == "array":
+        return [filled(kind["items"])]
+    return {"one": filled(kind["values"]), "two": filled(kind["values"])} if kind["type"] == "map" else filled("long")
+
+
+def variants(value):
+    """The value with one part changed, in every way."""
+    yield from [None, *AWKWARD[type(value)]]
+    if isinstance(value, list):
+        yield from ([*value, changed] for item in value for changed in variants(item))
+    elif isinstance(value, dict):
+        yield from ({**value, name: changed} for name in value for changed in variants(value[name]))
+
+
+def awkward_messages():
+    envelope = filled(SCHEMA.parsed) | {"cuts": []}
+    del envelope["payload"]
+    for branch in SCHEMA.parsed["fields"][-1]["type"]:
+        kind, payload = branch["name"], filled(branch)
+        around = envelope | {"seq": {"aer.Started": 0, "aer.Assessment": None, "aer.Span": None}.get(kind, 1)}
+        datums = [(around, each) for each in (payload, *variants(payload))]
+        if kind in ("aer.Started", "aer.Closed", "aer.Assessment"):
+            datums += [(each, payload) for each in variants(around | {"seq": 0}) if each]
+        datums += [(around | {name: None}, payload) for name in around]
+        datums += [(around, payload | {"agent_message": "a intent"}), (around | {"seq": 2}, payload)]
+        for outer, inner in datums:
+            with suppress(TypeError, ValueError, AttributeError):  # a null where Avro has none
+                fastavro.schemaless_writer(out := io.BytesIO(), SCHEMA.parsed, {**outer, "payload": (kind, inner)})
+                message = SINGLE_OBJECT + SCHEMA.fingerprint + out.getvalue()
+                yield message.replace(b"BROKEN", b"a\xed\xa0\x80bc")
+                if inner is payload and outer is around:
+                    yield from (message + b"\x00", message + bytes(16), message.replace(b"\x06two", b"\x06one"))
+
+
+def decoded(message, decoder=Decoder()):  # noqa: B008
+    with suppress(BadMessage):
+        return decoder.decode(message, Event)
+
+
+def taken_out(store):
+    rows = store.read_raw("SELECT * EXCEPT ingested_at FROM aer_store.events", "TSKV").splitlines()
+    store.command("TRUNCATE TABLE aer_store.events")
+    return sorted(rows)
+
+
+def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_them(store):
+    messages = list(dict.fromkeys(awkward_messages()))
+    random.Random(0).shuffle(messages)
+    with staging.staged(store, messages) as staged:
+        staged.insert(leaving_out=[])
+    events = [decoded(messages[outline.position]) for outline in staged.outlines]
+    assert None not in events
+    assert len({event.payload.kind for event in events}) == 8
+    assert 500 < len(events) < len(messages) - 500
+    assert [outline[1:] for outline in staged.outlines] == [
+        (event.event_id, event.hash, event.run_id, event.seq, event.origin, event.writer) for event in events
+    ]
+    by_the_engine = taken_out(store)
+    store.insert("events", [event_row(event) for event in events])
+    assert by_the_engine == taken_out(store)
+
+
+def test_a_step_has_the_same_row_with_a_dump_and_without(monkeypatch):
+    events = [event for event in map(decoded, awkward_messages()) if event and event.payload.kind == "step"]
+    without = [event_row(event) for event in events]
+    monkeypatch.setattr(event_rows, "_put_plain_step", lambda *_: False)
+    assert len(events) > 100
+    assert without == [event_row(event) for event in events]
+
+
+def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
+    messages = [message for _, message in make_run(step(1, "df"))]
+    with staging.staged(store, [messages[0], messages[1][:-3], messages[2]]) as staged:
+        assert staged is None
+
+
+def test_staged_events_are_stored_once_unless_a_conflict_or_an_erasure_touches_their_batch(store):
+    run, other = make_run(step(1, intent="first")), make_run(step(1, intent="second"))
+    erase = seal(Event(event_id="erase:1", investigation_id="i1", time=T0, payload=Erase()))
+    with staging.staged(store, [message for _, message in run + run]) as staged:
+        assert not write_staged(store, staged, arrived([erase]))
+        assert not write_staged(store, staged, arrived(other))
+        assert not write_staged(store, staged, arrived(make_run(step(1), step(2), agent="other")[3:]))
+        assert store.query("SELECT count() FROM aer_store.events").rows == [[0]]
+        assert write_staged(store, staged, arrived(one_of_each()[-2:-1]))
+        assert write_staged(store, staged, [])
+        assert store.query("SELECT count() FROM aer_store.events").rows == [[len(run)]]
+        assert stored_events(store, "r1") == [event for event, _ in run]
+        store.command("TRUNCATE TABLE aer_store.events")
+        write(store, arrived(other))
+        assert not write_staged(store, staged, [])
+        store.command("TRUNCATE TABLE aer_store.events")
+        write(store, arrived([erase]))
+        assert not write_staged(store, staged, [])
+        assert stored_events(store, "r1") == []
