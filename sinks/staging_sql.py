@@ -20,11 +20,23 @@ SETTINGS = {
 }
 _CHAINED = ("started", "plan", "step", "verdict", "amended", "closed")
 _KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure
-_AS_THEY_ARE = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
-_AS_THEY_ARE += ("prev_hash", "hash", "backfill", "hash_version", "kind")
+_NAMES = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
+_AS_THEY_ARE = (*_NAMES, "prev_hash", "hash", "backfill", "hash_version", "kind")
 _OF_STEP = ("sequence", "plan_version", "reasoning_source", "user_message", "error", "cost", "duration_ms")
 _OF_EITHER = ("step_id", "intent", "observation", "inference")
-_TEXTS = (*_AS_THEY_ARE[:-3], *_OF_EITHER, "run_id", "user_message", "agent_message", "error", "spans", "body")
+_OF_CALL = ("position", "tool", "input", "output", "error", "duration_ms")
+_TEXTS = (
+    *_NAMES,
+    *_OF_EITHER,
+    "prev_hash",
+    "hash",
+    "run_id",
+    "user_message",
+    "agent_message",
+    "error",
+    "spans",
+    "body",
+)
 _LACKS_IDENTITY = f"""
 if(kind IN {_CHAINED},
     investigation_id IS NULL OR run_id IS NULL OR agent IS NULL OR seq IS NULL OR (seq = 0) != (kind = 'started'),
@@ -116,8 +128,7 @@ def _rest(kind: str, calls: str, call_model: str) -> str:
     """The body of a step or an amendment: the texts that it and its calls have no column for."""
     in_columns = (*_OF_STEP, *_OF_EITHER, "agent_message", "tokens", "spans", calls)
     own = [name for name in fields_of(kind.capitalize()) if name not in in_columns]
-    in_columns = ("position", "tool", "input", "output", "error", "duration_ms")
-    of_call = [name for name in fields_of(call_model) if name not in in_columns]
+    of_call = [name for name in fields_of(call_model) if name not in _OF_CALL]
     own_values, own_types = _texts(kind, own)
     call_values, call_types = _texts(f"{kind}.{calls}", of_call)
     return f"""if(arrayCount(x -> x IS NOT NULL, arrayConcat({call_values})) > 0,
