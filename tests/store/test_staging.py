@@ -2,17 +2,21 @@
 
 import io
 import random
+import threading
 from contextlib import closing, suppress
+from functools import partial
 
 import fastavro
 import pytest
 
 from aer.producers.chain import seal
+from aer.producers.publisher import Outgoing, Publisher
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Erase, Event
 from aer.schemas.failures import BadMessage
+from aer.schemas.topics import EVENTS, PUBLIC
 from aer.schemas.wire import SINGLE_OBJECT, current_schema
-from aer.sinks import event_rows, staging
+from aer.sinks import event_rows, kafka_sink, staging
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import migrate
 from aer.sinks.store import Store
@@ -152,3 +156,25 @@ def test_staged_events_are_stored_once_unless_a_conflict_or_an_erasure_touches_t
         write(store, arrived([erase]))
         assert not write_staged(store, staged, [])
         assert stored_events(store, "r1") == []
+
+
+def test_the_sink_stores_a_backlog_in_order_whichever_way_each_batch_goes(store, cluster, monkeypatch):
+    monkeypatch.setattr(kafka_sink, "_BATCH_MESSAGES", 12)
+    monkeypatch.setattr(kafka_sink, "_BEHIND_MESSAGES", 12)
+    mixed, first = one_of_each(), make_run(step(1, intent="first"), run_id="r2")
+    forged, last = make_run(step(1, intent="second"), run_id="r2")[1], make_run(step(1), run_id="r3")
+    sealed = [*mixed, *first, *mixed[:9], forged, *first, *mixed[:8], *last]
+    messages = [message for _, message in sealed]
+    messages[-3:-3] = [last[0].message + b"\x00", b"not Avro"]
+    cluster.ensure_topics(PUBLIC)
+    assert not Publisher(cluster).publish([Outgoing(EVENTS, b"i1", message, SCHEMA) for message in messages])
+    stop = threading.Event()
+
+    def stop_at_the_end():
+        if store.query("SELECT count() FROM dead_letters").rows == [[3]] and len(stored_events(store, "r3")) == 3:
+            stop.set()
+
+    kafka_sink.run_sink(cluster, store, partial(write, store), stop, stop_at_the_end)
+    for run in (mixed, first, last):
+        assert stored_events(store, run[0].event.run_id) == [event for event, _ in run]
+    assert store.query("SELECT count() FROM aer_store.events").rows == [[len(mixed + first + last)]]
