@@ -79,13 +79,14 @@ class Chain:
         """Gives what `seal` would. A dumped payload must have been checked, and is the chain's to change."""
         datum = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
         seq, policy = self.next_seq, self.policy
-        redacted = policy.redactor is not None and policy.redactor.payload(datum)
+        if policy.redactor is not None:
+            policy.redactor.payload(datum)
         if self._mould is None or self._mould.header is not self.header:
             self._mould = _Mould(self.header)
         event_id = f"{self.header.run_id}:{seq}"
         own: Dumped = {"event_id": event_id, "seq": seq, "time": time, "prev_hash": self._last_hash, "payload": datum}
         ordinary = policy.capture == "full" and not (policy.signing_key and datum["kind"] == "closed")
-        if redacted or not ordinary or (sealed := self._mould.seal(own)) is None:
+        if not ordinary or (sealed := self._mould.seal(own)) is None:
             sealed = seal(Event.model_validate({**vars(self.header), **own}), replace(policy, redactor=None))
             self._last_hash = sealed.event.hash
         else:

@@ -31,6 +31,7 @@ _DISGUISE = re.compile(r"\\(?:/|u00[2-7])")  # an escape in JSON for a character
 _STANDING = ("system_prompt", "tool_definitions")  # long, and the same in run after run, so each is read once
 _MAX_REMEMBERED = 32
 _LONGEST_REMEMBERED = 200_000
+_READ_TOGETHER = 12_000  # characters; above this, reading a suspect text twice costs more than asking of each
 _MAX_DEPTH = 8  # of JSON within JSON strings
 
 
@@ -85,7 +86,7 @@ class Redactor:
             texts: list[str] = [*labels, *labels.values()] if labels else []
             _gather(payload, texts)
             joined = "\n".join(texts)
-            if not _suspect(joined, *self._likely(joined)):
+            if len(joined) < _READ_TOGETHER and not _suspect(joined, *self._likely(joined)):
                 return False
         return self._record(payload)
 
