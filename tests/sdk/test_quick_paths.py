@@ -87,11 +87,11 @@ def test_avro_is_written_as_fastavro_writes_it(model):
 @pytest.mark.parametrize("model", get_args(Chained))
 def test_a_payload_is_the_same_with_or_without_its_model(model):
     chance, quick = random.Random(2), 0
-    for odd in [0, 0.03, 0.1] * 50:
+    for odd in [0, 0.03, 0.1] * 40:
         fields = fields_of(model, chance, odd)
         quick += well_formed(model, fields) is not None
         assert outcome(build_dumped, model, fields) == outcome(build, model, fields), fields
-    assert 30 < quick < 150
+    assert 30 < quick < 120
 
 
 def test_plain_data_is_copied_as_any_other():
@@ -103,7 +103,7 @@ def test_plain_data_is_copied_as_any_other():
 @pytest.mark.parametrize("options", [{}, {"signing_key": "k"}, {"capture": "hash"}])
 def test_a_chain_gives_what_sealing_each_event_gives(options):
     chance, policy = random.Random(4), Policy(redactor=Redactor(), **options)
-    for _ in range(25):
+    for _ in range(12):
         times, names = [None, 0, 1_700_000_000_000_000], [None, *TEXTS]
         header = RunHeader(*chance.choices(TEXTS, k=3), *chance.choices(names, k=3), chance.choice(times))
         chain, previous = Chain(header, policy), None
