@@ -90,6 +90,8 @@ class Share:
             return 0
         began = time.monotonic()
         used = known.claimed if trusted else unconfirmed_bytes(self._folder) + unconfirmed_bytes(self._folder / REFUSED)
+        if not trusted:  # measuring misses what this process has claimed and not yet written
+            used += self._room
         free = self.limit - used
         granted = min(free, max(needed, min(self.limit // 64, _LARGEST_CLAIM))) if needed <= free else 0
         if not granted and needed <= self.limit:  # so that measuring takes at most a twentieth of the agent's time
