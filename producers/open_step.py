@@ -22,6 +22,7 @@ _SETTABLE = (
     *("intent", "observation", "inference", "user_message", "agent_message"),
     *("tokens", "cost", "error", "spans", "tool_calls", "attributes", "profile"),
 )
+_OUTCOME: tuple[str, ...] = ("output", "error")
 _UNSET = dict.fromkeys(_SETTABLE)
 
 
@@ -61,7 +62,7 @@ class OpenStep(Block):
     def tool(self, name: str = "", input: object = None, **more: Any) -> OpenCall:
         """Times one call: `with step.tool("df", {"host": "db1"}) as call: call.output = ...`."""
         name = name or more.pop("tool", "")
-        result = {field: _as_it_is_now(field, more.pop(field)) for field in ("output", "error") if field in more}
+        result = {field: _as_it_is_now(field, more.pop(field)) for field in _OUTCOME if field in more}
         call = OpenCall(name, more if more and input is None else input)
         vars(call).update(result if input is None else {**more, **result})
         if self._finished:

@@ -84,7 +84,7 @@ class RunWriter:
         started = build_dumped(
             Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report
         )
-        self.header = RunHeader(**vars(header) | {"run_started_at": now()})
+        self.header = replace(header, run_started_at=now())
         self._parent_run_id = started.get("parent_run_id")
         self._pid = os.getpid()
         self.closed = False

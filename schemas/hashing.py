@@ -44,9 +44,7 @@ class RunHasher:
         link = "" if prev_hash is None else f',"prev_hash":"{prev_hash}"'
         when = "" if time is None else f',"time":{time}'
         name, body = encode_basestring(event_id), _to_json(_payload_form(payload))
-        return sha256(
-            f'{a},"event_id":{name}{b},"payload":{body}{c}{link}{d},"seq":{seq}{e}{when}{f}'
-        )
+        return sha256(f'{a},"event_id":{name}{b},"payload":{body}{c}{link}{d},"seq":{seq}{e}{when}{f}')
 
 
 def _payload_form(payload: dict[str, Any]) -> dict[str, Any]:
