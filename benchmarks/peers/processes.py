@@ -92,12 +92,21 @@ class Running:
             self.process.send_signal(signal.SIGCONT)
 
     def cpu_seconds(self) -> float:
-        """Of all its threads, but not of its children."""
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of all its threads, and of its living children."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        pids = [self.process.pid, *(pid for task in tasks for pid in _text(task).split())]
+        stats = [_text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split() for pid in pids]
+        return sum(int(ticks) for fields in stats for ticks in fields[11:13]) / os.sysconf("SC_CLK_TCK")
 
     def resident_bytes(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:  # the thread or process has ended
+        return ""
 
 
 def free_port() -> int:

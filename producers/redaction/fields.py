@@ -37,8 +37,11 @@ class Field:
     @cached_property
     def spelling(self) -> str:
         """An expression for the name with any separators. Built-in names match in the plural too."""
-        plural = "" if self.certainty in ("own", "token") else "s?"
-        return f"[{_SEPARATORS}]{{0,2}}".join(map(re.escape, self.name)) + plural
+        return f"[{_SEPARATORS}]{{0,2}}".join(map(re.escape, self.name)) + self._plural
+
+    @property
+    def _plural(self) -> str:
+        return "" if self.certainty in ("own", "token") else "s?"
 
     @cached_property
     def _ending(self) -> re.Pattern[str]:
@@ -47,7 +50,8 @@ class Field:
     @cached_property
     def as_key(self) -> re.Pattern[str]:
         """Finds the name in squeezed text, where it is not just a word of a sentence."""
-        return re.compile(rf"""{re.escape(self.name) if self.name.isascii() else ""}s?(?:[\\"':=>\]*\t\n]|\Z)""")
+        name = re.escape(self.name) if self.name.isascii() else ""
+        return re.compile(rf"""{name}{self._plural}(?:[\\"':=>\]*\t\n]|\Z)""")
 
     def ends(self, key: str) -> bool:
         match = self._ending.search(key, max(0, len(key) - 3 * len(self.name) - 3))
