@@ -1,13 +1,18 @@
 """A partition's local copy of its changelog."""
 
+import json
 import tracemalloc
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from aer.stream_processors.assembly import KEEP_CLOSED, Assembly, RunState
+from aer.stream_processors.baselines import DriftSettings, NormSettings
 from aer.stream_processors.changelog import PartitionState
+from aer.stream_processors.fleet import Fleet
 from aer.stream_processors.rules import Rules, RuleSettings
+from aer.stream_processors.stage import parse_state, save_state
 
 ASSEMBLY = Assembly(Rules(RuleSettings()))
 
@@ -46,3 +51,9 @@ def test_saved_states_are_not_kept_in_memory(state):
         tracemalloc.stop()
     assert kept < 3_000 * 100
     assert state.load("run-7").heard_at == 1
+
+
+def test_states_saved_by_an_earlier_release_open_and_are_saved_the_same():
+    lines = Path(__file__).with_name("states_v1.jsonl").read_bytes().splitlines()
+    for stage, line in zip((ASSEMBLY, Fleet(DriftSettings(), NormSettings())), lines, strict=True):
+        assert json.loads(save_state(stage, parse_state(stage, "key", line)).state) == json.loads(line)
