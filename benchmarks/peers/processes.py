@@ -93,10 +93,9 @@ class Running:
 
     def cpu_seconds(self) -> float:
         """Of all its threads, and of its living children."""
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        pids = [self.process.pid, *(pid for task in tasks for pid in _text(task).split())]
-        stats = [_text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split() for pid in pids]
-        return sum(int(ticks) for fields in stats for ticks in fields[11:13]) / os.sysconf("SC_CLK_TCK")
+        stats = {path.parent.name: _text(path).rpartition(")")[2].split() for path in Path("/proc").glob("[0-9]*/stat")}
+        ours = (fields for pid, fields in stats.items() if str(self.process.pid) in (pid, *fields[1:2]))
+        return sum(int(ticks) for fields in ours for ticks in fields[11:13]) / os.sysconf("SC_CLK_TCK")
 
     def resident_bytes(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
