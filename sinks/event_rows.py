@@ -66,10 +66,13 @@ def event_row(event: Event) -> dict[str, Any]:
         if not event.cuts:
             del rest["cuts"]
         row["envelope"] = _json(rest) if rest else ""
-    if kind not in _CALLS_OF:
-        row["body"] = _json(payload.model_dump(exclude_none=True, exclude={"kind"}))
-    elif not (type(payload) is Step and _put_plain_step(row, payload)):
-        _put_step(row, payload.model_dump(exclude_none=True, exclude={"kind"}))
+    if not (type(payload) is Step and _put_plain_step(row, payload)):
+        body = payload.model_dump(exclude_none=True)
+        del body["kind"]
+        if kind in _CALLS_OF:
+            _put_step(row, body)
+        else:
+            row["body"] = _json(body)
     if row["intent"] is not None and row["intent"] == row["agent_message"]:
         row["said_intent"], row["agent_message"] = True, None
     return row

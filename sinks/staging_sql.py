@@ -11,12 +11,14 @@ from aer.sinks.staging_types import column_type, faults, fields_of, float_names,
 SETTINGS = {
     "compile_expressions": 0,
     "enable_nullable_tuple_type": 1,
+    "max_block_size": 2_000,  # so that what each step of the query makes is still in the cache for the next
     "output_format_json_escape_forward_slashes": 0,
     "output_format_json_named_tuples_as_objects": 1,
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_skip_null_value_in_named_tuples": 1,
     "query_plan_enable_optimizations": 0,  # they take longer than they save
     "short_circuit_function_evaluation_for_nulls": 0,
+    "storage_file_read_method": "mmap",
 }
 _CHAINED = ("started", "plan", "step", "verdict", "amended", "closed")
 _KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure

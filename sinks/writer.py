@@ -44,9 +44,9 @@ class Known(NamedTuple):
         first_seqs = dict.fromkeys(other_runs, MAX_SEQ)
         for event in events:
             if event.run_id is not None:
-                first_seqs[event.run_id] = min(
-                    MAX_SEQ if event.seq is None else event.seq, first_seqs.get(event.run_id, MAX_SEQ)
-                )
+                first = first_seqs.setdefault(event.run_id, MAX_SEQ)
+                if event.seq is not None and event.seq < first:
+                    first_seqs[event.run_id] = event.seq
         known = cls({}, {}, set())
         for chunk in in_chunks(first_seqs):
             parameters = {"run_ids": chunk, "first_seqs": [first_seqs[run_id] for run_id in chunk]}
@@ -137,11 +137,13 @@ def _store(store: Store, messages: Sequence[Received[Record]]) -> None:
             elif isinstance(message, Event):
                 if known.is_new(message):
                     known.add(message)
-                    tables["events"].append((event_row(message) | _UNREVISED, received))
+                    row = event_row(message)
+                    row |= _UNREVISED
+                    tables["events"].append((row, received))
             elif isinstance(message, RunRow | Revision) and known.contradicts(message):
                 continue
             elif isinstance(message, Revision):
-                tables["events"] += [(row, received) for row in changed_rows(message, revised[message.run_id])]
+                tables["events"] += [(each, received) for each in changed_rows(message, revised[message.run_id])]
             elif table := PROJECTION_TABLES.get(type(message)):
                 tables[table].append((own_fields(message), received))
         except BadMessage as error:
