@@ -103,7 +103,9 @@ def _outlines(session: Session, messages: Sequence[bytes]) -> list[Outline]:
         parameters = {"path": file.name, "structure": structure, "ending": ending.hex()}
         rows = staging_sql.rows_from(_SOURCE)
         session(f"CREATE TEMPORARY TABLE staged ENGINE = Memory AS {rows} SETTINGS max_threads = 1", parameters, None)
-    *own, investigations, agents, starts = json.loads(session(_OUTLINES, {}, "JSONCompactColumns"))
+    if not (columns := json.loads(session(_OUTLINES, {}, "JSONCompactColumns"))):
+        return []
+    *own, investigations, agents, starts = columns
     return list(map(Outline._make, zip(*own, zip(investigations, agents, starts, strict=True), strict=True)))
 
 

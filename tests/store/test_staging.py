@@ -137,6 +137,12 @@ def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
         assert staged is None
 
 
+def test_a_batch_may_have_no_event_that_the_engine_takes(store):
+    with staging.staged(store, [make_run()[0].message + b"\x00"]) as staged:
+        assert staged.outlines == []
+        assert write_staged(store, staged, [])
+
+
 def test_staged_events_are_stored_once_unless_a_conflict_or_an_erasure_touches_their_batch(store):
     run, other = make_run(step(1, intent="first")), make_run(step(1, intent="second"))
     erase = seal(Event(event_id="erase:1", investigation_id="i1", time=T0, payload=Erase()))
