@@ -40,7 +40,7 @@ STORED: dict[Topic, type[Record]] = {
 _ALERT_BATCH_SECONDS = 0.02
 _STORE_BATCH_SECONDS = 1.0  # each insert makes a part that ClickHouse must merge, and it asks for one a second
 _BEHIND_MESSAGES = 10_000  # after a batch as large, the next is fetched at once
-_BEHIND_SECONDS = 0.4
+_BEHIND_SECONDS = 0.1
 _BATCH_MESSAGES = 20_000
 
 
