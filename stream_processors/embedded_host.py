@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -110,10 +110,12 @@ class EmbeddedHost:
                 messages = self._flow(messages, self._stages, self._clock())
                 if writing is not None:
                     writing.result()
-                if last:
+                writing = None
+                if not last:
+                    with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+                        writing = writer.submit(self._write, messages)
+                if writing is None:
                     self._write(messages)
-                else:
-                    writing = writer.submit(self._write, messages)
         for segment, batch in group:
             segment.confirm(batch)
         if erased:

@@ -14,6 +14,7 @@ from aer.stream_processors.assembly import Assembly
 from aer.stream_processors.outcomes import Outcomes
 from aer.stream_processors.rules import Rules, RuleSettings
 from aer.stream_processors.windows import Windows
+from tests.commands import run_agent
 from tests.runs import make_run
 
 ASSEMBLY = Assembly(Rules(RuleSettings()))
@@ -50,3 +51,20 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     assert [each for each in written if isinstance(each, Event)] == [event for event, _ in sealed]
     assert max(row.runs for row in written if isinstance(row, MetricRow)) == 12
     assert not segments.segments_in(spool.folder)
+
+
+def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
+    spool = Spool(tmp_path / "spool")
+    spool.append(
+        make_run(*(Step(step_id=f"step_00{n}", sequence=n, intent="x" * segments.BATCH_BYTES) for n in (1, 2)))
+    )
+    spool.seal()
+    source = """
+        import atexit, pathlib, sys
+        from aer.stream_processors.embedded_host import EmbeddedHost
+        folder = pathlib.Path(sys.argv[1])
+        host = EmbeddedHost(folder / "spool", folder / "state.sqlite", lambda _: [], lambda batch: print(len(batch)))
+        atexit.register(host.catch_up)
+    """
+    done = run_agent(source, str(tmp_path))
+    assert (done.stdout.split(), done.stderr) == (["2", "1", "1"], "")
