@@ -95,12 +95,12 @@ def _outlines(session: Session, messages: Sequence[bytes]) -> list[Outline]:
     ending = secrets.token_bytes(16)
     parts = [ending * 2] * (3 * len(messages))
     parts[0::3], parts[1::3] = map(_block_start, map(len, messages)), messages
-    with tempfile.NamedTemporaryFile(suffix=".avro", buffering=2**18) as file:
+    with tempfile.TemporaryFile(buffering=2**18) as file:  # nameless, so a crash leaves no copy for an erasure to miss
         file.write(_container_start() + ending)
         file.writelines(parts)
-        file.flush()
+        file.seek(0)  # flushes too
         structure = f"{staging_sql.structure()}, ending FixedString(16)"
-        parameters = {"path": file.name, "structure": structure, "ending": ending.hex()}
+        parameters = {"path": f"/dev/fd/{file.fileno()}", "structure": structure, "ending": ending.hex()}
         rows = staging_sql.rows_from(_SOURCE)
         session(f"CREATE TEMPORARY TABLE staged ENGINE = Memory AS {rows} SETTINGS max_threads = 1", parameters, None)
     if not (columns := json.loads(session(_OUTLINES, {}, "JSONCompactColumns"))):

@@ -137,6 +137,19 @@ def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
         assert staged is None
 
 
+def test_each_batch_is_read_from_its_own_file_which_a_crash_cannot_leave_behind(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(staging.tempfile, "tempdir", str(folder := tmp_path / "temporary"))
+    folder.mkdir()
+    rows_from, named = staging.staging_sql.rows_from, []
+    monkeypatch.setattr(
+        staging.staging_sql, "rows_from", lambda source: named.extend(folder.iterdir()) or rows_from(source)
+    )
+    for run_id in ("r1", "r2"):  # the same path and size, with other content
+        with staging.staged(store, [make_run(run_id=run_id)[0].message]) as staged:
+            assert [outline.run_id for outline in staged.outlines] == [run_id]
+    assert named == []
+
+
 def test_a_batch_may_have_no_event_that_the_engine_takes(store):
     with staging.staged(store, [make_run()[0].message + b"\x00"]) as staged:
         assert staged.outlines == []
