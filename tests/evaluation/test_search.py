@@ -172,7 +172,9 @@ def test_a_search_with_nothing_to_propose_does_not_spend_its_budget(aer_events):
 
 
 @pytest.mark.parametrize("in_a_loop", [False, True], ids=["script", "notebook"])
-def test_ctrl_c_ends_a_search_and_leaves_one_trail_kept(aer_events, in_a_loop):
+def test_ctrl_c_ends_a_search_and_leaves_one_trail_kept(aer_events, in_a_loop, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits SIG_IGN
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     outputs, outlived = iter([1, 2, 3, 4]), []
 
     async def propose(trail):
