@@ -57,7 +57,7 @@ def run_sink(
     def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
         offered = [each for each in batch if each.topic() == events and is_stageable(each.value() or b"")]
         with staged(store, [each.value() or b"" for each in offered]) as rows:
-            taken = {id(offered[outline.position]) for outline in rows.outlines} if rows else set()
+            taken = {id(offered[position]) for position in rows.positions} if rows else set()
             others = decode([each for each in batch if id(each) not in taken])
             await_turn()
             if rows and not outlast(partial(write_staged, store, rows, others), stop):

@@ -29,8 +29,10 @@ _SOURCE = "(SELECT *, ending = unhex({ending:String}) AS whole FROM file({path:S
 _OUTLINES = """
 SELECT position, _event_id, _hash, nullIf(_run_id, ''), nullIf(_seq, -1), _origin,
     _investigation_id, _agent, toUnixTimestamp64Micro(_run_started_at)
-FROM staged WHERE plain ORDER BY position
+FROM staged WHERE plain
 """
+_FIRST_OF_EACH_WRITER = "ORDER BY _seq LIMIT 1 BY _run_id, _investigation_id, _agent, _run_started_at, _seq < 0"
+_TAKEN = "SELECT position, _event_id FROM staged WHERE plain"
 
 
 class Outline(NamedTuple):
@@ -46,11 +48,16 @@ class Outline(NamedTuple):
 
 
 class Staged(NamedTuple):
-    """Positions are those of the messages that were given to `staged`."""
+    """The events that the engine took. Positions are those of the messages that were given to `staged`."""
 
-    outlines: list[Outline]
+    positions: set[int]
+    event_ids: set[str]
+    firsts: list[Outline]  # for each run and writer, the earliest event in the chain and one outside it
     session: Session
     store: Store
+
+    def outlines(self) -> list[Outline]:
+        return _outlines(self.session, "ORDER BY position")
 
     def insert(self, leaving_out: Sequence[int]) -> None:
         """Raises `BadMessage` if ClickHouse refuses a row."""
@@ -77,7 +84,9 @@ def staged(store: Store, messages: Sequence[bytes]) -> Iterator[Staged | None]:
         try:
             session = held.enter_context(store.local_session(staging_sql.SETTINGS))
             held.callback(_drop, session)
-            batch = Staged(_outlines(session, messages), session, store)
+            _load(session, messages)
+            positions, event_ids = json.loads(session(_TAKEN, {}, "JSONCompactColumns")) or ([], [])
+            batch = Staged(set(positions), set(event_ids), _outlines(session, _FIRST_OF_EACH_WRITER), session, store)
         except (BadMessage, Outage, OSError) as error:
             log.info("a batch is decoded the slower way, because of %s", error)
             batch = None
@@ -89,7 +98,7 @@ def _drop(session: Session) -> None:
         session("DROP TEMPORARY TABLE IF EXISTS staged", {}, None)
 
 
-def _outlines(session: Session, messages: Sequence[bytes]) -> list[Outline]:
+def _load(session: Session, messages: Sequence[bytes]) -> None:
     # Each message has a block to itself, and is followed by bytes that no producer knows. If they are not
     # the next that the engine reads, the message is longer or shorter than its record.
     ending = secrets.token_bytes(16)
@@ -103,7 +112,10 @@ def _outlines(session: Session, messages: Sequence[bytes]) -> list[Outline]:
         parameters = {"path": f"/dev/fd/{file.fileno()}", "structure": structure, "ending": ending.hex()}
         rows = staging_sql.rows_from(_SOURCE)
         session(f"CREATE TEMPORARY TABLE staged ENGINE = Memory AS {rows} SETTINGS max_threads = 1", parameters, None)
-    if not (columns := json.loads(session(_OUTLINES, {}, "JSONCompactColumns"))):
+
+
+def _outlines(session: Session, which: str) -> list[Outline]:
+    if not (columns := json.loads(session(_OUTLINES + which, {}, "JSONCompactColumns"))):
         return []
     *own, investigations, agents, starts = columns
     return list(map(Outline._make, zip(*own, zip(investigations, agents, starts, strict=True), strict=True)))

@@ -97,25 +97,26 @@ def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]
 
     False if an erasure or a conflict touches the batch. Order then matters, so all of it is for `write`.
     """
-    outlines, events = staged.outlines, [each.message for each in others if isinstance(each.message, Event)]
+    events = [each.message for each in others if isinstance(each.message, Event)]
     tombstones = tombstone_count(store)
-    ids = (one for each in outlines for one in (each.run_id, each.writer[0]))
+    ids = (one for each in staged.firsts for one in (each.run_id, each.writer[0]))
     if any(map(erased_investigation, events)) or (tombstones and any(Erased.among(store, set(ids)))):
         return False
-    known, repeated = Known.about([*outlines, *events], store), []
+    known, repeated = Known.about([*staged.firsts, *events], store), []
     try:
         for event in events:
             if known.is_new(event):
                 known.add(event)
         decoded = {event.event_id for event in events}
-        for outline in outlines:
+        all_new = len(staged.event_ids) == len(staged.positions) and staged.event_ids.isdisjoint(known.hashes)
+        for outline in staged.firsts if all_new else staged.outlines():  # a new event can only have the wrong writer
             if known.is_new(outline):
                 known.add(outline)
             elif outline.event_id in decoded:
                 return False
             else:
                 repeated.append(outline.position)
-        if len(repeated) < len(outlines):
+        if len(repeated) < len(staged.positions):
             staged.insert(leaving_out=repeated)
     except BadMessage:
         return False

@@ -111,11 +111,13 @@ def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_the
     random.Random(0).shuffle(messages)
     with staging.staged(store, messages) as staged:
         staged.insert(leaving_out=[])
-    events = [decoded(messages[outline.position]) for outline in staged.outlines]
+        outlines = staged.outlines()
+    assert staged.positions == {outline.position for outline in outlines}
+    events = [decoded(messages[outline.position]) for outline in outlines]
     assert None not in events
     assert len({event.payload.kind for event in events}) == 8
     assert 500 < len(events) < len(messages) - 500
-    assert [outline[1:] for outline in staged.outlines] == [
+    assert [outline[1:] for outline in outlines] == [
         (event.event_id, event.hash, event.run_id, event.seq, event.origin, event.writer) for event in events
     ]
     by_the_engine = taken_out(store)
@@ -146,13 +148,13 @@ def test_each_batch_is_read_from_its_own_file_which_a_crash_cannot_leave_behind(
     )
     for run_id in ("r1", "r2"):  # the same path and size, with other content
         with staging.staged(store, [make_run(run_id=run_id)[0].message]) as staged:
-            assert [outline.run_id for outline in staged.outlines] == [run_id]
+            assert [outline.run_id for outline in staged.outlines()] == [run_id]
     assert named == []
 
 
 def test_a_batch_may_have_no_event_that_the_engine_takes(store):
     with staging.staged(store, [make_run()[0].message + b"\x00"]) as staged:
-        assert staged.outlines == []
+        assert staged.outlines() == []
         assert write_staged(store, staged, [])
 
 
@@ -175,6 +177,22 @@ def test_staged_events_are_stored_once_unless_a_conflict_or_an_erasure_touches_t
         write(store, arrived([erase]))
         assert not write_staged(store, staged, [])
         assert stored_events(store, "r1") == []
+
+
+def test_a_batch_is_stored_as_if_each_of_its_events_were_checked_in_turn(store):
+    chance, outcomes = random.Random(0), set()
+    for trial in range(8):
+        one, other = (make_run(step(1), step(2), run_id=f"r{trial}", agent=agent) for agent in ("one", "other"))
+        events = [chance.choices(pair, weights=(4, 1))[0] for pair in zip(one, other, strict=True)]
+        chance.shuffle(events)
+        before, batch = events[:1], events[chance.choice((0, 1, 1)) :]
+        write(store, arrived(before))
+        with staging.staged(store, [message for _, message in batch]) as staged:
+            outcomes.add(written := write_staged(store, staged, []))
+        assert written == (len({event.writer for event, _ in events}) == 1)
+        ((count,),) = store.query(f"SELECT count() FROM aer_store.events WHERE run_id = 'r{trial}'").rows
+        assert count == len(events if written else before)
+    assert outcomes == {True, False}
 
 
 def test_the_sink_stores_a_backlog_in_order_whichever_way_each_batch_goes(store, cluster, monkeypatch):
