@@ -40,7 +40,7 @@ class Recorder:
 
     def write(self, event: Sealed) -> None:
         with self.lock:
-            outlet = self.ready()
+            outlet = self.outlet if self.outlet is not None and self._exit_hooked else self.ready()
             try:
                 outlet.write(event)
             except OSError as error:

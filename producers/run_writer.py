@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from aer.producers import rehearsal, scope
@@ -46,6 +46,7 @@ def milliseconds_since(counter: float) -> float:
     return round((time.perf_counter() - counter) * 1_000, 3)
 
 
+@lru_cache(maxsize=_STEPS_REMEMBERED)
 def _step_id(sequence: int) -> str:
     return f"step_{sequence:03d}"
 

@@ -79,7 +79,7 @@ def branch_in(writer: "RunWriter") -> str | None:
     """The branch of the writer's run that the running code is on, or None for the trunk."""
     scope = _innermost.get()
     while scope is not None:
-        if scope.run._writer is writer and not scope.ended:
+        if (scope.branch is not None or scope.step is not None) and scope.run._writer is writer and not scope.ended:
             if scope.branch is not None:
                 return scope.branch._id_in(writer)
             if scope.step is not None and scope.step._writer is writer:

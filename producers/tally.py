@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from aer.producers.segments import REFUSED, unconfirmed_bytes
@@ -104,8 +104,9 @@ class Share:
 
     @contextmanager
     def _edited(self, *, must_lock: bool) -> Iterator[Tally]:
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(exist_ok=True)
+        if not os.path.isdir(self._folder):
+            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
         fd = os.open(self._folder / TALLY, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             locked = _lock(fd)
@@ -113,7 +114,7 @@ class Share:
                 raise BlockingIOError
             tally = _unpack(os.pread(fd, _LAYOUT.size, 0))
             yield tally
-            packed = _LAYOUT.pack(*(number % 2**64 for number in astuple(tally)))
+            packed = _LAYOUT.pack(*(number % 2**64 for number in vars(tally).values()))
             os.pwrite(fd, packed if locked else packed[:16], 0)  # unlocked, only the estimate can suffer
         finally:
             fcntl.flock(fd, fcntl.LOCK_UN)  # closing alone would leave the lock with a forked child

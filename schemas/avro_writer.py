@@ -12,15 +12,21 @@ from typing import Any
 Write = Callable[[Any], bytes]
 
 _END = b"\0"  # of an array or a map
-_SMALL = [bytes([2 * number]) for number in range(64)]
+_LOW_GROUPS = struct.Struct("3B").pack
 
 
 def _long(number: int) -> bytes:
-    if 0 <= number < 64:
-        return _SMALL[number]
     rest = number << 1 if number >= 0 else ~(number << 1)
-    if rest >> 64:
+    if not (high := rest >> 21):
+        return _groups(rest)
+    if high >> 43:
         raise OverflowError(f"{number} does not fit in an Avro long")
+    low = rest & 0x1FFFFF  # times within a second differ only here, so the rest is remembered
+    return _LOW_GROUPS(low & 127 | 128, low >> 7 & 127 | 128, low >> 14 | 128) + _groups(high)
+
+
+@lru_cache(maxsize=1_024)
+def _groups(rest: int) -> bytes:
     groups = []
     while rest > 127:
         groups.append(rest & 127 | 128)

@@ -96,6 +96,8 @@ _KEYS = (
     Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}", unbroken=False),
     Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-", unbroken=False),
 )
+_BROKEN_KEYS = [key for key in _KEYS if not key.unbroken]
+_UNBROKEN_PREFIX = re.compile("|".join(re.escape(key.prefix) for key in _KEYS if key.unbroken))
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
 _URL = Shape(
@@ -148,4 +150,5 @@ def _likely_keys(encoded: bytes, runs: bytes, first: int) -> list[Shape]:
         words.append(encoded[start:end])
         start = runs.find(_SHORTEST_KEY, end)
     within, near = b" ".join(words).decode(), encoded[max(0, first - _PREFIX_REACH) : end].decode("latin-1")
-    return [key for key in _KEYS if key.prefix in (within if key.unbroken else near)]
+    keys = _KEYS if _UNBROKEN_PREFIX.search(within) else _BROKEN_KEYS
+    return [key for key in keys if key.prefix in (within if key.unbroken else near)]
