@@ -19,6 +19,7 @@ from aer.producers.redaction import Redactor
 from aer.producers.repair import build, build_dumped
 from aer.producers.tools import _Tool
 from aer.schemas.avro_schemas import MESSAGES
+from aer.schemas.avro_writer import RecordWriter
 from aer.schemas.events import Chained, Event, Started, Step
 from aer.schemas.fields import Record
 from aer.schemas.hashing import event_hash
@@ -148,3 +149,15 @@ def test_a_tools_arguments_are_named_as_its_signature_binds_them():
     for _ in range(300):
         args, kwargs = (*range(chance.randrange(6)),), dict.fromkeys(chance.sample("abcd", chance.randrange(3)), "k")
         assert repr(quick._input(args, kwargs)) == repr(general._input(args, kwargs))
+
+
+def test_a_long_of_every_width_is_written_as_fastavro_writes_it():
+    schema = {"type": "record", "name": "Count", "fields": [{"name": "n", "type": "long"}]}
+    write = RecordWriter(schema).write
+    for number in (sign * 2**bits + step for bits in range(64) for sign in (1, -1) for step in (-1, 0, 1)):
+        if -(2**63) <= number < 2**63:
+            fastavro.schemaless_writer(expected := io.BytesIO(), schema, {"n": number})
+            assert write({"n": number}) == expected.getvalue()
+        else:
+            with pytest.raises(OverflowError):
+                write({"n": number})
