@@ -104,7 +104,7 @@ class Share:
 
     @contextmanager
     def _edited(self, *, must_lock: bool) -> Iterator[Tally]:
-        if not os.path.isdir(self._folder):
+        if not self._folder.is_dir():
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
         fd = os.open(self._folder / TALLY, os.O_RDWR | os.O_CREAT, 0o600)
