@@ -29,7 +29,7 @@ export function gateChooser(query, rows) {
     const changes = Object.fromEntries(Object.entries(given).map(([name, value]) => [name, value || null]));
     go(url("/experiments/gate", query.has("baseline") ? query : scopeOf(query), changes));
   };
-  const modes = { "": "A paired test", true: "The observed mean" };
+  const modes = { "": "A paired test", true: "The mean" };
   return card(
     "Gate",
     form(
