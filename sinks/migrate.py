@@ -18,8 +18,7 @@ MIGRATIONS = {int(path.name[:4]): path for path in sorted(Path(__file__).with_na
 _LEDGER = """
 CREATE TABLE IF NOT EXISTS aer_store.migrations
 (number UInt32, name String, token String, applied_at DateTime64(6, 'UTC') DEFAULT now64(6))
-ENGINE = MergeTree ORDER BY number
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_bytes_for_full_part_storage = 10485760
+ENGINE = MergeTree ORDER BY number SETTINGS fsync_after_insert = 1, fsync_part_directory = 1
 """
 
 

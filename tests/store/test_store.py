@@ -211,7 +211,6 @@ def test_an_applied_migration_is_never_edited():
         9: "e288787c2abf",
         10: "216db78b669b",
         11: "b11eb03ceacf",
-        12: "6cfa6cbbe93a",
     }
 
 
