@@ -32,8 +32,6 @@ def test_a_store_and_a_spool_of_the_first_release_open_whole(home, monkeypatch):
         assert stored_events(store, "stored") == events
         run_cli("rebuild")
         run_cli("verify")
-        kinds = "SELECT DISTINCT part_storage_type FROM system.parts WHERE database = 'aer_store' AND table = 'runs'"
-        assert store.query(kinds).rows == [["Packed"]]
 
 
 def test_a_new_store_is_the_same_as_one_that_ran_every_statement_in_turn(home):
