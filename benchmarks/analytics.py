@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aer.analytics.reports import NAMES, run_report
-from aer.analytics.runs import RunFilter, list_runs
-from aer.cli.read import named_runs, read_run
+from aer.analytics.runs import RunFilter, list_runs, named_runs
+from aer.cli.read import read_run
 from aer.schemas.fields import now
 from aer.sinks.migrate import migrate
 from aer.sinks.results import Reader, Result, TypedResult

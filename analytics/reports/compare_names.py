@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from aer.analytics.prose import listed, suggestion
 from aer.analytics.runs import RunFilter
+from aer.schemas.prose import listed, suggestion
 from aer.sinks.results import QueryError, Reader
 
 RUN = "run"

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
 from aer.analytics.population import ReportOptions
-from aer.analytics.prose import shortened
 from aer.analytics.report import Column, Coverage, Report, Table
 from aer.analytics.reports.compare_names import Sides
 from aer.schemas.parts import ToolCall
+from aer.schemas.prose import shortened
 from aer.sinks.results import Reader
 
 _SHOWN_CHARS = 160

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted, listed
 from aer.analytics.runs import named_runs
 from aer.cli.options import connect, format_option
 from aer.cli.output import notice, print_rows
@@ -16,6 +15,7 @@ from aer.cli.values import Named
 from aer.producers.assessment_sheet import BadSheet, Judgement, judgement, read_sheet
 from aer.producers.chain import standalone
 from aer.schemas.fields import MAX_NAME_CHARS, now
+from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader, Result, in_chunks
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import SHORTEST_PREFIX
 from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, format_option, limit_option
 from aer.cli.output import notice, print_newest, print_rows
+from aer.schemas.prose import counted
 from aer.sinks.results import Reader, Result
 
 if TYPE_CHECKING:

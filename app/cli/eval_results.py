@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, settings, sql_option
@@ -16,6 +15,7 @@ from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
 from aer.cli.reporting import print_report
 from aer.cli.story_page import printable
 from aer.cli.values import Count
+from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted
 from aer.cli.eval_results import print_board
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
 from aer.cli.help import Sectioned
@@ -19,6 +18,7 @@ from aer.cli.output import notice, print_rows
 from aer.cli.replay import read_prompt
 from aer.cli.values import Count, Duration, Named
 from aer.schemas.hashing import sha256
+from aer.schemas.prose import counted
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.eval_work import CONCURRENCY, conclude, marking_with, work, work_options
 from aer.cli.help import Sectioned
@@ -15,6 +14,7 @@ from aer.cli.model_options import record_here
 from aer.cli.options import connect, filter_options, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.values import Named
+from aer.schemas.prose import counted
 from aer.sinks.results import QueryError, Reader, Result
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from aer.analytics.prose import counted, dollars
 from aer.cli.model_options import concurrency_option, judge_model_option, model_options
 from aer.cli.options import Command, format_option
 from aer.cli.output import notice
 from aer.cli.values import Dollars
+from aer.schemas.prose import counted, dollars
 from aer.sinks.results import QueryError
 
 if TYPE_CHECKING:

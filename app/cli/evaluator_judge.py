@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted, dollars
 from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
@@ -16,6 +15,7 @@ from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.pair_options import agent_option, pair_options
 from aer.cli.values import Count, Dollars, Named
+from aer.schemas.prose import counted, dollars
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option
@@ -13,6 +12,7 @@ from aer.cli.output import TABLE_LIMIT, notice, print_rows
 from aer.cli.pair_options import pair_options
 from aer.cli.values import Named
 from aer.schemas.fields import MAX_NAME_CHARS
+from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
 _LONGEST_ASSESSOR = MAX_NAME_CHARS - 20  # leaves room for the number of a repeated vote

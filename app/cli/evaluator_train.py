@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.cli.evaluator_shelf import encoder_option, opened, scoring, share
 from aer.cli.help import Sectioned
@@ -17,6 +16,7 @@ from aer.cli.options import connect, format_option, settings
 from aer.cli.output import notice, print_rows
 from aer.cli.pair_options import agent_option, pair_options
 from aer.cli.values import Dollars
+from aer.schemas.prose import counted
 from aer.sinks.results import QueryError, Result
 
 if TYPE_CHECKING:

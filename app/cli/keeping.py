@@ -6,13 +6,13 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_rows
 from aer.cli.values import Age, Count, Named
 from aer.schemas.fields import explain, now
+from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
 

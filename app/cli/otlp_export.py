@@ -10,12 +10,12 @@ from typing import Any
 import click
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from aer.analytics.prose import counted
 from aer.analytics.run_record import RunRecord
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import connect
 from aer.cli.output import notice, print_rows, with_progress
 from aer.schemas.failures import Halt, Outage
+from aer.schemas.prose import counted
 from aer.sinks.event_rows import row_event, stored_rows
 from aer.sinks.otlp_export import Request, batches, json_line, span_count
 from aer.sinks.otlp_export_http import Receiver, read_headers

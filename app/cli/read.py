@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, list_runs, named_runs, related_runs
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_json, print_newest, print_rows
 from aer.cli.table_files import FORMATS, write_tables
+from aer.schemas.prose import counted
 from aer.sinks.results import Reader, Result
 
 

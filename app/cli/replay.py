@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import Row, RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.model_options import concurrency_option, model_options, record_here
@@ -20,6 +19,7 @@ from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
 from aer.cli.values import Count, Duration, Named
+from aer.schemas.prose import counted
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:

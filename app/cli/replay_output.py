@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from aer.analytics.prose import shortened
 from aer.analytics.report import Table
 from aer.analytics.runs import Row
 from aer.cli.output import TABLE_LIMIT, print_json, print_rows
 from aer.cli.read import read_run
 from aer.cli.reporting import print_report
+from aer.schemas.prose import shortened
 from aer.sinks.results import Reader, Result, in_chunks
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter
 from aer.analytics.search import FIELD_GROUPS, FIELDS, count_hits, terms
 from aer.analytics.search import search as find
@@ -10,6 +9,7 @@ from aer.analytics.transcript import Transcript
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, sql_option
 from aer.cli.output import TABLE_LIMIT, notice, print_rows
+from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
 

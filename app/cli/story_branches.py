@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from aer.analytics.branches import Fork, as_tree, forks_of, on_branches, set_aside
-from aer.analytics.prose import counted
 from aer.analytics.run_record import RunRecord
 from aer.cli.story_page import Page, joined
 from aer.schemas.events import Artifact, Step
+from aer.schemas.prose import counted
 
 _FOLD_OVER = 30
 _DEEPEST_INDENT = 12

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from aer.analytics.prose import counted
 from aer.analytics.run_record import REASONING, Folded, RunRecord
 from aer.cli.story_page import Page, duration, joined
 from aer.schemas.events import Event
 from aer.schemas.parts import NestedSpan, ToolCall
 from aer.schemas.profiles.base import ATTRIBUTE
+from aer.schemas.prose import counted
 
 _DEEPEST_INDENT = 10
 

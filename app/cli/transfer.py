@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_rows, with_progress
 from aer.cli.table_files import view_queries, write_tables
 from aer.schemas.failures import Outage
+from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.prose import counted
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows, with_progress
+from aer.schemas.prose import counted
 from aer.schemas.verification import Checked, Fault, Keys
 from aer.sinks.results import Result
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
-from aer.analytics.prose import shortened
 from aer.evaluation.experiments.diagnosis_context import ToolChanges, common_start, prompt_diff, tool_changes
 from aer.evaluation.recorded import RecordedRun
 from aer.schemas.events import Assessment, Step
 from aer.schemas.monitoring import Alert
+from aer.schemas.prose import shortened
 from aer.schemas.received import Received
 from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import Reader

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from difflib import unified_diff
 from typing import Any
 
-from aer.analytics.prose import shortened
 from aer.evaluation.recorded import RecordedRun
 from aer.producers.traces.loose import decoded, fields_of, items_of, pick
 from aer.producers.traces.messages import read_messages, text_in
+from aer.schemas.prose import shortened
 
 _MOST_LINES = 60
 _MOST_COMPARED = 2_000  # difflib takes quadratic time or worse

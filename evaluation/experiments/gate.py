@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from aer.analytics.prose import counted, listed
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.diagnosis import diagnose
 from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up
 from aer.evaluation.experiments.gate_decision import ScoreCheck, decide
 from aer.evaluation.experiments.gate_sides import OWN_REFERENCE, means_sources, names_in, sides
 from aer.evaluation.experiments.results import Experiment, ExperimentOptions, checked
+from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader
 from aer.stream_processors.rules import Rules, RuleSettings
 

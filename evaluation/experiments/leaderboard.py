@@ -7,7 +7,6 @@ from pydantic import Field
 
 from aer.analytics.differences import FEW_TASKS
 from aer.analytics.loops import LOOPING
-from aer.analytics.prose import counted, listed
 from aer.analytics.report import Column, Coverage, Report, Table
 from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
@@ -16,6 +15,7 @@ from aer.analytics.wording import NO_RUNS, bounded
 from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked
 from aer.evaluation.experiments.variant_names import shortened
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
+from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader
 
 MOST_VARIANTS = 10_000

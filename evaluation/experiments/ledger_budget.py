@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from aer.analytics.prose import dollars
 from aer.evaluation.experiments.ledger import Journal
 from aer.evaluation.models.chat import Ask, ModelError, ModelUnusable, Reply, Request
+from aer.schemas.prose import dollars
 
 ASSUMED_REPLY_TOKENS = 4_096
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens")

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from aer.analytics.population import GroupName
-from aer.analytics.prose import listed, suggestion
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.variant_names import matching
 from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT
 from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER_FAILED
+from aer.schemas.prose import listed, suggestion
 from aer.sinks.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from aer.analytics.prose import shortened
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay import flags
 from aer.evaluation.replay.conclusions import same_conclusion
@@ -15,6 +14,7 @@ from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STO
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
 from aer.producers.repair import attribute_fields
 from aer.schemas.parts import ToolCall
+from aer.schemas.prose import shortened
 
 _SHOWN_CHARS = 300
 

@@ -2,7 +2,8 @@
 
 from aer.schemas.events import Event, Step
 from aer.schemas.fields import NANO
-from aer.stream_processors.rules.findings import Finding, counted
+from aer.schemas.prose import counted
+from aer.stream_processors.rules.findings import Finding
 from aer.stream_processors.rules.settings import CostBudget, CountBudget
 from aer.stream_processors.rules.watch import Watch
 

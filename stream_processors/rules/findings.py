@@ -58,9 +58,5 @@ def shorten(text: str, chars: int) -> str:
     return line if len(line) <= chars and len(start) == len(text) else line[: chars - 1].rstrip() + "…"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from aer.schemas.events import Amended, Event, Plan, Step
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.parts import ToolCall, ToolResult
+from aer.schemas.prose import counted
 from aer.stream_processors.rules.calls import digest, matches
-from aer.stream_processors.rules.findings import Finding, counted, quote
+from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import PlanThrashing, ToolCycle, ToolErrors, ToolLoop
 from aer.stream_processors.rules.watch import Call, Watch
 
