@@ -1,7 +1,5 @@
 """The parts of aer.toml that say what raises an alert, where it is sent, and how long runs are kept."""
 
-import pkgutil
-import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from aer.producers.values import describe
+from aer.schemas.user_code import resolve
 from aer.settings import MONITORING_TABLES, Settings, SettingsError
 from aer.sinks.retention import Retention
 from aer.sinks.webhooks import Outbox, Routes
@@ -63,11 +62,9 @@ def open_outbox(settings: Settings) -> Outbox | None:
 
 
 def _function(name: str, settings: Settings) -> Any:
-    folder = str((settings.file.parent if settings.file else Path()).absolute())
-    if folder not in sys.path:
-        sys.path.append(folder)
+    folder = (settings.file.parent if settings.file else Path()).absolute()
     try:
-        return pkgutil.resolve_name(name)
+        return resolve(name, folder, "last")
     except (Exception, SystemExit) as error:  # importing runs the user's module, which may raise anything
         raise ValueError(
             f"{name} was not loaded from {folder} or the installed packages ({describe(error)})"

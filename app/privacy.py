@@ -1,14 +1,13 @@
 """Reads the values of the redaction settings."""
 
-import importlib
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
 from aer.producers.redaction.fields import normal
 from aer.producers.redaction.markers import KIND
+from aer.schemas.user_code import resolve
 
 PRIVACY_SETTINGS = ("redact_secrets", "redact_fields", "redact_patterns", "redact_callback", "capture", "capture_limit")
 
@@ -75,13 +74,7 @@ def checked_callback(given: object) -> object:
 
 def load_callback(name: str, folder: Path) -> Callable[[str], object]:
     """Looks among the installed packages, then in `folder`. Raises whatever importing the module raises."""
-    module, _, function = name.partition(":")
-    sys.path.append(beside := str(folder.absolute()))
-    try:
-        importlib.invalidate_caches()
-        found: Callable[[str], object] = getattr(importlib.import_module(module), function)
-    finally:  # the path is the agent's, so it is left as it was
-        del sys.path[-1 - sys.path[::-1].index(beside)]
+    found: Callable[[str], object] = resolve(name, folder, "briefly")
     if not callable(found):
-        raise TypeError(f"{function} is not a function")
+        raise TypeError(f"{name.partition(':')[2]} is not a function")
     return found

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from functools import reduce
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from aer.producers.values import describe
+from aer.schemas.user_code import resolve
 from aer.sinks.results import QueryError
 
 
@@ -30,13 +29,10 @@ def load_object(name: str) -> Any:
         folder, module = path.resolve().parent, path.stem
     else:
         path = None
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
     try:
-        loaded = import_module(module)
-        found: Any = reduce(getattr, attribute.split("."), loaded)
+        found = resolve(f"{module}:{attribute}", folder, "first")
     except (Exception, SystemExit) as error:
         raise QueryError(f"{name} cannot be loaded: {describe(error)}") from error
-    if path and Path(loaded.__file__ or "").resolve() != path.resolve():
+    if path and Path(sys.modules[module].__file__ or "").resolve() != path.resolve():
         raise QueryError(f"{name} cannot be loaded: another module is called {module}; rename the file")
     return found
