@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from aer.expected_runs import ExpectedRuns
 from aer.producers.chain import Sealed
 from aer.producers.cluster import Cluster
 from aer.producers.importers import ImportedRun, Notice, Problem
 from aer.producers.schema_catalog import SchemaCatalog
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
-from aer.schemas.events import Closed, Event, Started
+from aer.schemas.events import Closed, Event
 from aer.schemas.failures import BadMessage
 from aer.sending import await_arrival, on_their_way
 from aer.settings import Settings
@@ -40,16 +41,14 @@ class Importer:
         self._store = store
         self._report = report
         self._spool = Spool(settings.spool)
-        self._on_their_way = Known({}, {}, set())
-        self._digests_on_their_way: dict[str | None, str | None] = {}
-        self._sent: set[tuple[str, str | None]] = set()
+        self._expected = ExpectedRuns()
 
     def run(self, found: Iterable[ImportedRun | Problem | Notice]) -> None:
         """On return the runs are in the store, or in Kafka if it is set."""
         cluster = self._settings.cluster
         if cluster is not None:
             for event in self._imports_in_flight(cluster):
-                self._expect(event)
+                self._expected.add(event, own=False)
         shipper = Shipper(self._spool, cluster) if cluster else None
         batch: list[ImportedRun] = []
         size = 0
@@ -65,6 +64,7 @@ class Importer:
                     batch, size = [], 0
             self._send(batch)
         finally:
+            self._expected.close()
             self._spool.seal()
             self._spool.sync()
         await_arrival(self._settings, self._store, self._spool, shipper)
@@ -93,21 +93,15 @@ class Importer:
             self._spool.append(sealed, _written_at(run))
             self.totals.imported += 1
             self.totals.steps += sum(event.payload.kind == "step" for event, _ in sealed)
-            # The first event is enough to show a later clash, and memory then grows with runs, not steps.
-            self._expect(run.events[0].event)
-            self._sent.add((run.run_id, run.source_digest))
+            self._expected.add(run.events[0].event, own=True)  # the first event is enough to show a later clash
         self._settle(clashes)
 
     def _new_events(self, run: ImportedRun, stored: Known) -> list[Sealed]:
         """Raises `BadMessage` if the run contradicts one with its id."""
-        if not run.verbatim and (run.run_id, run.source_digest) in self._sent:
+        if not run.verbatim and self._expected.has(run.run_id, run.source_digest, own=True):
             return []
-        return [one for one in run.events if self._on_their_way.is_new(one.event) and stored.is_new(one.event)]
-
-    def _expect(self, event: Event) -> None:
-        self._on_their_way.add(event)
-        if isinstance(event.payload, Started):
-            self._digests_on_their_way[event.run_id] = event.payload.source_digest
+        expected = self._expected.about({one.event.run_id for one in run.events})
+        return [one for one in run.events if expected.is_new(one.event) and stored.is_new(one.event)]
 
     def _settle(self, clashes: list[ImportedRun]) -> None:
         """Tells the same record, read with other flags or another order of keys, from another record with its id."""
@@ -117,7 +111,8 @@ class Importer:
                 (run_id, digest) for run_id, digest in self._store.query(_STORED_DIGESTS, {"run_ids": chunk}).rows
             )
         for run in clashes:
-            if run.source_digest == stored.get(run.run_id, self._digests_on_their_way.get(run.run_id)):
+            digest = run.source_digest
+            if stored[run.run_id] == digest if run.run_id in stored else self._expected.has(run.run_id, digest):
                 self.totals.already_imported += 1
             else:
                 taken = f"run {run.run_id} already exists with other content, and a recorded run never changes"
