@@ -84,6 +84,8 @@ def _listed(value: object) -> list[Any]:
 
 
 def _read_blocks(content: object, message: Message) -> str | None:
+    if isinstance(content, str):
+        return as_text(content) or None
     texts = []
     for block in _listed(content):
         kind = str(mapping(block).get("type"))
@@ -137,7 +139,7 @@ def _id(value: object) -> str | None:
 
 def _reasoning_fields(raw: dict[str, Any]) -> list[str]:
     reply = mapping(raw.get("raw_data"))  # tau2-bench keeps the provider's reply, and the reasoning only there
-    for holder in (raw, reply, mapping(reply.get("message"))):
+    for holder in filter(None, (raw, reply, mapping(reply.get("message")))):
         if isinstance(thought := first(holder, "reasoning_content", "reasoning", "thinking"), str):
             return [thought]
         scratch = Message("assistant", {})

@@ -37,7 +37,10 @@ def mapping(value: object) -> dict[str, Any]:
 
 
 def first(record: Mapping[str, Any], *names: str) -> Any:
-    return next((record[name] for name in names if record.get(name) not in (None, "")), None)
+    for name in names:
+        if (value := record.get(name)) is not None and value != "":
+            return value
+    return None
 
 
 def number(value: Any) -> float | None:

@@ -9,9 +9,10 @@ from aer.producers.importers.outcomes import ImportedRun, ImportOptions
 from aer.producers.importers.scalars import Warn, instant, number, seconds_as_ms, whole
 from aer.producers.importers.steps import Conversation, Fields
 from aer.producers.policy import Policy
-from aer.producers.repair import as_name, build
+from aer.producers.repair import as_name, build_dumped
 from aer.producers.values import as_text
 from aer.schemas.events import Assessment, Closed, Event, Standalone, Started, Step
+from aer.schemas.well_formed import Dumped
 from aer.schemas.wire import encode
 
 
@@ -68,7 +69,7 @@ def to_run(run: Transcript, options: ImportOptions, where: str, warn: Warn) -> I
     )
     chain = Chain(header, options.policy)
     events = [chain.append(_started(run, options, warn), started_at)]
-    events += [chain.append(build(Step, fields, warn), instant(time, warn)) for fields, time in run.talk.steps]
+    events += [chain.append(build_dumped(Step, fields, warn), instant(time, warn)) for fields, time in run.talk.steps]
     events.append(chain.append(_closed(run, chain.next_seq, warn), instant(run.ended_at, warn)))
     if (value := _outcome(run.reward, warn)) is not None:
         events += about(run_id, [(Assessment(name="correct", value=value, assessor=run.source), None)], options.policy)
@@ -95,7 +96,7 @@ def present(fields: dict[str, Any]) -> dict[str, Any] | None:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})} or None
 
 
-def _started(run: Transcript, options: ImportOptions, warn: Warn) -> Started:
+def _started(run: Transcript, options: ImportOptions, warn: Warn) -> Dumped:
     suite = options.suite or run.suite
     labels = present({**run.labels, "suite": suite}) or {}
     prompts = [as_text(run.system_prompt)] if run.system_prompt else []
@@ -110,10 +111,10 @@ def _started(run: Transcript, options: ImportOptions, warn: Warn) -> Started:
         "tool_definitions": run.tools or None,
         "attributes": present(run.given),
     }
-    return build(Started, fields, warn)
+    return build_dumped(Started, fields, warn)
 
 
-def _closed(run: Transcript, seq: int, warn: Warn) -> Closed:
+def _closed(run: Transcript, seq: int, warn: Warn) -> Dumped:
     steps = [fields for fields, _ in run.talk.steps]
     fields = {
         "status": "failed" if run.error else "completed",
@@ -125,7 +126,7 @@ def _closed(run: Transcript, seq: int, warn: Warn) -> Closed:
         "user_message": "\n\n".join(run.talk.said) or None,
         "attributes": present({**run.found, "spans": run.talk.asides}),
     }
-    return build(Closed, fields, warn)
+    return build_dumped(Closed, fields, warn)
 
 
 def _outcome(reward: object, warn: Warn) -> float | None:
