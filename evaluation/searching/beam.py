@@ -67,14 +67,15 @@ async def asearch(
 
         try:
             while (stopped := reason_to_stop()) is None:
-                done, left, before = done + 1, budget - rollouts.steps, rollouts.steps
+                done, left = done + 1, budget - rollouts.steps
+                before, failed = rollouts.steps, len(rollouts.errors)
                 parents = (beam.open * min(samples, left))[: max(1, left // depth)]  # the best first, if money is short
                 forks = [
                     rollouts.extend(parent, f"{done}.{number}", min(depth, left), f"{seed} {done} {number}")
                     for number, parent in enumerate(parents, 1)
                 ]
                 beam.take(await _those_in_time(forks, deadline), done)
-                if rollouts.steps == before and rollouts.errors:  # nothing was even proposed, so no round will differ
+                if rollouts.steps == before and len(rollouts.errors) > failed:  # so no later round will differ
                     raise ValueError(f"no branch could be started: {rollouts.errors[-1]}")
         finally:  # an interrupted search, too, leaves one trail kept
             best = beam.settle()

@@ -53,6 +53,9 @@ class Rollouts:
                     self.errors.append(describe(error))
                     branch.fail(error)
                     return None
+                except asyncio.CancelledError as error:  # out of time; leaving the block fails the branch
+                    self.errors.append(describe(error))
+                    raise
             if not trail.outputs:
                 branch.reject("It proposed nothing.")
             return trail

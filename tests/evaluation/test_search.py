@@ -99,6 +99,7 @@ def test_branches_run_together_and_one_that_hangs_is_left_behind(aer_events):
     found = search(propose, value, task="t", samples=3, timeout=1.5)
     released.set()
     assert found.best.output == 2
+    assert found.errors == ("CancelledError: the search ended before this branch did",)
 
 
 def test_async_functions_run_on_the_callers_loop(aer_events):
