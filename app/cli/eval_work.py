@@ -109,7 +109,7 @@ def work(jobs: Iterable["Job"], total: int, concurrency: int, budget: "Budget", 
     """Does the jobs, with progress on stderr. What a user's agent or scorer prints goes there too."""
     from rich.console import Console
 
-    from aer.evaluation.experiments.running_pool import in_parallel
+    from aer.evaluation.parallel import in_parallel
 
     console, tally, logged_at = Console(stderr=True), Tally(total), time.monotonic()
     with _stoppable(budget, client), redirect_stdout(sys.stderr), console.status(tally.said(budget)) as line:

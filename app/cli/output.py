@@ -54,7 +54,7 @@ def print_rows(result: Result, form: str, optional: Sequence[str] = ()) -> None:
         print_csv([result.columns, *result.rows])
     elif sys.stdout.isatty():
         room = shutil.get_terminal_size().columns
-        _print_fitted(_shortened(result, optional, room) if optional else result, room)
+        _print_fitted(_narrowed(result, optional, room) if optional else result, room)
     else:
         _print_whole(result)
 
@@ -112,7 +112,7 @@ def _print_whole(result: Result) -> None:
         print(_aligned(line, widths, numeric))
 
 
-def _shortened(result: Result, optional: Sequence[str], room: int) -> Result:
+def _narrowed(result: Result, optional: Sequence[str], room: int) -> Result:
     cells = {name: [name, *(_one_line(row[n]) for row in result.rows)] for n, name in enumerate(result.columns)}
     wanted = [name for name in optional if name in cells]
     widths = {name: _width(column) for name, column in cells.items() if name not in wanted}

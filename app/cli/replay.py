@@ -180,8 +180,8 @@ def _replay_all(
     sources: "Sequence[RecordedRun]", again: "Callable[[RecordedRun], RecordedRun]", concurrency: int
 ) -> "list[Comparison]":
     """In the order of the sources."""
-    from aer.evaluation.experiments.running_pool import in_parallel
     from aer.evaluation.models.chat import ModelUnusable
+    from aer.evaluation.parallel import in_parallel
     from aer.evaluation.replay.comparison import Comparison, compare
     from aer.evaluation.replay.rerun import fail_unfinished
     from aer.loading import flush

@@ -4,13 +4,13 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from scipy.special import stdtrit
 
 from aer.analytics.statistics import Estimate, Z, wilson
 from aer.evaluation.models.chat import ModelUnusable
+from aer.evaluation.parallel import in_order
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scoring import Attempt, Scorer, ScorerError, name_of, scores_of
 from aer.producers.values import describe
@@ -37,16 +37,19 @@ def score_pairs(scorer: Scorer, pairs: Sequence[Pair], threads: int = 1) -> tupl
     """
     asked = list(dict.fromkeys((pair.task, output) for pair in pairs for output in (pair.a, pair.b)))
     scores, errors = dict[tuple[str, str], float | None](), list[str]()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for texts, pending in [(texts, pool.submit(one_score, scorer, Attempt(*texts))) for texts in asked]:
-            if (error := pending.exception()) is not None:
-                errors.append(describe(error))
-                if isinstance(error, ModelUnusable) or len(errors) == len(scores) + 1 == min(_TRIES, len(asked)):
-                    raise error
-            scores[texts] = pending.result() if error is None else None
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+
+    def scored(texts: tuple[str, str]) -> float | Exception | None:
+        try:
+            return one_score(scorer, Attempt(*texts))
+        except Exception as error:
+            return error
+
+    for texts, score in zip(asked, in_order(scored, asked, threads), strict=True):
+        if isinstance(score, Exception):
+            errors.append(describe(score))
+            if isinstance(score, ModelUnusable) or len(errors) == len(scores) + 1 == min(_TRIES, len(asked)):
+                raise score
+        scores[texts] = None if isinstance(score, Exception) else score
     return [(scores[pair.task, pair.a], scores[pair.task, pair.b]) for pair in pairs], errors
 
 

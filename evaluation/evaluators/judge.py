@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from aer.evaluation.models.chat import Ask
 from aer.evaluation.preferences.pairs import Pair
-from aer.evaluation.scorers.judging import rated, shortened
+from aer.evaluation.scorers.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
 from aer.schemas.hashing import sha256
 
@@ -38,7 +38,7 @@ class Judge:
         """It sees one output, so there is no side to favour. The mean over both orders of examples favours no end."""
         if not attempt.output.strip():
             return Score(0.0, "There is no output.")
-        judged = {"task": shortened(attempt.task, TEXT_CHARS), "output to rate": shortened(attempt.output, TEXT_CHARS)}
+        judged = {"task": ends_of(attempt.task, TEXT_CHARS), "output to rate": ends_of(attempt.output, TEXT_CHARS)}
         one, other = (
             rated(self.ask, self.model, f"{self.rubric}\n{_SCALE}", {"examples": self.shown(backwards), **judged})
             for backwards in (False, True)
@@ -86,5 +86,5 @@ def decided(pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def example_of(pair: Pair) -> Example:
-    task, good, bad = (shortened(text, _EXAMPLE_CHARS) for text in (pair.task, *outputs_of(pair)))
-    return Example(task, good, bad, pair.reason and shortened(pair.reason, _EXAMPLE_CHARS))
+    task, good, bad = (ends_of(text, _EXAMPLE_CHARS) for text in (pair.task, *outputs_of(pair)))
+    return Example(task, good, bad, pair.reason and ends_of(pair.reason, _EXAMPLE_CHARS))

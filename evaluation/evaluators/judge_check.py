@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from aer.evaluation.evaluators.accuracy import accuracy, clusters, credits, lengths
 from aer.evaluation.evaluators.judge import TEXT_CHARS, Judge, decided, outputs_of
 from aer.evaluation.models.chat import ModelError, ModelUnusable, Request
+from aer.evaluation.parallel import in_order
 from aer.evaluation.preferences.pairs import Pair
-from aer.evaluation.scorers.judging import json_in, shortened
+from aer.evaluation.scorers.judging import ends_of, json_in
 from aer.evaluation.scoring import Attempt, ScorerError
 from aer.sinks.results import QueryError
 
@@ -63,11 +63,7 @@ def split(pairs: Sequence[Pair], test: Sequence[Pair] | None, count: int) -> tup
 
 def check(judge: Judge, pairs: Sequence[Pair]) -> Checked:
     """Takes six requests a pair. Raises `ModelUnusable`."""
-    pool = ThreadPoolExecutor(_THREADS)
-    try:
-        results = list(pool.map(lambda pair: _trial(judge, pair), pairs))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    results = list(in_order(lambda pair: _trial(judge, pair), pairs, _THREADS))
     read = [pair for pair, result in zip(pairs, results, strict=True) if isinstance(result, Trial)]
     trials = [result for result in results if isinstance(result, Trial)]
     measures = {
@@ -113,7 +109,7 @@ def _trial(judge: Judge, pair: Pair) -> Trial | str:
 
 def _picks_first(judge: Judge, task: str, first: str, second: str) -> float:
     texts = {"task": task, "first output": first, "second output": second}
-    shown = {"examples": judge.shown(), **{name: shortened(text, TEXT_CHARS) for name, text in texts.items()}}
+    shown = {"examples": judge.shown(), **{name: ends_of(text, TEXT_CHARS) for name, text in texts.items()}}
     messages = [
         {"role": "system", "content": f"{judge.rubric}\n{_COMPARE}"},
         {"role": "user", "content": json.dumps(shown, ensure_ascii=False, indent=1)},

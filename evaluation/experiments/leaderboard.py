@@ -13,7 +13,7 @@ from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
 from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked
-from aer.evaluation.experiments.variant_names import shortened
+from aer.evaluation.experiments.variant_names import without_shared_parts
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
 from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader
@@ -150,7 +150,9 @@ def _board(store: Reader, found: Experiment, scores: list[Column], asked: Option
     sums = {(row["variant"], row["name"]): row for row in means}
     rows = [{column.name: total[column.name] for column in (columns[0], *_MEASURES)} for total in totals]
     names = [row["variant"] for row in rows]
-    short, shared = shortened(names) if found.kind == "variant" else (dict(zip(names, names, strict=True)), [])
+    short, shared = (
+        without_shared_parts(names) if found.kind == "variant" else (dict(zip(names, names, strict=True)), [])
+    )
     for row, total in zip(rows, totals, strict=True):
         row[SHORT] = total[SHORT] = short[row["variant"]]
         row[SOURCED] = found.evaluated and bool(total[SOURCED])

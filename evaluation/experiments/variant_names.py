@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 
-def shortened(names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def without_shared_parts(names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Each name without the parts that all of them have, and those parts. No name becomes blank, or like another."""
     parts = {name: name.split("+") for name in names}
     common = set.intersection(*map(set, parts.values())) if parts else set()
@@ -20,7 +20,7 @@ def matching(given: str, names: Sequence[str]) -> list[str]:
     start = re.compile(re.escape(given) + r"(?!\.?\d)" * given[-1:].isdigit())
     return (
         [name for name in names if name == given]
-        or [name for name, short in shortened(names)[0].items() if short == given]
+        or [name for name, short in without_shared_parts(names)[0].items() if short == given]
         or [name for name in names if f"+{given}+" in f"+{name}+"]
         or [name for name in names if start.match(name)]
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from aer.evaluation.models.chat import Ask
-from aer.evaluation.scorers.judging import rated, shortened
+from aer.evaluation.scorers.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
 from aer.producers.values import as_text
 from aer.schemas.hashing import sha256
@@ -43,17 +43,15 @@ class Completeness:
             return Score(0.0, "There is no answer.")
         run, reference = attempt.run, attempt.expected.get("expected")
         shown = {
-            "request": shortened(attempt.task, _TEXT_CHARS),
+            "request": ends_of(attempt.task, _TEXT_CHARS),
             "the user's later messages": [
-                shortened(step.user_message, _CALL_CHARS)
-                for step in (run.steps[1:] if run else ())
-                if step.user_message
+                ends_of(step.user_message, _CALL_CHARS) for step in (run.steps[1:] if run else ()) if step.user_message
             ][-_CALLS:],
             "evidence": [
-                shortened(f"{call.tool}({call.input or ''}) -> {call.error or call.output or ''}", _CALL_CHARS)
+                ends_of(f"{call.tool}({call.input or ''}) -> {call.error or call.output or ''}", _CALL_CHARS)
                 for call in (run.tool_calls[-_CALLS:] if run else ())
             ],
-            "reference answer": None if reference is None else shortened(as_text(reference), _TEXT_CHARS),
-            "final answer": shortened(attempt.output, _TEXT_CHARS),
+            "reference answer": None if reference is None else ends_of(as_text(reference), _TEXT_CHARS),
+            "final answer": ends_of(attempt.output, _TEXT_CHARS),
         }
         return rated(self.ask, self.model, self.rubric, {name: part for name, part in shown.items() if part})

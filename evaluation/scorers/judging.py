@@ -13,7 +13,7 @@ _RATING = re.compile(r"""\b(?:rating|score)["'*\s]*[:=]["'*\s]*(\d+(?:\.\d+)?)(?
 _ALONE = re.compile(r"\W*(\d(?:\.\d+)?)\s*(?:/\s*5)?\W*")
 
 
-def shortened(text: str, most: int) -> str:
+def ends_of(text: str, most: int) -> str:
     """Keeps both ends, since conclusions come last."""
     return (
         text if len(text) <= most else f"{text[: most // 2]}\n[… {len(text) - most:,} left out …]\n{text[-most // 2 :]}"

@@ -6,8 +6,8 @@ import pytest
 
 from aer.evaluation.experiments.ledger import Ledger, erase_journals
 from aer.evaluation.experiments.ledger_budget import Budget, Meter, Stopped
-from aer.evaluation.experiments.running_pool import in_parallel
 from aer.evaluation.models.chat import AskedCall, Reply, Request
+from aer.evaluation.parallel import in_parallel
 from aer.schemas.failures import Halt
 from aer.schemas.parts import Tokens
 

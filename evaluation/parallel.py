@@ -3,8 +3,10 @@
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TypeVar
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 
@@ -33,3 +35,18 @@ def in_parallel(jobs: Iterable[Callable[[], T]], concurrency: int, stopped: Call
         if isinstance(result, BaseException):
             raise result
         yield result[0]
+
+
+def in_order(function: Callable[[Item], T], items: Iterable[Item], concurrency: int) -> Iterator[T]:
+    """As `map`, through `in_parallel`."""
+
+    def numbered(at: int, item: Item) -> tuple[int, T]:
+        return at, function(item)
+
+    early: dict[int, T] = {}
+    due = 0
+    for at, result in in_parallel((partial(numbered, *each) for each in enumerate(items)), concurrency, lambda: False):
+        early[at] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
