@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, get_args
 
-from aer.analytics.runs import RunFilter
+from aer.analytics.runs import SHORTEST_PREFIX, RunFilter
 from aer.schemas.events import Event
 from aer.schemas.monitoring import Severity
 from aer.schemas.received import Received
@@ -16,6 +16,12 @@ from aer.stream_processors.rules import Rules, Watch, parent_of
 
 _SEVERITIES = list(get_args(Severity))
 _TRIAL_COLUMNS = ["rule", "fired", "runs", "rate", "assessed", "correct_if_fired", "correct_otherwise", "example"]
+# As `aer show` reads an id. The run need not be stored yet, since a follower may wait for its first alert.
+_NAMED = f"""(run_id = {{identifier:String}}
+    OR {{identifier:String}} NOT IN (SELECT run_id FROM runs WHERE run_id = {{identifier:String}}) AND (
+        investigation_id = {{identifier:String}}
+        OR length({{identifier:String}}) >= {SHORTEST_PREFIX} AND startsWith(run_id, {{identifier:String}})
+    ))"""
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,12 @@ class AlertFilter:
     severity: str | None = None
     since: int | None = None
     stored_since: int | None = None
+    identifier: str | None = None
 
     def where(self) -> tuple[str, dict[str, Any]]:
         conditions = {
             **{name: f"{name} = {{{name}:String}}" for name in ("agent", "rule", "run_id")},
+            "identifier": _NAMED,
             "severity": f"indexOf({_SEVERITIES}, severity) >= indexOf({_SEVERITIES}, {{severity:String}})",
             "since": "raised_at >= fromUnixTimestamp64Micro({since:Int64})",
             "stored_since": "ingested_at >= fromUnixTimestamp64Micro({stored_since:Int64})",

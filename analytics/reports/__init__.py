@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from pydantic import ValidationError
-
+from aer.analytics.options import checked
 from aer.analytics.report import Report
 from aer.analytics.runs import RunFilter
 from aer.analytics.transcript import Transcript
@@ -19,12 +18,8 @@ def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str
     if name not in NAMES:
         raise QueryError(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
     module = import_module(f"{__name__}.{name}")
-    try:
-        checked = module.Options.model_validate({key: value for key, value in options.items() if value is not None})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise QueryError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
+    asked = checked(module.Options, options)
     transcript = Transcript(store)
-    report: Report = module.report(transcript, chosen, checked)
+    report: Report = module.report(transcript, chosen, asked)
     report.sql = transcript.queries
     return report

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from aer.analytics.runs import RunFilter
-from aer.cli.help import SectionedGroup
+from aer.cli.help import SectionedGroup, hand_on_format
 from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_csv, print_newest, print_rows, with_progress
 from aer.cli.story_page import joined, printable
@@ -31,7 +31,7 @@ _OVERLAP_MICROS = 60_000_000  # an insert that began before the last look may ha
 @click.group(cls=SectionedGroup, invoke_without_command=True)
 @filter_option("--agent", metavar="NAME", help="Only this agent.")
 @filter_option("--rule", metavar="NAME", help="Only this rule.")
-@filter_option("--run", "run_id", metavar="ID", help="Only this run.")
+@filter_option("--run", "identifier", metavar="ID", help="Only this run, or this investigation's.")
 @filter_option("--severity", type=click.Choice(get_args(Severity)), help="Only this severity or worse.")
 @filter_option("--since", type=Instant(), help="Raised since: an age (2h, 7d) or an ISO time, UTC unless it says.")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new alerts and resolutions. JSON is one a line.")
@@ -41,8 +41,7 @@ _OVERLAP_MICROS = 60_000_000  # an insert that began before the last look may ha
 def alerts(ctx: click.Context, /, follow: bool, limit: int | None, form: str, **conditions: Any) -> None:
     """List alerts, newest first."""
     if ctx.invoked_subcommand is not None:
-        if any(value is not None for value in conditions.values()):
-            raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
+        hand_on_format(ctx)
         return
     from aer.analytics.alerts import AlertFilter, list_alerts
 
@@ -56,7 +55,8 @@ def alerts(ctx: click.Context, /, follow: bool, limit: int | None, form: str, **
         with suppress(KeyboardInterrupt):
             _follow(chosen, _FOLLOW_BEGINS_WITH if limit is None else limit or None, form)
     elif not print_newest(fetch, _print_alerts, limit, form):
-        notice("No alerts." if chosen == AlertFilter() else "No alert matches. `aer alerts test` lists the rules.")
+        advice = " `aer alerts test` lists the rules." if chosen.rule else ""
+        notice("No alerts." if chosen == AlertFilter() else f"No alert matches.{advice}")
 
 
 def _print_alerts(found: Result, form: str) -> None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.runs import SHORTEST_PREFIX
-from aer.cli.help import SectionedGroup
+from aer.cli.help import SectionedGroup, hand_on_format
 from aer.cli.options import connect, format_option, limit_option
-from aer.cli.output import notice, print_newest, print_rows
+from aer.cli.output import notice, print_listing, print_newest, print_rows
 from aer.schemas.prose import counted
-from aer.sinks.results import Reader, Result
+from aer.sinks.results import QueryError, Reader, Result
 
 if TYPE_CHECKING:
     from aer.redriving import Letter
@@ -20,6 +20,7 @@ _LIST = """
 SELECT dead_letter_id, failed_at, source, position, toValidUTF8(key) AS key, size, reason
 FROM dead_letters ORDER BY failed_at DESC, dead_letter_id
 """
+_NONE = "There are no dead letters."
 _ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 
 
@@ -34,8 +35,10 @@ def dead_letters(context: click.Context, limit: int | None, form: str) -> None:
         with connect() as store:
             return store.query(_LIST + ("" if most is None else f"LIMIT {most:d}"))
 
-    if context.invoked_subcommand is None and not print_newest(fetch, print_rows, limit, form):
-        notice("There are no dead letters.")
+    if context.invoked_subcommand is not None:
+        hand_on_format(context)
+    elif not print_newest(fetch, print_rows, limit, form):
+        notice(_NONE)
 
 
 @dead_letters.command()
@@ -68,7 +71,7 @@ def redrive(ids: tuple[str, ...], file: Path | None, form: str) -> None:
         raise click.UsageError("--file repairs one letter, so give exactly one ID.")
     with connect(lengthy=True) as store:
         outcomes = list(redriving.redrive(store, _chosen(store, ids), file.read_bytes() if file else None))
-    print_rows(Result(list(redriving.Outcome._fields), [list(outcome) for outcome in outcomes]), form)
+    print_listing(Result(list(redriving.Outcome._fields), [list(outcome) for outcome in outcomes]), form, _NONE)
     sys.exit(0 if all(outcome.settled for outcome in outcomes) else 1)
 
 
@@ -104,5 +107,5 @@ def _find(store: Reader, identifier: str) -> "Letter":
     found = store.query(query, {"id": identifier}).rows if len(identifier) >= SHORTEST_PREFIX else []
     if len(found) != 1:
         which = "several dead letters begin" if found else "no dead letter begins"
-        raise click.BadParameter(f"{which} with {identifier!r}; see `aer dead-letters`", param_hint="ID")
+        raise QueryError(f"{which} with {identifier!r}; see `aer dead-letters`")
     return Letter(*found[0])

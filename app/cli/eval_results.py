@@ -11,7 +11,7 @@ import click
 from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, settings, sql_option
-from aer.cli.output import TABLE_LIMIT, notice, print_json, print_rows
+from aer.cli.output import TABLE_LIMIT, print_json, print_listing, print_rows
 from aer.cli.reporting import print_report
 from aer.cli.story_page import printable
 from aer.cli.values import Count
@@ -41,12 +41,8 @@ def ls(form: str) -> None:
 
     with connect() as store:
         found = experiments(store)
-    if found.rows or form != "table":
-        print_rows(found, form)
-    if not found.rows:
-        notice(
-            "No experiments yet. `aer eval run` makes one, and `aer eval leaderboard` ranks stored runs as they are."
-        )
+    advice = "No experiments yet. `aer eval run` makes one, and `aer eval leaderboard` ranks stored runs as they are."
+    print_listing(found, form, advice)
 
 
 @click.command(cls=Sectioned)

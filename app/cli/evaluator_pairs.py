@@ -8,7 +8,7 @@ import click
 from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option
-from aer.cli.output import TABLE_LIMIT, notice, print_rows
+from aer.cli.output import most_rows, notice, print_listing, print_rows
 from aer.cli.pair_options import pair_options
 from aer.cli.values import Named
 from aer.schemas.fields import MAX_NAME_CHARS
@@ -68,12 +68,11 @@ def list_pairs(assessor: str | None, chosen: RunFilter, limit: int | None, form:
     with connect() as store:
         found = stored_pair_rows(store, chosen)
     rows = [list(row.values()) for row in found if assessor in (None, row["assessor"], _voter(row["assessor"]))]
-    shown = rows[: (TABLE_LIMIT if limit is None and form == "table" else limit) or None]
-    print_rows(Result([*Pair._fields, "assessor", "investigation_id"], shown), form)
+    shown = rows[: most_rows(limit, form)]
+    advice = "No stored pair matches. Rank some on the web app's Rank page, or run `aer evaluator import FILE`."
+    print_listing(Result([*Pair._fields, "assessor", "investigation_id"], shown), form, advice)
     if len(shown) < len(rows):
         notice(f"These are the first {len(shown):,} of {len(rows):,}. --limit 0 lists all.")
-    elif not rows:
-        notice("No stored pair matches. Rank some on the web app's Rank page, or run `aer evaluator import FILE`.")
 
 
 def _voter(assessor: str) -> str:

@@ -11,7 +11,7 @@ import click
 from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
 from aer.cli.options import format_option, settings
-from aer.cli.output import notice, print_rows
+from aer.cli.output import notice, print_listing, print_rows
 from aer.producers.values import describe
 from aer.sinks.results import QueryError, Result
 
@@ -43,11 +43,9 @@ def ls(form: str) -> None:
             figures = {name: share(figures, name) for name in ("accuracy", "baseline")} | {"pairs": figures["pairs"]}
         about = {"name": path.parent.name, "version": int(path.stem), "kind": saved.kind}
         rows.append({**about, **figures, "uses": _uses(saved), "saved_at": saved.saved_at})
-    if rows or form != "table":
-        names = list(rows[0]) if rows else ["name", "version", "kind", *_MEASURES, "uses", "saved_at"]
-        print_rows(Result(names, [list(row.values()) for row in rows]), form, optional=("uses", "saved_at"))
-    if not rows:
-        notice("No evaluator is saved. Make one with `aer evaluator train`.")
+    names = list(rows[0]) if rows else ["name", "version", "kind", *_MEASURES, "uses", "saved_at"]
+    advice = "No evaluator is saved. Make one with `aer evaluator train`."
+    print_listing(Result(names, [list(row.values()) for row in rows]), form, advice, optional=("uses", "saved_at"))
 
 
 @click.command(cls=Sectioned)

@@ -1,9 +1,11 @@
 """How help is laid out: a command's own options first, and then the shared ones, each kind under its heading."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 FILTERS = "Filters"
 
@@ -29,7 +31,17 @@ class Sectioned(click.Command):
                 formatter.write_dl(sections[heading])
 
 
-class SectionedGroup(Sectioned, click.Group):
+class Suggesting(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not ctx.resilient_parsing and (near := get_close_matches(args[0], names, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+
+class SectionedGroup(Sectioned, Suggesting):
     """Lists its commands in the order that they were added, each with its whole first sentence."""
 
     command_class = Sectioned
@@ -41,3 +53,11 @@ class SectionedGroup(Sectioned, click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in self.commands.items()])
         super().format_options(ctx, formatter)
+
+
+def hand_on_format(ctx: click.Context) -> None:
+    """For a group that is a command too. Of its options, only --format means anything to a command that follows."""
+    given = {name for name in ctx.params if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+    if given - {"form"}:
+        raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
+    ctx.default_map = {ctx.invoked_subcommand or "": {"form": ctx.params["form"]}}

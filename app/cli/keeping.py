@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
-from aer.cli.output import notice, print_rows
+from aer.cli.output import notice, print_listing, print_rows
 from aer.cli.values import Age, Count, Named
 from aer.schemas.fields import explain, now
 from aer.schemas.prose import counted
@@ -43,7 +43,7 @@ def pin(
         with connect() as store:
             query = "SELECT * FROM pins WHERE {name:String} IN ('', name) ORDER BY name, run_id"
             pins = store.query(query, {"name": name or ""})
-        print_rows(pins, form)
+        print_listing(pins, form, f"No run is pinned{' in that set' if name else ''}.")
         return
     with connect() as store:
         runs = named_or_filtered(store, identifiers, chosen, "run_id, origin")
@@ -57,9 +57,8 @@ def pin(
         at, policy = now(), store.settings.policy
         pins_of = [(run_id, Pin(name=in_set, pinned=not remove, reason=reason)) for run_id, in_set in changes]
         send(store.settings, store, [standalone(p, run_id=run_id, time=at, policy=policy) for run_id, p in pins_of])
-    print_rows(Result(["run_id", "name", "pinned"], [[*change, not remove] for change in changes]), form)
-    if not changes:
-        notice("No run matches, so nothing was changed.")
+    rows = [[*change, not remove] for change in changes]
+    print_listing(Result(["run_id", "name", "pinned"], rows), form, "No run matches, so nothing was changed.")
 
 
 @click.command(cls=Sectioned)

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from aer.cli.help import Suggesting
+
 # Each command's place in this package, and its line in the help. Only the one that is run is imported.
 _SECTIONS = {
     "Read runs": {
@@ -51,7 +53,7 @@ _SECTIONS = {
 _PLACES = {name: place for commands in _SECTIONS.values() for name, (place, _) in commands.items()}
 
 
-class _Group(click.Group):
+class _Group(Suggesting):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_PLACES)
 
@@ -69,6 +71,7 @@ class _Group(click.Group):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        from aer.analytics.options import BadOption
         from aer.cli.output import notice
         from aer.schemas.failures import Halt, Outage
         from aer.settings import SettingsError
@@ -76,6 +79,13 @@ class _Group(click.Group):
 
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if any(error.option_name in own.opts for own in self.params if own.expose_value):
+                raise click.UsageError(f"Put {error.option_name} before the command.", error.ctx) from None
+            raise
+        except BadOption as error:
+            notice(f"Error: Invalid value for '--{error.option.replace('_', '-')}': {error.reason}")
+            sys.exit(2)
         except (SettingsError, QueryError) as error:
             notice(f"Error: {error}")
             sys.exit(2)

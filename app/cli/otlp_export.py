@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from aer.analytics.run_record import RunRecord
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.options import connect
-from aer.cli.output import notice, print_rows, with_progress
+from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.prose import counted
 from aer.sinks.event_rows import row_event, stored_rows
@@ -35,8 +35,7 @@ def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, head
     with connect(lengthy=True) as store:
         family = _Family(store, list(named_or_filtered(store, identifiers, chosen)))
         if not family.statuses:
-            print_rows(Result(["run_id", "trace_id", "spans"], []), form)
-            notice("No run matches, so nothing was exported.")
+            print_listing(Result(["run_id", "trace_id", "spans"], []), form, "No run matches, so nothing was exported.")
             return 0
         requests = batches(with_progress(_spans(store, family, exported), "runs read"))
         if receiver:

@@ -59,6 +59,19 @@ def print_rows(result: Result, form: str, optional: Sequence[str] = ()) -> None:
         _print_whole(result)
 
 
+def print_listing(result: Result, form: str, if_empty: str, optional: Sequence[str] = ()) -> None:
+    """A script gets its header or `[]` even when there is no row, and a person only the notice."""
+    if result.rows or form != "table":
+        print_rows(result, form, optional)
+    if not result.rows:
+        notice(if_empty)
+
+
+def most_rows(limit: int | None, form: str) -> int | None:
+    """What --limit means: None for all."""
+    return TABLE_LIMIT if limit is None and form == "table" else limit or None
+
+
 def with_progress(items: Iterable[T], what: str, counts: Callable[[T], bool] = lambda _: True) -> Iterator[T]:
     """A live count on a terminal, and a line now and then in a log."""
     from rich.console import Console
@@ -80,7 +93,7 @@ def print_newest(
     fetch: Callable[[int | None], Result], show: Callable[[Result, str], None], limit: int | None, form: str
 ) -> bool:
     """Applies --limit, and says so if that left rows out. False if there was nothing to print."""
-    limit = TABLE_LIMIT if limit is None and form == "table" else limit or None
+    limit = most_rows(limit, form)
     found = fetch(limit and limit + 1)
     if found.rows or form != "table":
         show(Result(found.columns, found.rows[:limit]), form)

@@ -7,7 +7,7 @@ import click
 from aer.analytics.runs import RunFilter
 from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, filter_options, format_option, settings
-from aer.cli.output import notice, print_rows
+from aer.cli.output import notice, print_listing
 from aer.cli.reporting import print_report
 from aer.cli.values import Count
 from aer.sinks.results import Result
@@ -42,9 +42,8 @@ def ls(name: str | None, form: str) -> None:
             defined = one.definition
             rows.append([shelf.name, one.number, one.frozen, one.runs, defined.reward, list(defined.options)])
             rows[-1].append(one.saved_at)
-    print_rows(Result(_LISTED, rows), form)
-    if not rows:
-        notice("There are no policies. One is saved when an agent first chooses with aer.evaluation.Policy.")
+    advice = "There are no policies. One is saved when an agent first chooses with aer.evaluation.Policy."
+    print_listing(Result(_LISTED, rows), form, advice)
 
 
 @policy.command()

@@ -8,7 +8,7 @@ from aer.analytics.search import search as find
 from aer.analytics.transcript import Transcript
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, sql_option
-from aer.cli.output import TABLE_LIMIT, notice, print_rows
+from aer.cli.output import most_rows, notice, print_rows
 from aer.schemas.prose import counted
 from aer.sinks.results import Result
 
@@ -36,7 +36,7 @@ def search(
     """
     text = " ".join(words)
     terms(text)  # refused before the store is opened
-    limit = TABLE_LIMIT if limit is None and form == "table" else limit or None
+    limit = most_rows(limit, form)
     with connect() as store:
         transcript = Transcript(store)
         found = find(transcript, text, chosen, limit, within)

@@ -9,7 +9,7 @@ import click
 from aer.analytics.runs import RunFilter, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
-from aer.cli.output import notice, print_rows, with_progress
+from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.cli.table_files import view_queries, write_tables
 from aer.schemas.failures import Outage
 from aer.schemas.prose import counted
@@ -108,10 +108,9 @@ def export(
             folder = out / folder_name(run_id)
             write_record_folder(of_run, folder, status=runs[run_id]["status"])
             written.append([run_id, str(folder)])
-    print_rows(Result(["run_id", "folder"], written), form)
-    if not runs:
-        notice("No run matches, so nothing was written.")
-    elif missing := len(runs) - len(written):
+    why = "Nothing was written." if runs else "No run matches, so nothing was written."
+    print_listing(Result(["run_id", "folder"], written), form, why)
+    if missing := len(runs) - len(written):
         raise Outage(f"the events of {counted(missing, 'run')} have not reached the store; see `aer status`.")
 
 

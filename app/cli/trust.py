@@ -37,6 +37,9 @@ def verify(targets: tuple[str, ...], allow_unsigned: bool, chosen: RunFilter, fo
     if faults:
         notice(f"{len(faults):,} of {counted(len(checked), 'run')} failed verification.")
         sys.exit(1)
+    if not checked:
+        notice("No run matches, so nothing was checked.")
+        return
     notice(f"No fault in {counted(sum(run.events for run in checked), 'event')}.")
     if keys.known:
         notice(f"Validly signed: {counted(sum(run.signed for run in checked), 'run')}.")

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from aer.analytics.options import BadOption, checked
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.diagnosis import diagnose
 from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up
 from aer.evaluation.experiments.gate_decision import ScoreCheck, decide
 from aer.evaluation.experiments.gate_sides import OWN_REFERENCE, means_sources, names_in, sides
-from aer.evaluation.experiments.results import Experiment, ExperimentOptions, checked
+from aer.evaluation.experiments.results import Experiment, ExperimentOptions
 from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader
 from aer.stream_processors.rules import Rules, RuleSettings
@@ -100,7 +101,7 @@ def gate(
     _mark_critical(cases, asked.critical)
     checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)
     if asked.tolerance >= 1 and checks and all(check.is_share for check in checks):
-        raise QueryError("tolerance: the scores are from 0 to 1, so none could fall that far; 5 points is 0.05")
+        raise BadOption("tolerance", "the scores are from 0 to 1, so none could fall that far; 5 points is 0.05")
     label = baseline if old is new else f"{baseline} in {old.name or 'stored runs'}"
     result = Gate(new.name, label, candidate, asked, checks, cases, holds_alpha=not asked.strict)
     _judge_scores(result)
@@ -138,7 +139,7 @@ def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]
     old, new = names_in(before), names_in(after)
     if unknown := [name for name in asked.score if name not in old | new]:
         known = f"they have {listed(sorted(old | new))}" if old | new else "they have no scores"
-        raise QueryError(f"score: neither side has one called {unknown[0]!r}; {known}")
+        raise BadOption("score", f"neither side has one called {unknown[0]!r}; {known}")
     return list(dict.fromkeys(asked.score)) or sorted(old or new, key=lambda name: (name != "correct", name))
 
 
@@ -147,7 +148,7 @@ def _mark_critical(cases: list[Case], names: tuple[str, ...]) -> None:
     for name in names:
         if not (meant := [case for case in cases if name in (case.name, re.sub(r"@[0-9a-f]{8}$", "", case.name))]):
             known = listed([case.name for case in cases]) or "none"
-            raise QueryError(f"critical: there is no case {name!r}; the cases are {known}")
+            raise BadOption("critical", f"there is no case {name!r}; the cases are {known}")
         for case in meant:
             case.critical = True
 

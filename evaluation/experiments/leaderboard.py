@@ -7,16 +7,17 @@ from pydantic import Field
 
 from aer.analytics.differences import FEW_TASKS
 from aer.analytics.loops import LOOPING
+from aer.analytics.options import BadOption, checked
 from aer.analytics.report import Column, Coverage, Report, Table
 from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
-from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, checked
+from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions
 from aer.evaluation.experiments.variant_names import without_shared_parts
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
 from aer.schemas.prose import counted, listed
-from aer.sinks.results import QueryError, Reader
+from aer.sinks.results import Reader
 
 MOST_VARIANTS = 10_000
 MOST_SCORES = 50
@@ -142,7 +143,7 @@ def _score_columns(names: list[list[Any]]) -> list[Column]:
 
 def _board(store: Reader, found: Experiment, scores: list[Column], asked: Options) -> Report:
     if asked.only is not None:
-        raise QueryError("only: it narrows one variant's runs, so name the variant too")
+        raise BadOption("only", "it narrows one variant's runs, so name the variant too")
     columns = [Column("variant", found.kind), *scores, *_MEASURES]
     order = _column("sort", asked.sort, columns) if asked.sort else columns[1]
     totals = found.query(store, _MEASURED + _TOTALS, unanswered=NOT_RECORDED).records()
@@ -250,5 +251,5 @@ def _runs(store: Reader, found: Experiment, scores: list[Column], asked: Options
 def _column(option: str, given: str, columns: list[Column]) -> Column:
     by_name = {column.label: column for column in columns} | {column.name: column for column in columns}
     if (column := by_name.get(given) or by_name.get(given.replace("-", "_"))) is None:
-        raise QueryError(f"{option}: there is no column {given!r}; choose from {', '.join(c.name for c in columns)}")
+        raise BadOption(option, f"there is no column {given!r}; choose from {', '.join(c.name for c in columns)}")
     return column

@@ -1,9 +1,9 @@
 """The stored runs that make up an experiment, and which of them count."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from aer.analytics.population import GroupName
 from aer.analytics.reports.compare_names import column_of, spoken
@@ -76,20 +76,6 @@ class ExperimentOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     by: GroupName | None = None
-
-
-Options = TypeVar("Options", bound=ExperimentOptions)
-
-
-def checked(model: type[Options], options: Options | Mapping[str, Any] | None) -> Options:
-    """Values may be text, as in a URL. Raises `QueryError` for one that cannot be used."""
-    if isinstance(options, model):
-        return options
-    try:
-        return model.model_validate({key: value for key, value in dict(options or {}).items() if value is not None})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise QueryError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
 
 
 class Experiment(NamedTuple):

@@ -34,7 +34,7 @@ class Shelf:
         if not (path := self.folder / "definition.json").exists():
             others = ", ".join(shelf.name for shelf in shelves(self.home))
             advice = f"there are {others}" if others else "one is saved there when an agent first chooses with it"
-            raise QueryError(f"there is no policy called {self.name} in {self.folder.parent}; {advice}")
+            raise QueryError(f"there is no policy called {self.name!r} in {self.folder.parent}; {advice}")
         if (definition := _read(path, Definition)).name != self.name:  # or it would learn from the other's log
             raise QueryError(f"{path} is of the policy {definition.name}; keep it in a folder of that name")
         return definition

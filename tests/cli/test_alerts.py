@@ -43,6 +43,10 @@ def test_a_live_loop_is_listed_shown_and_filtered():
         other.run_id
     ]
     assert rows("alerts", "--severity", "critical") == rows("alerts", "--run", "none") == []
+    assert rows("alerts", "--run", run.run_id) == rows("alerts", "--run", run.run_id[:-1]) == [alert]
+    with aer.start_investigation("INC-3", agent="lead"):
+        child = loop("helper")
+    assert [each["run_id"] for each in rows("alerts", "--run", "INC-3")] == [child.run_id]
 
 
 def test_the_demo_fleets_metrics_equal_sql_over_its_events():

@@ -81,6 +81,33 @@ def test_the_reference_names_every_command():
         assert all(re.search(rf"[` ]{word}[` ]", row) for word in (first, *rest)), name
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("serach disk", "Did you mean 'search'?"),
+        ("report overveiw", "Did you mean 'overview'?"),
+        ("ls --home elsewhere", "Put --home before the command."),
+        ("alerts --agent rca test", "Put the options after `test`."),
+        ("dead-letters -n 1 discard --all", "Put the options after `discard`."),
+    ],
+)
+def test_a_slip_is_told_how_to_mend_it(line, said):
+    assert said in run_cli(*line.split(), status=2).stderr
+
+
+def test_a_bad_value_names_its_flag_and_an_empty_listing_is_only_a_notice(store):
+    for line, said in [
+        ("report calibration --below 7", "'--below': it must be at most 1"),
+        ("report overview --by colour", "'--by': runs cannot be grouped"),
+        ("eval gate --baseline a --candidate b --alpha 0", "'--alpha': it must be above 0"),
+    ]:
+        assert f"Invalid value for {said}" in run_cli(*line.split(), status=2).stderr
+    for line in ("pin", "policy ls", "evaluator pairs", "dead-letters redrive", "export"):
+        done = run_cli(*line.split())
+        assert (done.stdout, bool(done.stderr)) == ("", True), line
+    assert run_cli("dead-letters", "--format", "json", "redrive").stdout == "[]\n"
+
+
 @pytest.mark.parametrize(("given", "seconds"), [("90", 90), ("1.5m", 90), ("200ms", 0.2)])
 def test_a_duration_is_seconds_or_has_a_unit(given, seconds):
     assert Duration().convert(given, None, None) == seconds
