@@ -4,12 +4,12 @@ Spans come in any order, and the root usually last. So the whole run is worked o
 revision that takes the place of the one before.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from math import ceil
-from typing import Literal
-
-from pydantic import BaseModel
+from typing import Any
 
 from aer.producers.traces.shelf import Shelf
 from aer.producers.traces.trace import Trace
@@ -18,13 +18,15 @@ from aer.schemas.fields import DAY, SECOND
 from aer.schemas.monitoring import Alert, RunNews, RunSummary
 from aer.schemas.projections import EncodedEvent, Revision
 from aer.schemas.received import Received
-from aer.schemas.topics import EVENTS, REVISIONS, RUN_NEWS, RUNS
+from aer.schemas.topics import ALERTS, EVENTS, REVISIONS, RUN_NEWS, RUNS
 from aer.stream_processors.assembly import KEEP_UNFINISHED, alert_outputs
-from aer.stream_processors.rules import Rules, Watch
+from aer.stream_processors.rules import Rules, RuleSettings, Watch
 from aer.stream_processors.run_tally import RunTally
+from aer.stream_processors.shared_work import SharedWork
 from aer.stream_processors.stage import Output
 from aer.stream_processors.summaries import summary_of
 from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased
+from aer.stream_processors.trace_state import Phase, TraceState
 
 COUNT_AFTER = 10 * SECOND  # two of an exporter's default batches, for spans that follow their root
 CLOSE_WITHOUT_ROOT_AFTER = 60 * SECOND
@@ -32,27 +34,14 @@ KEEP_ENDED = 2 * 3_600 * SECOND
 KEEP_OPEN = 2 * DAY
 # A revision costs as much as the whole run, so a long one waits until it has grown by a tenth, ended or paused.
 _LONG, _GROWTH = 500, 1.1
+_PAUSE_A_SPAN = SECOND // 1_000  # what is a pause once it has ended: several times what a revision takes
+_BACKLOG = 1_000  # spans in one batch, from which a second process helps
 
-Phase = Literal["running", "abandoned", "closed", "counted"]
 _ENDED = ("closed", "counted")
 _RANK = {"running": 0, "abandoned": 1, "closed": 2, "counted": 2}
+_TOPICS = {topic: topic for topic in (ALERTS, REVISIONS, RUNS)}
 
-
-class TraceState(BaseModel):
-    """With no trace or shelf, it is a marker that keeps a straggler from being taken for the whole of its run."""
-
-    format: Literal[1]
-    heard_at: int = 0
-    phase: Phase = "running"
-    trace: Trace | None = None
-    revised_at: int = 0  # the count of spans then
-    raised: dict[str, Alert] = {}  # by rule
-    erased: bool = False
-    shelf: Shelf | None = None  # in place of a long trace, between its revisions
-    summary: RunSummary | None = None  # of a closed run, until it is counted
-
-    def opened(self) -> "TraceState":
-        return self.model_copy(update={"trace": self.shelf.trace(), "shelf": None}) if self.shelf else self
+Applied = tuple[TraceState | None, list[Output]]
 
 
 @dataclass
@@ -70,7 +59,17 @@ class Traces:
         self, messages: Iterable[Received[Event]], load: Callable[[str], TraceState | None]
     ) -> list[Received[Event]]:
         ours = (each for each in messages if self.keys(each.message))
-        return unerased(ours, load, lambda event: event.run_id, lambda event: isinstance(event.payload, Erase))
+        batch = unerased(ours, load, lambda event: event.run_id, lambda event: isinstance(event.payload, Erase))
+        if len(batch) >= _BACKLOG and self.shared:
+            self.shared.offer(_whole_traces(batch, load))
+        return batch
+
+    @cached_property
+    def shared(self) -> SharedWork[tuple[str, int], dict[str, Any], Applied] | None:
+        """None with a custom rule, which has to run where it was loaded."""
+        if self.rules.names != Rules(RuleSettings()).names:
+            return None
+        return SharedWork(partial(_applied_elsewhere, Traces(self.rules)), "runs are made from spans")
 
     def keys(self, message: Event) -> Sequence[str]:
         """A span from an exported folder is left out, because its run's events come with it."""
@@ -81,22 +80,29 @@ class Traces:
             return [run_id, tombstone_key(run_id)]
         return []
 
-    def apply(
-        self, key: str, state: TraceState | None, messages: Sequence[Received[Event]]
-    ) -> tuple[TraceState | None, list[Output]]:
+    def apply(self, key: str, state: TraceState | None, messages: Sequence[Received[Event]]) -> Applied:
         spans = [payload for each in messages if isinstance(payload := each.message.payload, Span)]
         if len(spans) < len(messages):
             return self.tombstone if key.startswith(PREFIX) else None, []
-        before = state or TraceState(format=1, trace=Trace(trace_id=key))
-        heard_at = max(before.heard_at, *(each.arrived_at for each in messages))
-        ends = not all(span.parent_span_id for span in spans)
-        if before.shelf and not ends and (shelf := before.shelf.with_spans(spans)):
-            return before.model_copy(update={"shelf": shelf, "heard_at": heard_at}), []
-        before = before.opened()
-        if before.trace is None or ((trace := before.trace.with_spans(spans)) is before.trace and before is state):
+        heard_at = max(each.arrived_at for each in messages)
+        if state is None and self.shared and (done := self.shared.result((key, heard_at), [*map(vars, spans)])):
+            return done[0], [output._replace(topic=_TOPICS[output.topic]) for output in done[1]]  # not their copies
+        return self.with_spans(key, state, spans, heard_at)
+
+    def with_spans(self, key: str, state: TraceState | None, spans: Sequence[Span], at: int) -> Applied:
+        stored = state or TraceState(format=1, trace=Trace(trace_id=key))
+        heard_at = max(stored.heard_at, at)
+        late = stored.phase in _ENDED and heard_at >= stored.heard_at + _pause(stored)
+        may_wait = not late and all(span.parent_span_id for span in spans)
+        if stored.shelf and may_wait and (shelf := stored.shelf.with_spans(spans)):
+            return stored.model_copy(update={"shelf": shelf, "heard_at": heard_at}), []
+        before = stored.opened()
+        if before.trace is None:
+            return state, []
+        if (trace := before.trace.with_spans(spans)) is before.trace and state and not state.shelf:
             return state, []
         after = before.model_copy(update={"trace": trace, "heard_at": heard_at})
-        if trace.span_count > _LONG and not ends:
+        if trace.span_count > _LONG and may_wait:
             revised_at = before.revised_at if trace.is_agent_run else trace.span_count
             if (room := ceil(revised_at * _GROWTH) - trace.span_count) > 0:
                 return after.model_copy(update={"trace": None, "shelf": Shelf.of(trace, room - 1)}), []
@@ -104,27 +110,31 @@ class Traces:
 
     def due(self, state: TraceState) -> int:
         if state.shelf:
-            return state.heard_at + COUNT_AFTER
+            return state.heard_at + _pause(state)
+        if state.ended:
+            return state.heard_at + (COUNT_AFTER if state.phase == "closed" else KEEP_ENDED)
         if state.trace is None:
             return NEVER if state.erased else state.heard_at + KEEP_UNFINISHED
         if not state.trace.is_agent_run:
             return state.heard_at + KEEP_ENDED
         if state.revised_at < state.trace.span_count:
-            return state.heard_at + COUNT_AFTER
+            return state.heard_at + _pause(state)
         patience = CLOSE_WITHOUT_ROOT_AFTER if state.trace.has_covering_agent else self.abandon_after
         waits = {"running": patience, "abandoned": KEEP_OPEN, "closed": COUNT_AFTER, "counted": KEEP_ENDED}
         return state.heard_at + waits[state.phase]
 
-    def expire(self, state: TraceState, now: int) -> tuple[TraceState | None, list[Output]]:
+    def expire(self, state: TraceState, now: int) -> Applied:
         if state.shelf and self.due(state := state.opened()) > now:
             return state, []
         trace = state.trace
-        if trace is None or not trace.is_agent_run:
-            return None, []
-        if state.revised_at < trace.span_count:
+        if trace and state.revised_at < trace.span_count and trace.is_agent_run:
             return self._revised(state, trace, "closed" if trace.has_root else "running")
         if state.summary:
             return state.model_copy(update={"phase": "counted", "summary": None}), [_news(state, state.summary)]
+        if state.ended:
+            return TraceState(format=1, heard_at=state.heard_at), []
+        if trace is None or not trace.is_agent_run:
+            return None, []
         if state.phase in ("abandoned", "counted"):
             return TraceState(format=1, heard_at=state.heard_at), []
         # An agent's span whose parent is in a service that does not report here is as good as a root.
@@ -158,9 +168,37 @@ class Traces:
             outputs += [Output(REVISIONS, run_id, revision), Output(RUNS, run_id, row)]
         if phase == "counted":
             outputs.append(_news(state, summary_of(tally, watch)))
-        changes = {"phase": phase, "revised_at": trace.span_count, "raised": state.raised | raised}
+        changes: dict[str, Any] = {"phase": phase, "revised_at": trace.span_count, "raised": state.raised | raised}
+        if phase in _ENDED:
+            changes |= {"trace": None, "ended": trace.model_dump_json(exclude_defaults=True)}
         summary = summary_of(tally, watch) if phase == "closed" else None
         return state.model_copy(update={**changes, "summary": summary}), outputs
+
+
+def _pause(state: TraceState) -> int:
+    return min(state.revised_at * _PAUSE_A_SPAN, COUNT_AFTER) if state.phase in _ENDED else COUNT_AFTER
+
+
+def _whole_traces(
+    batch: Iterable[Received[Event]], load: Callable[[str], TraceState | None]
+) -> dict[tuple[str, int], list[dict[str, Any]]]:
+    """The spans of each new trace that has its root, by its id and their last arrival."""
+    spans, heard_at, rooted = defaultdict(list), defaultdict[str, int](int), set()
+    for each in batch:
+        if isinstance(span := each.message.payload, Span):
+            spans[span.trace_id].append(vars(span))
+            heard_at[span.trace_id] = max(heard_at[span.trace_id], each.arrived_at)
+            if not span.parent_span_id:
+                rooted.add(span.trace_id)
+    return {(key, heard_at[key]): own for key, own in spans.items() if key in rooted and load(key) is None}
+
+
+def _applied_elsewhere(stage: Traces, job: tuple[str, int], spans: Sequence[dict[str, Any]]) -> Applied:
+    state, outputs = stage.with_spans(job[0], None, [Span(**span) for span in spans], job[1])
+    for output in outputs:
+        if isinstance(revision := output.message, Revision):  # events take longer to pickle than to decode
+            revision.events[:] = map(bytes, revision.events)
+    return state, outputs
 
 
 def _news(state: TraceState, summary: RunSummary) -> Output:

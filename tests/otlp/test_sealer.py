@@ -33,6 +33,6 @@ def test_the_second_process_seals_as_the_first_does_and_its_death_loses_nothing(
     with pytest.raises(ValueError, match="Expecting"):
         sealing.seal(BODY[:-1], True)
     assert sealed_elsewhere()
-    sealing.process.kill()
+    sealing.second.process.kill()
     assert not sealed_elsewhere()
     assert "own process" in caplog.text

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,9 +10,12 @@ from aer.schemas.fields import DAY, SECOND
 from aer.schemas.monitoring import Alert, RunNews
 from aer.schemas.projections import Revision
 from aer.schemas.received import Received
-from aer.stream_processors import traces
+from aer.schemas.topics import ALERTS
+from aer.stream_processors import shared_work, traces
 from aer.stream_processors.rules import Rules, RuleSettings
+from aer.stream_processors.stage import advance
 from aer.stream_processors.traces import Traces
+from tests.commands import eventually
 from tests.otlp.spans import looping_trace, request, wire_span
 from tests.projections.hosting import Host
 from tests.runs import T0
@@ -25,9 +30,12 @@ def fed(*batches):
     return host
 
 
-def feed(host, spans):
-    events = (Event(event_id=s.span_id, run_id=s.trace_id, payload=s) for s in read_spans(request(spans)))
-    return host.feed([Received(event, T0) for event in events])
+def received(spans, at=T0):
+    return [Received(Event(event_id=s.span_id, run_id=s.trace_id, payload=s), at) for s in read_spans(request(spans))]
+
+
+def feed(host, spans, at=T0):
+    return host.feed(received(spans, at))
 
 
 @settings(max_examples=30)
@@ -91,10 +99,48 @@ def test_a_long_trace_is_not_read_again_for_every_few_spans_and_ends_as_if_it_ca
     assert host.of_type(RunNews) == whole.of_type(RunNews) != []
 
 
+def test_late_spans_of_a_long_trace_show_at_once_or_after_a_short_pause(monkeypatch):
+    monkeypatch.setattr(traces, "_LONG", 50)
+    spans = [wire_span(1, n, 9_999, n, n + 1, T0, **{"operation.name": "chat"}) for n in range(1, 103)]
+    host = fed([*spans[:100], wire_span(1, 9_999, None, 0, 900, T0)])
+    for span in spans[100:]:
+        feed(host, [span], T0 + SECOND)
+        assert host.row.step_count == 101
+    host.tick(T0 + SECOND + SECOND // 5)
+    assert (host.row.step_count, host.of_type(RunNews)) == (102, [])
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="there is no second process on one core")
+def test_a_backlog_comes_out_the_same_from_a_second_process_and_after_its_death(monkeypatch):
+    saved = {key: each.state for key, each in fed(SPANS[:3]).saved.items()}
+    batch = received([*SPANS[3:], *looping_trace(2), *looping_trace(3)[:-1], *looping_trace(4), *looping_trace(5)])
+    stage, here = Traces(Rules(RuleSettings())), []
+    expected, offer, with_spans = advance(stage, saved.get, batch), stage.shared.offer, stage.with_spans
+    monkeypatch.setattr(traces, "_BACKLOG", 10)
+    monkeypatch.setattr(shared_work, "_LOT_ITEMS", 10)
+    stage.shared.offer = lambda jobs: (offer(jobs), stage.shared._sender.submit(bool).result())  # it gets there first
+    stage.with_spans = lambda key, *rest: here.append(int(key)) or with_spans(key, *rest)
+
+    def made_here():
+        here.clear()
+        changes = advance(stage, saved.get, batch)
+        assert (changes, sum(output.topic is ALERTS for output in changes.outputs)) == (expected, 5)
+        return here
+
+    eventually(made_here, [1, 2, 3])
+    stage.shared.second.process.kill()
+    assert made_here() == [1, 2, 3, 4, 5]
+    assert Traces(Rules(RuleSettings(), [custom_rule])).shared is None
+
+
+def custom_rule(run, event):
+    return None
+
+
 def test_a_closed_trace_saved_without_its_summary_is_counted_alike():
     host, stage = fed(SPANS), Traces(Rules(RuleSettings()))
     ((saved, due),) = host.saved.values()
-    earlier = traces.TraceState.model_validate_json(saved).model_copy(update={"summary": None})
+    earlier = traces.TraceState.model_validate_json(saved).opened().model_copy(update={"summary": None})
     assert [output.message for output in stage.expire(earlier, due)[1]] == host.tick(due) != []
 
 
