@@ -2,15 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from aer.monitoring import load_monitoring, load_rules, open_outbox
+from aer.schemas.decoder import Decoder
 from aer.schemas.failures import Outage
 from aer.schemas.fields import SECOND, Record
 from aer.schemas.monitoring import Alert
-from aer.schemas.received import Received
+from aer.schemas.received import Raw, Received
 from aer.settings import Settings
+from aer.sinks.encoded import write_encoded
 from aer.sinks.erasure import erased_investigation
 from aer.sinks.migrate import migrate, store_id
 from aer.sinks.results import Result
@@ -76,9 +78,10 @@ class OpenStore:
 
     def write(self, messages: Sequence[Received[Record]]) -> None:
         write(self.store, messages)
-        if self.outbox is not None:
-            for investigation_id in filter(None, (erased_investigation(each.message) for each in messages)):
-                self.outbox.forget(investigation_id)
+        self._forget(filter(None, (erased_investigation(each.message) for each in messages)))
+
+    def write_encoded(self, raws: Sequence[Raw], decoder: Decoder) -> None:
+        self._forget(write_encoded(self.store, raws, decoder))
 
     def close(self) -> None:
         if self._host is not None:
@@ -86,6 +89,11 @@ class OpenStore:
         if self.outbox is not None:
             self.outbox.close()
         self.store.close()
+
+    def _forget(self, erased_investigations: Iterable[str]) -> None:
+        if self.outbox is not None:
+            for investigation_id in erased_investigations:
+                self.outbox.forget(investigation_id)
 
     def _page_and_write(self, messages: Sequence[Received[Record]]) -> None:
         if self.outbox is not None:  # first, so that a page waits for no insert

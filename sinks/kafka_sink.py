@@ -20,12 +20,11 @@ from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Received, Write
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, PUBLIC, REVISIONS, RUNS, Topic
+from aer.sinks.encoded import write_plain
 from aer.sinks.migrate import store_id
 from aer.sinks.results import Reader
-from aer.sinks.staging import is_stageable, staged
 from aer.sinks.store import Store
 from aer.sinks.webhooks import Outbox, Route
-from aer.sinks.writer import write_staged
 
 log = logging.getLogger("aer")
 
@@ -55,15 +54,12 @@ def run_sink(
     decode, events = _decoding(cluster, STORED, stop), cluster.name(EVENTS)
 
     def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
-        offered = [each for each in batch if each.topic() == events and is_stageable(each.value() or b"")]
-        with staged(store, [each.value() or b"" for each in offered]) as rows:
-            taken = {id(offered[position]) for position in rows.positions} if rows else set()
-            others = decode([each for each in batch if id(each) not in taken])
-            await_turn()
-            if rows and not outlast(partial(write_staged, store, rows, others), stop):
-                others = decode(batch)
-        if others:
-            outlast(partial(write, others), stop)
+        def decode_at(positions: Sequence[int]) -> list[Received[Record]]:
+            return decode([batch[position] for position in positions])
+
+        messages = [(each.value() or b"") if each.topic() == events else b"" for each in batch]
+        if rest := outlast(partial(write_plain, store, messages, decode_at, await_turn), stop):
+            outlast(partial(write, rest), stop)
 
     group = outlast(partial(sink_group, store), stop)
     log.info("storing the topics of %s in %s", cluster.bootstrap, store.name)

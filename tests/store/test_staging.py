@@ -14,9 +14,11 @@ from aer.producers.publisher import Outgoing, Publisher
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Erase, Event
 from aer.schemas.failures import BadMessage
+from aer.schemas.received import Raw
 from aer.schemas.topics import EVENTS, PUBLIC
 from aer.schemas.wire import SINGLE_OBJECT, current_schema
 from aer.sinks import event_rows, kafka_sink, staging
+from aer.sinks.encoded import write_encoded
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import migrate
 from aer.sinks.store import Store
@@ -193,6 +195,22 @@ def test_a_batch_is_stored_as_if_each_of_its_events_were_checked_in_turn(store):
         ((count,),) = store.query(f"SELECT count() FROM aer_store.events WHERE run_id = 'r{trial}'").rows
         assert count == len(events if written else before)
     assert outcomes == {True, False}
+
+
+def test_each_encoded_event_is_stored_erased_or_a_dead_letter(store):
+    def written(*messages):
+        return write_encoded(
+            store, [Raw(one, None, "spool", str(at), T0) for at, one in enumerate(messages)], Decoder()
+        )
+
+    store.command("SYSTEM START MERGES")  # which an erasure waits for
+    run = one_of_each()
+    assert written(*(message for _, message in run), b"not Avro") == set()
+    assert stored_events(store, "r1") == [event for event, _ in run]
+    assert store.query("SELECT count() FROM dead_letters").rows == [[1]]
+    erase = seal(Event(event_id="erase:1", investigation_id="i1", time=T0, payload=Erase()))
+    assert written(erase.message, *(message for _, message in make_run(run_id="r2"))) == {"i1"}
+    assert stored_events(store, "r1") == stored_events(store, "r2") == []
 
 
 def test_the_sink_stores_a_backlog_in_order_whichever_way_each_batch_goes(store, cluster, monkeypatch):

@@ -1,0 +1,45 @@
+"""Writes events that are still in Avro. The engine decodes those that it can, and Python the rest."""
+
+from collections.abc import Callable, Sequence
+
+from aer.schemas.decoder import Decoder
+from aer.schemas.events import Event
+from aer.schemas.fields import Record
+from aer.schemas.received import Raw, Received
+from aer.sinks.erasure import erased_investigation
+from aer.sinks.staging import is_stageable, staged
+from aer.sinks.store import Store
+from aer.sinks.writer import write, write_staged
+
+
+def write_encoded(store: Store, raws: Sequence[Raw], decoder: Decoder) -> set[str]:
+    """Like `write`, for events. Gives the investigations that they erased."""
+
+    def decode(positions: Sequence[int]) -> list[Received[Record]]:
+        return [raws[position].decode(decoder, Event) for position in positions]
+
+    if not (rest := write_plain(store, [raw.value for raw in raws], decode)):
+        return set()
+    write(store, rest)
+    return set(filter(None, (erased_investigation(each.message) for each in rest)))
+
+
+def write_plain(
+    store: Store,
+    messages: Sequence[bytes],
+    decode: Callable[[Sequence[int]], list[Received[Record]]],
+    await_turn: Callable[[], None] = lambda: None,
+) -> list[Received[Record]]:
+    """Stores the events that the engine vouches for, and gives the other messages, decoded, for `write`.
+
+    `decode` is given their positions. Nothing is stored until `await_turn` has returned.
+    """
+    everything = range(len(messages))
+    offered = [position for position in everything if is_stageable(messages[position])]
+    with staged(store, [messages[position] for position in offered]) as rows:
+        taken = {offered[position] for position in rows.positions} if rows else set()
+        rest = decode([position for position in everything if position not in taken])
+        await_turn()
+        if not rows or write_staged(store, rows, rest):
+            return rest
+    return decode(everything)
