@@ -1,10 +1,16 @@
 """Counts, money, lists of names and long text, as messages and reports write them."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 _MOST_LISTED = 8
 _LONGEST_NAME = 100
+# Control characters, those that XML forbids, and the invisible ones that break, reorder or hide text.
+# Joiners stay: some scripts need them.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff\U000e0000-\U000e007f]",
+)
 
 
 def counted(number: int, noun: str) -> str:
@@ -17,6 +23,11 @@ def dollars(amount: float) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Writes each character that could drive a terminal or hide text as its escape. Newlines and tabs stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def listed(names: Sequence[str]) -> str:

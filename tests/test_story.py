@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from aer.cli.story import printable, tell
+from aer.cli.story import tell
 from aer.producers.chain import Chain, RunHeader, standalone
 from aer.schemas.events import Amended, Artifact, Assessment, Closed, Plan, Started, Step, Verdict
 from aer.schemas.parts import Cut
 from aer.schemas.projections import RunRow
+from aer.schemas.prose import printable
 
 
 def row(**fields):

@@ -14,10 +14,11 @@ from aer.analytics.runs import RunFilter
 from aer.cli.help import SectionedGroup, hand_on_format
 from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_csv, print_newest, print_rows, with_progress
-from aer.cli.story_page import joined, printable
+from aer.cli.story_page import joined
 from aer.cli.values import Instant
 from aer.schemas.failures import Outage
 from aer.schemas.monitoring import Severity
+from aer.schemas.prose import printable
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:

@@ -13,9 +13,8 @@ from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, settings, sql_option
 from aer.cli.output import TABLE_LIMIT, print_json, print_listing, print_rows
 from aer.cli.reporting import print_report
-from aer.cli.story_page import printable
 from aer.cli.values import Count
-from aer.schemas.prose import counted
+from aer.schemas.prose import counted, printable
 from aer.sinks.results import Result
 
 if TYPE_CHECKING:

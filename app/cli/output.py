@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 
-from aer.cli.story_page import printable
+from aer.schemas.prose import printable
 from aer.sinks.results import Result
 
 T = TypeVar("T")

@@ -11,8 +11,7 @@ from aer.analytics.runs import RunFilter
 from aer.cli.help import Sectioned
 from aer.cli.options import Command, connect, filter_options, format_option, sql_option
 from aer.cli.output import notice, print_rows
-from aer.cli.story_page import printable
-from aer.schemas.prose import counted
+from aer.schemas.prose import counted, printable
 from aer.sinks.results import Result
 
 by_option = click.option(

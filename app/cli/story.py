@@ -8,12 +8,12 @@ from rich.console import RenderableType
 from aer.analytics.branches import forks_of
 from aer.analytics.run_record import Folded, RunRecord, amend
 from aer.cli.story_branches import tell_branches, tell_choices, untold
-from aer.cli.story_page import Page, duration, joined, printable
+from aer.cli.story_page import Page, duration, joined
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
 from aer.evaluation.variants import REPLAY_OF
 from aer.schemas.events import Amended, Artifact, Assessment, Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import Authority
-from aer.schemas.prose import counted
+from aer.schemas.prose import counted, printable
 
 __all__ = ["printable", "tell"]
 

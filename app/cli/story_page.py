@@ -1,6 +1,5 @@
 """Lays out headings and labelled text for a terminal. Recorded text is never read as markup or control codes."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,19 +7,12 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 
+from aer.schemas.prose import printable
+
 _LABEL_WIDTH = 12
 _NARROWEST_TEXT = 8
 _SHORT_CHARS = 400
 _SHORT_LINES = 8
-# Control characters, and the invisible ones that break, reorder or hide text. Joiners stay: some scripts need them.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]",
-)
-
-
-def printable(text: str) -> str:
-    """Writes each character that could drive a terminal as its escape, such as \\x1b. Newlines and tabs stay."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def duration(milliseconds: float | None) -> str | None:

@@ -9,15 +9,13 @@ from aer.evaluation.evaluators.encoder import Encoder
 from aer.evaluation.evaluators.features import Seen, seen
 from aer.evaluation.evaluators.learned import Taste
 from aer.evaluation.evaluators.learned_fitting import fit, folds
-from aer.evaluation.preferences.pairs import Pair
+from aer.evaluation.preferences.pairs import SHARE_OF_A, Pair
 from aer.sinks.results import QueryError
 
 FOLDS = 5
 MOST_PAIRS = 50_000
 Sights = Mapping[tuple[str, str], Seen]
 """By task and output."""
-
-_WON = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
 def check_trainable(pairs: Sequence[Pair]) -> None:
@@ -42,7 +40,7 @@ def train(pairs: Sequence[Pair], sights: Sights) -> Taste:
     position = {output: at for at, output in enumerate(outputs)}
     rows = []
     for pair, task in zip(pairs, clusters(pairs), strict=True):
-        a, b, won = position[pair.task, pair.a], position[pair.task, pair.b], _WON[pair.winner or "tie"]
+        a, b, won = position[pair.task, pair.a], position[pair.task, pair.b], SHARE_OF_A[pair.winner or "tie"]
         rows.append((a, b, won, task) if a < b else (b, a, 1 - won if a > b else 0.5, task))
     return fit([sights[output] for output in outputs], *map(np.array, zip(*sorted(rows), strict=True)))
 

@@ -4,14 +4,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from aer.evaluation.experiments import gate_wording as wording
 from aer.evaluation.experiments.gate import Gate
-from aer.evaluation.experiments.markdown import legible
+from aer.schemas.prose import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def junit(gate: Gate) -> bytes:
     """One suite for the scores and the gate as a whole, and one with a test for each case."""
-    root = Element("testsuites", name=legible(wording.headline(gate)))
+    root = Element("testsuites", name=printable(wording.headline(gate)))
     checks, cases = (_add(root, "testsuite", name=f"aer.{name}") for name in ("gate", "cases"))
     whole = _add(checks, "testcase", name="gate", classname="aer.gate")
     if gate.failures:
@@ -44,6 +44,6 @@ def junit(gate: Gate) -> bytes:
 
 
 def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: str) -> Element:
-    element = SubElement(parent, tag, {name: legible(value) for name, value in attributes.items()})
-    element.text = text and legible(text)
+    element = SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
+    element.text = text and printable(text)
     return element

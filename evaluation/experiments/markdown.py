@@ -9,16 +9,11 @@ from collections.abc import Iterable, Iterator
 from aer.evaluation.experiments import gate_wording as wording
 from aer.evaluation.experiments.gate import Gate
 from aer.evaluation.experiments.gate_cases import Case
+from aer.schemas.prose import printable
 
 MOST_CHARS = 60_000  # a comment on GitHub can have 65,536
 
 _PLAIN = re.compile(r"[A-Z][a-z]*(?:[,.]? [A-Za-z0-9']+)*\.?")  # words alone, in which nothing can be markup
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def legible(text: str) -> str:
-    """Writes as its escape each character that XML forbids, or that would hide or reorder text."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def markdown(gate: Gate) -> str:
@@ -65,11 +60,11 @@ def _fence(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    line = " ".join(legible(text).split()) or "(blank)"
+    line = " ".join(printable(text).split()) or "(blank)"
     fence, padding = _fence(line, 1), " " * ("`" in line)
     return f"{fence}{padding}{line}{padding}{fence}"
 
 
 def _block(text: str, language: str = "text") -> str:
     fence = _fence(text, 3)
-    return f"{fence}{language}\n{legible(text)}\n{fence}"
+    return f"{fence}{language}\n{printable(text)}\n{fence}"

@@ -10,13 +10,12 @@ from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from aer.evaluation.preferences.pairs import Winner
+from aer.evaluation.preferences.pairs import SHARE_OF_A, Winner
 
 Text = TypeVar("Text", bound=Hashable)
 
 _PAIRS_A_TASK = 500
 _TASKS = 100
-_SHARE_OF_A = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
 class _Belief(NamedTuple):
@@ -36,8 +35,8 @@ class Strengths(Generic[Text]):
 
     def learn(self, task: Hashable, a: Text, b: Text, winner: Winner) -> None:
         first, second = self._of(a), self._of(b)
-        self._beliefs[a] = _updated(first, second, _SHARE_OF_A[winner])
-        self._beliefs[b] = _updated(second, first, 1 - _SHARE_OF_A[winner])
+        self._beliefs[a] = _updated(first, second, SHARE_OF_A[winner])
+        self._beliefs[b] = _updated(second, first, 1 - SHARE_OF_A[winner])
         self._compared[task] += 1
 
     def best_pair(

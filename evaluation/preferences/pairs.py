@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Winner = Literal["a", "b", "tie"]
+SHARE_OF_A = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
 class Pair(NamedTuple):
