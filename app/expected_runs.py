@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from aer.schemas.events import Event, Started
+from aer.schemas.failures import Halt
 from aer.sinks.writer import Known
 
 _TABLE = """
@@ -24,7 +25,11 @@ class ExpectedRuns:
         writer = None if event.seq is None else json.dumps(event.writer)
         digest = event.payload.source_digest if isinstance(event.payload, Started) else None
         row = (event.run_id or "", event.event_id, event.hash, writer, digest, own)
-        self._db.execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
+        try:
+            self._db.execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
+        except sqlite3.OperationalError as error:
+            advice = "set TMPDIR to a folder with free space, and import again"
+            raise Halt(f"the import's list of runs could not be written ({error}); {advice}") from error
 
     def about(self, run_ids: Iterable[str | None]) -> Known:
         known = Known({}, {}, set())
