@@ -35,16 +35,6 @@ def everything(home=None):
     return {view: sorted(sql(f"SELECT * FROM {view}", home), key=repr) for view in VIEWS}
 
 
-def test_the_readmes_example_and_its_queries_work():
-    readme = (ROOT / "README.md").read_text()
-    run_agent(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
-    assert "Log volume filled" in run_cli("ls").stdout
-    assert "Rule out a full disk" in run_cli("show", "INC-7").stdout
-    queries = re.findall(r'aer sql "([^"]+)"', readme)
-    assert queries
-    assert all(sql(query) for query in queries)
-
-
 def test_the_queries_in_the_docs_answer_on_the_demo_and_every_column_is_documented(monkeypatch):
     run_cli("demo")
     monkeypatch.setenv("AER_HOME", ".aer-demo")

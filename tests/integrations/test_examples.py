@@ -5,6 +5,7 @@ import runpy
 import aer
 from tests.commands import ROOT, run_cli, sql
 from tests.integrations.scripted import LangChain, call
+from tests.test_docs import blocks
 
 EXAMPLES = ["langgraph_agent", "openai_agents_handoff", "pydantic_ai_agent", "openai_loop", "anthropic_loop"]
 
@@ -37,3 +38,11 @@ def test_the_examples_record_and_a_lost_answer_is_found_and_shown(monkeypatch):
     story = " ".join(run_cli("show", "INC-21").stdout.split())
     assert "see step_003, step_004 lost answer Writes fail on db1 because /var is full. Rotate the logs" in story
     assert "to 50 GB. timings 6 spans (--full shows them) lost answer What the agent said here" in story
+
+
+def test_the_integrations_page_runs(runs):
+    names = {"agent": LangChain([[call("df", host="db1")], "The disk is full."], [df]).agent}
+    for _, example in blocks(ROOT / "docs/integrations.md"):
+        exec(example, names)
+    (run,) = runs()
+    assert (run.investigation, run.calls) == ("INC-7", [("df", '{"host":"db1"}', "full", None)])
