@@ -41,11 +41,20 @@ class Content:
         self.layout = layout_of(self.attributes)
         self.others: dict[str, Any] = {}
         self._spelled_out: dict[str, dict[str, Any]] = {}
+        numbered = names.any_numbered(self.attributes)
         for name, value in self.attributes.items():
-            if (whole := names.content_name(name)) is None:
-                self.others[name] = value
-            elif whole != name:
+            if name in names.CONTENT:
+                continue
+            if numbered and (whole := names.content_name(name)):
                 self._spelled_out.setdefault(whole, {})[name] = value
+            else:
+                self.others[name] = value
+
+    @property
+    def may_hold_setup(self) -> bool:
+        """False if it has neither a system prompt nor tool definitions."""
+        layout = self.layout
+        return bool(layout.request or layout.system_prompt or layout.tool_definitions or self._spelled_out)
 
     def _read_events(self, events: list[Any]) -> None:
         logged = map(fields_of, items_of(self.attributes.get("events")))  # older Pydantic AI keeps its events here
@@ -82,6 +91,8 @@ class Content:
         for name in own:
             if found := _messages_in(self.attributes.get(name) or self.listed(name), role):
                 return found
+        if not (events or general):
+            return []
         return _messages_in(events, role) or _messages_in(pick(self.attributes, *general), role)
 
     def listed(self, name: str) -> list[Any]:

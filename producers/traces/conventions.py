@@ -4,7 +4,7 @@ docs/reference/traces.md lists the conventions.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from aer.producers.traces.loose import pick
@@ -93,7 +93,7 @@ _CONTENT = (
     *("langfuse.trace.input", "langfuse.trace.output", "gen_ai.task.input", "gen_ai.task.output"),
     *("content", "message", "tool_calls", "tool.result"),  # as the attributes of a message event
 )
-_WHOLE = frozenset(_CONTENT)
+CONTENT = frozenset(_CONTENT)
 _NUMBERED = re.compile(r"\.\d")
 # Of a flattened message, these parts say which call it is. Without them a request could not be joined to its span.
 _STRUCTURE = re.compile(r"\.(?:role|id|name|type|tool_call_id|finish_reason)\Z")
@@ -123,10 +123,14 @@ def is_content(attribute_name: str) -> bool:
 
 def content_name(attribute_name: str) -> str | None:
     """The name for content that an attribute has, or that it spells out a part of, as `llm.tools.0.name` does."""
-    if attribute_name in _WHOLE:
+    if attribute_name in CONTENT:
         return attribute_name
     numbered = _NUMBERED.search(attribute_name)
-    return whole if numbered and (whole := attribute_name[: numbered.start()]) in _WHOLE else None
+    return whole if numbered and (whole := attribute_name[: numbered.start()]) in CONTENT else None
+
+
+def any_numbered(attribute_names: Iterable[str]) -> bool:
+    return _NUMBERED.search(" ".join(attribute_names)) is not None
 
 
 def type_of(name: str, attributes: Mapping[str, Any]) -> str:

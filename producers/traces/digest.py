@@ -1,5 +1,6 @@
 """What a trace keeps of each span. This is a stored format: add only fields with defaults."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,21 +30,21 @@ class Texts(dict[str, Text]):
             return None
         if limit is not None and len(text) > limit:
             text = _cut(text[:limit], len(text.encode()), sha256(text)[:16])
+        return self.ref(text)
+
+    def ref(self, text: str) -> Ref:
         if len(text) <= _INLINE_CHARS:
             return f"={text}"
-        key = sha256(text)[:16]
-        self[key] = Text(_size(text), text)
+        data = text.encode()
+        key = hashlib.sha256(data).hexdigest()[:16]
+        self[key] = Text(len(data), text)
         return key
 
     def read(self, ref: Ref | None) -> str | None:
         if not ref or ref[0] == "=":
             return ref and ref[1:]
         size, kept = self[ref]
-        return kept if _size(kept) == size else _cut(kept, size, ref)
-
-
-def _size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+        return kept if len(kept) == size or len(kept.encode()) == size else _cut(kept, size, ref)
 
 
 def _cut(beginning: str, size: int, digest: str) -> str:

@@ -1,6 +1,8 @@
 """Reduces one span to its digest, without looking at any other."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -8,7 +10,7 @@ from pydantic import TypeAdapter
 from aer.producers.repair import as_name
 from aer.producers.traces import conventions as names
 from aer.producers.traces.content import Content
-from aer.producers.traces.digest import CallDigest, SpanDigest, Texts, Turn
+from aer.producers.traces.digest import CallDigest, Ref, SpanDigest, Texts, Turn
 from aer.producers.traces.layout import Layout, layout_of
 from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
@@ -20,9 +22,11 @@ from aer.schemas.hashing import sha256
 _AGENT_CHARS = 16_000
 _CHAIN_CHARS = 2_000
 _ATTRIBUTE_CHARS = 1_000
+_SURELY_BRIEF = _ATTRIBUTE_CHARS // 6  # even if each character is written as its escape
 _MAX_EVENTS = 20
 _MAX_SAID = 50
 _MAX_CALLS = 1_000
+_MAX_REMEMBERED = 4_096  # characters
 _PHASE = re.compile(r"((?:agent|backend|tool)\..+)\.(start|success|error|retry|finish|update|partial_update)-\d+")
 _ON_THE_STEP = frozenset((*names.REASONING, *names.VERDICT))
 _DIGEST = TypeAdapter(SpanDigest)
@@ -31,74 +35,80 @@ _THINKING = re.compile(r"\s*<(thinking|think)>(.*?)</\1>", re.DOTALL)
 
 def digest_of(span: Span) -> tuple[SpanDigest, Texts]:
     texts = Texts()
-    fields: dict[str, Any] = {
-        "span_id": clean(span.span_id),
-        "parent_id": as_name(span.parent_span_id),
-        "name": as_name(span.name) or "",
-        "start": span.started_at,
-        "end": span.ended_at,
-        "error": texts.put(text(span.error)),
-    }
+    digest = SpanDigest(clean(span.span_id), as_name(span.parent_span_id), as_name(span.name) or "")
+    digest.start, digest.end = span.started_at, span.ended_at
+    if span.error is not None:
+        digest.error = texts.put(clean(span.error))
     try:
-        _read(span, fields, texts)
-        digest = SpanDigest(**fields)
+        _read(span, digest, texts)
     except Exception as error:  # a span of a shape nobody foresaw must not stop its trace, or the stream
-        fields["attributes"] = texts.put(as_text({"aer.unread": describe(error)[:200]}))
-        digest = SpanDigest(**fields)
+        digest.attributes = texts.put(as_text({"aer.unread": describe(error)[:200]}))
         texts = Texts({ref: texts[ref] for ref in digest.refs()})
-    digest.size = len(_DIGEST.serializer.to_json(digest, exclude_defaults=True)) + len(digest.span_id) + 16
+    stored = _DIGEST.serializer.to_json(digest, exclude_none=True, exclude_defaults=True)
+    digest.size = len(stored) + len(digest.span_id) + 16
     return digest, texts
 
 
-def _read(span: Span, fields: dict[str, Any], texts: Texts) -> None:
-    content = Content(fields_of(span.attributes), items_of(span.events))
+def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
+    content = Content(fields_of(span.attributes), items_of(span.events) if span.events is not None else [])
     attributes, layout = content.attributes, content.layout
-    kind = fields["type"] = names.type_of(span.name, attributes)
+    kind = digest.type = names.type_of(span.name, attributes)
     if layout.has_usage:
-        fields["tokens"], fields["cost"] = _usage(attributes, layout)
-    fields["facts"] = _facts(fields_of(span.resource) | attributes)
+        digest.tokens, digest.cost = _usage(attributes, layout)
+    if layout.run_facts or len(span.resource or "") > _MAX_REMEMBERED:
+        digest.facts = _facts(fields_of(span.resource) | attributes)
+    else:
+        digest.facts = _facts_of_resource(span.resource)
     if layout.own:
-        reported = (name for name in layout.own if pick(attributes, name) is not None)
-        fields["stated"] = {name: texts.put(as_text(attributes[name])) for name in reported}
-    fields["attributes"] = texts.put(_other_attributes(span, content))
+        reported = [name for name in layout.own if attributes[name] not in (None, "")]
+        digest.stated = {name: texts.ref(as_text(attributes[name])) for name in reported}
+    digest.attributes = texts.put(_other_attributes(span, content))
     if span.error == "error":
-        fields["error"] = texts.put(_error(content))
-    if kind != "tool":
-        fields["model"] = as_name(pick(attributes, *layout.model))
-    if phase := _PHASE.fullmatch(fields["name"]):  # BeeAI gives each moment of a call its own span
-        fields["phase"] = (as_name(phase[1]), phase[2])
+        digest.error = texts.put(_error(content))
+    if layout.model and kind != "tool":
+        digest.model = as_name(pick(attributes, *layout.model))
+    if phase := "-" in digest.name and _PHASE.fullmatch(digest.name):  # BeeAI gives each moment of a call its own span
+        digest.phase = (phase[1], phase[2])
     if kind == "tool":
-        fields["call"] = _call(*content.tool_call(phase[1].rpartition(".")[2] if phase else span.name), texts)
+        digest.call = _call(*content.tool_call(phase[1].rpartition(".")[2] if phase else span.name), texts)
     elif kind == "model":
-        fields |= _model_call(content, texts)
+        _read_model_call(content, digest, texts)
     elif kind == "retriever":
         found = content.raw_output() or text(content.listed("retrieval.documents") or None)
-        fields |= {"input": texts.put(content.raw_input()), "output": texts.put(found)}
+        digest.input, digest.output = texts.put(content.raw_input()), texts.put(found)
     else:
-        fields |= _container(content, texts, _AGENT_CHARS if kind == "agent" else _CHAIN_CHARS)
-    if kind in ("agent", "model"):
+        digest.input, digest.output = _last_words(content, texts, _AGENT_CHARS if kind == "agent" else _CHAIN_CHARS)
+    if kind in ("agent", "model") and content.may_hold_setup:
         request = content.request()
-        fields["tools"] = texts.put(content.tool_definitions(request))
-        fields["system"] = fields.get("system") or texts.put(content.system_prompt(request))
+        digest.tools = texts.put(content.tool_definitions(request))
+        digest.system = digest.system or texts.put(content.system_prompt(request))
     if layout.agent_name:
-        fields["agent"] = as_name(pick(attributes, *(names.AGENT_NAME if kind == "agent" else names.AGENT_NAME[:1])))
+        digest.agent = as_name(pick(attributes, *(names.AGENT_NAME if kind == "agent" else names.AGENT_NAME[:1])))
 
 
 def _facts(stated: dict[str, Any]) -> dict[str, str]:
     return {fact: name for fact, keys in layout_of(stated).run_facts if (name := as_name(pick(stated, *keys)))}
 
 
+@lru_cache(maxsize=64)
+def _facts_of_resource(resource: str | None) -> dict[str, str]:
+    return _facts(fields_of(resource))
+
+
 def _usage(attributes: dict[str, Any], layout: Layout) -> tuple[tuple[int, int] | None, float | None]:
-    usage = fields_of(pick(attributes, *layout.usage))
-    read = _count(*map(attributes.get, layout.tokens_in), pick(usage, "input", "input_tokens"))
-    written = _count(*map(attributes.get, layout.tokens_out), pick(usage, "output", "output_tokens"))
+    read, written = _count(map(attributes.get, layout.tokens_in)), _count(map(attributes.get, layout.tokens_out))
+    if layout.usage:
+        usage = fields_of(pick(attributes, *layout.usage))
+        read = read or _count([pick(usage, "input", "input_tokens")])
+        written = written or _count([pick(usage, "output", "output_tokens")])
     cost = amount(pick(attributes, *layout.cost))
-    cost = cost or amount(sum(amount(attributes[name]) or 0 for name in layout.cost_parts))
-    return (read, written) if read or written else None, cost or None
+    if layout.cost_parts and not cost:
+        cost = amount(sum(amount(attributes[name]) or 0 for name in layout.cost_parts))
+    return (int(read), int(written)) if read >= 1 or written >= 1 else None, cost or None
 
 
-def _count(*stated: object) -> int:
-    return int(next(filter(None, map(amount, stated)), 0))
+def _count(stated: Iterable[object]) -> float:
+    return next(filter(None, map(amount, stated)), 0)
 
 
 def _error(content: Content) -> str:
@@ -116,7 +126,7 @@ def _other_attributes(span: Span, content: Content) -> str | None:
         kept["otel.events"] = [{**event, "attributes": _of_event(event)} for event in events[:_MAX_EVENTS]]
     if len(events) > _MAX_EVENTS:
         kept["otel.events_left_out"] = len(events) - _MAX_EVENTS
-    if links := items_of(span.links):
+    if links := span.links is not None and items_of(span.links):
         kept["otel.links"] = links
     return table_text(kept) if kept else None
 
@@ -130,9 +140,13 @@ def _briefly(attributes: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in attributes.items():
         if name not in _ON_THE_STEP:
-            long = isinstance(value, (str, list, dict)) and len(whole := as_text(value)) > _ATTRIBUTE_CHARS
-            kept[name] = (scratch := Texts()).read(scratch.put(whole, _ATTRIBUTE_CHARS)) if long else value
+            kept[name] = value if type(value) is str and len(value) < _SURELY_BRIEF else _brief(value)
     return kept
+
+
+def _brief(value: object) -> object:
+    long = isinstance(value, (str, list, dict)) and len(whole := as_text(value)) > _ATTRIBUTE_CHARS
+    return (scratch := Texts()).read(scratch.put(whole, _ATTRIBUTE_CHARS)) if long else value
 
 
 def _call(call: Call | None, result: Result | None, texts: Texts) -> CallDigest:
@@ -142,18 +156,27 @@ def _call(call: Call | None, result: Result | None, texts: Texts) -> CallDigest:
         digest.output, digest.failed = texts.put(result.output), result.failed
     if call:
         digest.tool, digest.call_id, digest.input = as_name(call.tool), as_name(call.call_id), texts.put(call.input)
-        digest.likeness = None if call.input is None else sha256(same_arguments(call.input) or "")[:12]
+        if call.input is not None:
+            digest.likeness = (_remembered_likeness if len(call.input) <= _MAX_REMEMBERED else _likeness)(call.input)
     return digest
 
 
-def _model_call(content: Content, texts: Texts) -> dict[str, Any]:
+def _likeness(arguments: str) -> str:
+    return sha256(same_arguments(arguments) or "")[:12]
+
+
+_remembered_likeness = lru_cache(maxsize=64)(_likeness)  # a call is in a reply, its own span and the next prompt
+
+
+def _read_model_call(content: Content, digest: SpanDigest, texts: Texts) -> None:
     prompt, reply = content.prompt(), [message for message in content.reply() if message.role != "user"]
     if not prompt and (raw := content.raw_input()) and isinstance(decoded(raw), str) and not _is_broken(raw):
         prompt = [Message("user", [raw])]
     if not reply and (raw := content.raw_output()) and not _is_broken(raw):
         reply = [] if fields_of(raw).keys() & {"choices", "candidates", "usage"} else [Message("assistant", [raw])]
     if not prompt:
-        return {"results": _results(reply, texts), "reply": _turn(reply, texts)}
+        digest.results, digest.reply = _results(reply, texts), _turn(reply, texts)
+        return
     own = [position for position, message in enumerate(prompt) if message.role == "assistant"]
     first = last = own[-1] + 1 if own else 0
     # The Responses API splits one turn into items: reasoning, then text, then each call.
@@ -161,19 +184,15 @@ def _model_call(content: Content, texts: Texts) -> dict[str, Any]:
         first -= 1
     said = [words for message in prompt[last:] if message.role == "user" and (words := message.text)]
     system = [message.text for message in prompt[: own[0] if own else None] if message.role == "system"]
-    return {
-        "system": texts.put("\n\n".join(filter(None, system)) or None),
-        "turns": len(own),
-        "echo": _turn(prompt[first:last], texts),
-        "said": [texts.put(words) for words in said[-_MAX_SAID:]],
-        "results": _results(prompt[last:] + reply, texts),
-        "reply": _turn(reply, texts),
-    }
+    echo, results = _turn(prompt[first:last], texts), _results(prompt[last:] + reply, texts)
+    digest.echo, digest.results, digest.reply = echo, results, _turn(reply, texts)
+    digest.system, digest.turns = texts.put("\n\n".join(filter(None, system)) or None), len(own)
+    digest.said = [*map(texts.ref, said[-_MAX_SAID:])]
 
 
 def _results(messages: list[Message], texts: Texts) -> list[CallDigest]:
     results = [result for message in messages for result in message.results]
-    return [_call(None, result, texts) for result in results[:_MAX_CALLS]]
+    return [_call(None, result, texts) for result in results[:_MAX_CALLS]] if results else []
 
 
 def _is_broken(raw: str) -> bool:
@@ -200,11 +219,9 @@ def _turn(messages: list[Message], texts: Texts) -> Turn | None:
     )
 
 
-def _container(content: Content, texts: Texts, limit: int) -> dict[str, Any]:
+def _last_words(content: Content, texts: Texts, limit: int) -> tuple[Ref | None, Ref | None]:
     """An agent or chain is given and returns whole conversations, of which the last words are kept."""
     prompt, reply = content.prompt(), content.reply()
     asked = next((message.text for message in reversed(prompt) if message.role == "user" and message.text), None)
-    return {
-        "input": texts.put(asked if prompt else content.raw_input(), limit),
-        "output": texts.put(reply[-1].text if reply else content.raw_output(), limit),
-    }
+    given, returned = asked if prompt else content.raw_input(), reply[-1].text if reply else content.raw_output()
+    return texts.put(given, limit), texts.put(returned, limit)

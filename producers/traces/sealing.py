@@ -1,17 +1,35 @@
 """A received span as a finished event."""
 
+import hashlib
 from dataclasses import replace
+from typing import Any
 
 from pydantic_core import to_json
 
 from aer.producers.chain import MAX_EVENT_BYTES, Sealed, seal
 from aer.producers.policy import Policy
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event, Span
-from aer.schemas.hashing import sha256
 from aer.schemas.wire import encode_datum
 
 _IN_HASHED_ORDER = sorted(Span.model_fields)
 _HASH_VERSION = Event.model_fields["hash_version"].default
+
+
+class _SealedSpan(Sealed):
+    """Holds no more than the spool needs, so that it passes quickly from one process to another."""
+
+    __slots__ = ()
+
+    def __init__(self, key: str, message: bytes) -> None:
+        self.key, self.message = key, message
+
+    @property
+    def event(self) -> Event:
+        return Decoder().decode(self.message, Event)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SealedSpan, (self.key, self.message)
 
 
 def span_event(span: Span) -> Event:
@@ -36,11 +54,9 @@ def seal_span(span: Span, policy: Policy) -> Sealed:
         }
         if (time := _time(span)) is not None:
             datum["time"] = time
-        datum |= {"hash": sha256(to_json(datum).decode()), "investigation_id": None}
+        datum["hash"] = hashlib.sha256(to_json(datum)).hexdigest()
         if len(message := encode_datum(Event, datum)) <= MAX_EVENT_BYTES:
-            sealed = Sealed(datum, message)
-            sealed.key = span.trace_id
-            return sealed
+            return _SealedSpan(span.trace_id, message)
     return seal(span_event(Span.model_validate(payload)), replace(policy, redactor=None))
 
 
