@@ -1,28 +1,16 @@
-"""One baseline, and a bank of CUSUM tests of new runs against it."""
-
-from math import log
-from typing import NamedTuple, Self
+"""One baseline: learning it from runs, and testing new runs against it."""
 
 from pydantic import BaseModel, ConfigDict
 
-from aer.stream_processors.baselines.likeness import LAGS, sketch
+from aer.stream_processors.baselines.likeness import LAGS, Likeness, sketch
 from aer.stream_processors.baselines.measures import Reading
 from aer.stream_processors.baselines.profile import Profile
 from aer.stream_processors.baselines.signs import Sign, signs_of
+from aer.stream_processors.baselines.streaks import Finding, Streaks
 
 _SHORTEST_WAIT = 50
 _LONGEST_WAIT = 200
 _MEMORY_RUNS = 4_000
-_GUESS_WEIGHT = 8
-_FADE = 0.02  # for each run that a test passes over, so that no score stays up for ever
-_MOST_FROM_ONE_RUN = 3.0
-
-
-class Finding(NamedTuple):
-    sign: Sign
-    score: float
-    runs: int
-    yeses: int
 
 
 class Learned(BaseModel):
@@ -40,93 +28,62 @@ class Learned(BaseModel):
     streaks: dict[str, tuple[float, int, int]] = {}
     sketches: tuple[str, ...] = ()
 
-    def copied(self) -> Self:
-        """Only `newest` is ever changed in place."""
-        return self.model_copy(update={"newest": self.newest and self.newest.copied()})
-
 
 class Detector:
-    """Works on the state that it is given, in place."""
+    """Works on a copy of the state that it is given."""
 
     def __init__(self, state: Learned, *, baseline_runs: int, tolerance: float, ceiling: float) -> None:
-        self.state = state
+        self._state = state.model_copy(update={"newest": state.newest and state.newest.copied()})
         self._baseline_runs, self._tolerance, self._ceiling = baseline_runs, tolerance, ceiling
-        self._signs = signs_of(state.baseline, tolerance) if state.baseline else None
-        self._sketches = [int(text, 16) for text in state.sketches]
+        self._streaks = state.baseline and Streaks(signs_of(state.baseline, tolerance), state.streaks, ceiling)
+        self._unlearned: list[Reading] = []  # runs join `newest` in lots, which costs a third as much
 
     @property
     def inflation(self) -> float:
         """How many runs are worth one independent run."""
-        return self._signs.inflation if self._signs else 1
+        return self._streaks.signs.inflation if self._streaks else 1
+
+    @property
+    def has_baseline(self) -> bool:
+        return self._streaks is not None
+
+    def state(self) -> Learned:
+        self._take_in()
+        self._state.streaks = self._streaks.saved() if self._streaks else {}
+        return self._state
 
     def learn(self, reading: Reading) -> None:
-        state = self.state
-        newest = state.newest = state.newest or Profile()
-        bits = sketch(reading)
-        newest.add(reading, [(bits ^ earlier).bit_count() for earlier in self._sketches])
-        self._sketches = [bits, *self._sketches[: LAGS - 1]]
-        state.sketches = (f"{bits:x}", *state.sketches[: LAGS - 1])
-        if state.baseline is None:
-            # A hint of correlation is enough to go on learning, because a short baseline cannot prove it.
-            if newest.runs >= self._baseline_runs * newest.likeness.inflation(standard_errors=1):
-                state.newest = None
-                self._rebase(newest)
-        elif newest.runs >= min(
-            max(state.baseline.runs // 8, _SHORTEST_WAIT * self.inflation), _LONGEST_WAIT * self.inflation
-        ):
+        self._unlearned.append(reading)
+        state = self._state
+        if len(self._unlearned) + (state.newest.runs if state.newest else 0) < self._runs_to_wait():
+            return
+        self._take_in()
+        if state.baseline is not None:
             if state.waiting:
                 self._rebase(state.baseline.merged(state.waiting))
-            state.waiting, state.newest = newest, None
+            state.waiting, state.newest = state.newest, None
+        # A hint of correlation is enough to go on learning, because a short baseline cannot prove it.
+        elif (first := state.newest) and first.runs >= self._baseline_runs * first.likeness.inflation(
+            standard_errors=1
+        ):
+            state.newest = None
+            self._rebase(first)
 
     def forget_latest(self) -> None:
         """Drops the runs that have not yet joined the baseline."""
-        self.state.waiting = self.state.newest = None
-        self.state.sketches, self._sketches = (), []
+        self._state.waiting = self._state.newest = None
+        self._state.sketches, self._unlearned = (), []
+
+    def forget_streaks(self) -> None:
+        self._streaks = self._streaks and Streaks(self._streaks.signs, {}, self._ceiling)
 
     def test(self, reading: Reading) -> None:
-        """Each score is a log likelihood ratio, against a share estimated from the streak before this run.
-
-        This loop is most of the cost of a run, which is why it compares where it could call min and max.
-        """
-        if self._signs is None:
-            return
-        level_of, streak_of, ceiling = self._signs.levels(reading).get, self.state.streaks.get, self._ceiling
-        weight, guess_runs = 1 / self.inflation, _GUESS_WEIGHT * self.inflation
-        fade = weight * _FADE
-        streaks = {}
-        for subject, rows in self._signs.rows.items():
-            found = level_of(subject, 0)
-            for key, level, at_least, shares in rows:
-                streak = streak_of(key)
-                if not found and level > 1:
-                    if streak and streak[0] > fade:
-                        streaks[key] = (streak[0] - fade, streak[1], streak[2])
-                    continue
-                yes = (found >= level) is at_least
-                if streak is None:
-                    if yes:
-                        gain = shares[4]
-                        streaks[key] = (weight * (gain if gain < _MOST_FROM_ONE_RUN else _MOST_FROM_ONE_RUN), 1, 1)
-                    continue
-                score, runs, yeses = streak
-                normal, moved, guess, most, _ = shares
-                share = (yeses + guess_runs * guess) / (runs + guess_runs)
-                if share < moved:
-                    share = moved
-                elif share > most:
-                    share = most
-                if yes:
-                    gain = log(share / normal)
-                    score += weight * (gain if gain < _MOST_FROM_ONE_RUN else _MOST_FROM_ONE_RUN)
-                    streaks[key] = (score if score < ceiling else ceiling, runs + 1, yeses + 1)
-                elif (score := score + weight * log((1.0 - share) / (1.0 - normal))) > 0.0:
-                    streaks[key] = (score, runs + 1, yeses)
-        self.state.streaks = streaks
+        if self._streaks:
+            self._streaks.add(reading)
 
     def findings(self, above: float) -> list[Finding]:
         """The strongest test of each family and direction, if its score is above the given one; strongest first."""
-        signs = self._signs.by_key if self._signs else {}
-        found = [Finding(signs[key], *s) for key, s in self.state.streaks.items() if s[0] > above and key in signs]
+        found = self._streaks.above(above) if self._streaks else []
         if len(found) < 2:
             return found
         by_family: dict[tuple[str, bool], Finding] = {}
@@ -135,10 +92,26 @@ class Detector:
         return list(by_family.values())
 
     def answer(self, key: str, reading: Reading) -> tuple[Sign, bool] | None:
-        if self._signs is None or (sign := self._signs.by_key.get(key)) is None:
+        if self._streaks is None or (place := (signs := self._streaks.signs).places.get(key)) is None:
             return None
-        return sign, (self._signs.levels(reading).get(sign.subject, 0) >= sign.level) is sign.at_least
+        _, no = signs.answers(reading)
+        return signs.all[place], not no[place]
+
+    def _runs_to_wait(self) -> float:
+        if (baseline := self._state.baseline) is None:
+            return self._baseline_runs
+        inflation = self.inflation
+        return min(max(baseline.runs // 8, _SHORTEST_WAIT * inflation), _LONGEST_WAIT * inflation)
+
+    def _take_in(self) -> None:
+        state, readings, self._unlearned = self._state, self._unlearned, []
+        if readings:
+            sketches = [*map(sketch, reversed(readings)), *(int(text, 16) for text in state.sketches)]
+            state.newest = state.newest or Profile()
+            state.newest.add(readings, Likeness.of(sketches, len(readings)))
+            state.sketches = tuple(f"{bits:x}" for bits in sketches[:LAGS])
 
     def _rebase(self, baseline: Profile) -> None:
-        self.state.baseline = baseline.halved() if baseline.runs > _MEMORY_RUNS * self.inflation else baseline
-        self._signs = signs_of(self.state.baseline, self._tolerance)
+        state, streaks = self._state, self._streaks.saved() if self._streaks else {}
+        state.baseline = baseline.halved() if baseline.runs > _MEMORY_RUNS * self.inflation else baseline
+        self._streaks = Streaks(signs_of(state.baseline, self._tolerance), streaks, self._ceiling)

@@ -7,10 +7,11 @@ from math import log
 from pydantic import BaseModel, ConfigDict, Field
 
 from aer.schemas.monitoring import RunSummary, Severity
-from aer.stream_processors.baselines.detector import Detector, Finding, Learned
+from aer.stream_processors.baselines.detector import Detector, Learned
 from aer.stream_processors.baselines.measures import Reading, read
 from aer.stream_processors.baselines.releases import LABELS, Trail
 from aer.stream_processors.baselines.repeats import Repeats
+from aer.stream_processors.baselines.streaks import Finding
 
 _NOISE = 4.0  # scores up to this are everyday chance, and add nothing to another family's evidence
 _SUPPORT = 0.5  # families are not independent, so all but the strongest count for less
@@ -71,8 +72,7 @@ def observe_drift(
         return state, []
     watch = _Watch(state, settings)
     changes = [change for run in runs if (change := watch.observe(run))]
-    after = DriftState(learned=watch.usual.state, episode=watch.episode, trails=watch.trails, repeats=watch.repeats)
-    return after, changes
+    return watch.state(), changes
 
 
 class _Watch:
@@ -82,11 +82,14 @@ class _Watch:
         self.settings = settings
         self.trails = {field: replace(state.trails.get(field) or Trail()) for field in LABELS}
         self.repeats = replace(state.repeats)
-        self.usual = self._detector(state.learned.copied())
-        self.episode = None
-        if state.episode:
-            self.episode = state.episode.model_copy(update={"candidate": state.episode.candidate.copied()})
+        self.usual = self._detector(state.learned)
+        self.episode = state.episode and state.episode.model_copy()
         self.candidate = self._detector(self.episode.candidate if self.episode else Learned())
+
+    def state(self) -> DriftState:
+        if self.episode:
+            self.episode.candidate = self.candidate.state()
+        return DriftState(learned=self.usual.state(), episode=self.episode, trails=self.trails, repeats=self.repeats)
 
     def observe(self, run: RunSummary) -> DriftChange | None:
         for field, trail in self.trails.items():
@@ -108,7 +111,7 @@ class _Watch:
         # These runs may already be of the new kind.
         self.usual.forget_latest()
         self.candidate = self._detector(Learned())
-        self.episode = Episode(sign=findings[0].sign.key, candidate=self.candidate.state)
+        self.episode = Episode(sign=findings[0].sign.key, candidate=Learned())
         return DriftChange(run, False, f"{_what_moved(findings)} {self._what_changed(findings[0].runs)}")
 
     def _convincing(self, detector: Detector) -> list[Finding]:
@@ -134,16 +137,15 @@ class _Watch:
         self.candidate.test(reading)
         patient = episode.runs < _PATIENCE * self.settings.settle_runs
         if patient and self._convincing(self.candidate):
-            self.candidate = self._detector(Learned())
-            episode.candidate, episode.held_runs = self.candidate.state, 0
+            self.candidate, episode.held_runs = self._detector(Learned()), 0
         self.candidate.learn(reading)
         episode.held_runs += 1
-        if episode.held_runs < self.settings.settle_runs or self.candidate.state.baseline is None:
+        if episode.held_runs < self.settings.settle_runs or not self.candidate.has_baseline:
             return None
         if patient and episode.recovery > _RECOVERING:
             return None
         self.usual = self.candidate
-        self.usual.state.streaks = {}
+        self.usual.forget_streaks()
         return f"Behaviour has not gone back. The last {episode.held_runs:,} runs are now the baseline."
 
     def _what_changed(self, streak_runs: int) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from hashlib import blake2s
-from itertools import accumulate, chain, repeat, starmap
+from itertools import accumulate, chain, repeat
 from math import sqrt
 from operator import add, mul, xor
 
-from aer.stream_processors.baselines.measures import Reading
+from aer.stream_processors.baselines.measures import MEASURES, Reading
 
 LAGS = 48
 _NEAR = 32  # runs further apart than this are taken to be unrelated
@@ -23,8 +23,17 @@ class Likeness:
     pairs: tuple[int, ...] = ()
     differences: tuple[int, ...] = ()
 
-    def plus(self, pairs: Sequence[int], differences: Sequence[int]) -> "Likeness":
-        return Likeness(pairs=_summed(self.pairs, pairs), differences=_summed(self.differences, differences))
+    @classmethod
+    def of(cls, sketches: Sequence[int], new: int) -> "Likeness":
+        """Of the first `new` sketches, each with those that follow it."""
+        lags, latest = range(1, min(LAGS + 1, len(sketches))), sketches[:new]
+        return cls(
+            pairs=tuple(min(new, len(sketches) - lag) for lag in lags),
+            differences=tuple(sum(map(int.bit_count, map(xor, latest, sketches[lag : lag + new]))) for lag in lags),
+        )
+
+    def plus(self, other: "Likeness") -> "Likeness":
+        return Likeness(_summed(self.pairs, other.pairs), _summed(self.differences, other.differences))
 
     def halved(self) -> "Likeness":
         # Rounding the pairs down would pass for a difference between lags.
@@ -54,7 +63,7 @@ class Likeness:
 
 def sketch(reading: Reading) -> int:
     """256 bits, of which two runs differ in more the less alike they are. Saved states hold these."""
-    levels, tools = starmap(_bits, reading.levels.items()), map(_bits, reading.tools, repeat(-_BITS))
+    levels, tools = map(_bits, MEASURES, reading.levels), map(_bits, reading.tools, repeat(-_BITS))
     return reduce(xor, chain(levels, tools), 0)
 
 

@@ -63,11 +63,16 @@ MEASURES = {
 }
 
 
+_READERS = [(measure.read, measure.scale) for measure in MEASURES.values()]
+
+
 class Reading(NamedTuple):
-    levels: dict[str, int]
+    """`levels` are in the order of MEASURES, and each fits in a byte."""
+
+    levels: list[int]
     tools: set[str]
 
 
 def read(run: RunSummary) -> Reading:
-    levels = {name: level_of(measure.scale, measure.read(run)) for name, measure in MEASURES.items()}
+    levels = [level_of(scale, value_of(run)) for value_of, scale in _READERS]
     return Reading(levels, {tool[:MAX_TOOL_CHARS] for tool in run.tools})

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from aer.stream_processors.baselines.likeness import Likeness
-from aer.stream_processors.baselines.measures import Reading
+from aer.stream_processors.baselines.measures import MEASURES, Reading
 
 MAX_TOOLS = 96
 _KEPT_TOOLS = 80
@@ -32,24 +32,25 @@ class Profile(BaseModel):
         levels = {name: histogram.copy() for name, histogram in self.levels.items()}
         return self.model_copy(update={"levels": levels, "tools": self.tools.copy()})
 
-    def add(self, reading: Reading, differences: Sequence[int]) -> None:
-        """differences are those from the runs before it, latest first."""
-        self.runs += 1
-        self.likeness = self.likeness.plus([1] * len(differences), differences)
-        levels, tools = self.levels, self.tools
-        for name, level in reading.levels.items():
-            histogram = levels.setdefault(name, {})
-            histogram[level] = histogram.get(level, 0) + 1
-        for tool in sorted(reading.tools):
-            tools[tool] = tools.get(tool, 0) + 1
-        self._make_room()
+    def add(self, readings: Sequence[Reading], likeness: Likeness) -> None:
+        self.runs += len(readings)
+        self.likeness = self.likeness.plus(likeness)
+        for name, levels in zip(MEASURES, zip(*(reading.levels for reading in readings), strict=True), strict=True):
+            histogram = self.levels.setdefault(name, {})
+            for level in levels:
+                histogram[level] = histogram.get(level, 0) + 1
+        for reading in readings:
+            tools = self.tools
+            for tool in sorted(reading.tools):
+                tools[tool] = tools.get(tool, 0) + 1
+            self._make_room()
 
     def merged(self, other: "Profile") -> Self:
         both = self.copied()
         both.runs += other.runs
         both.dropped_uses += other.dropped_uses
         both.undercount += other.undercount
-        both.likeness = self.likeness.plus(other.likeness.pairs, other.likeness.differences)
+        both.likeness = self.likeness.plus(other.likeness)
         for name, counts in other.levels.items():
             histogram = both.levels.setdefault(name, {})
             for level, count in counts.items():

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from math import asin, atan2, log, pi, sin, sqrt
+from math import asin, atan2, pi, sin, sqrt
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from aer.stream_processors.baselines.measures import MEASURES, Reading
 from aer.stream_processors.baselines.profile import Profile
@@ -60,24 +63,32 @@ class Sign(NamedTuple):
 
 
 class Signs:
+    """The arrays have an item for each of `all`."""
+
     def __init__(self, baseline: Profile, tolerance: float) -> None:
         self._tolerance = tolerance
         self.inflation = baseline.likeness.inflation()
         self._rare = baseline.runs // _RARE_ONE_IN
-        self.familiar = {tool for tool, count in baseline.tools.items() if count > self._rare}
+        self._familiar = {tool for tool, count in baseline.tools.items() if count > self._rare}
+        self._tools = [tool for tool, _ in baseline.commonest_tools()[:_WATCHED_TOOLS]]
         signs = (*self._of_measures(baseline), *self._of_tools(baseline))
-        self.by_key = {sign.key: sign for sign in signs if sign.moved - sign.normal > _ALWAYS_POSSIBLE}
-        # By subject. Plain tuples unpack several times faster than named ones. After the shares, a first yes's gain.
-        self.rows: dict[str, list[tuple[str, int, bool, tuple[float, ...]]]] = {}
-        for s in self.by_key.values():
-            shares = (s.normal, s.moved, s.guess, s.most, log(s.guess / s.normal))
-            self.rows.setdefault(s.subject, []).append((s.key, s.level, s.at_least, shares))
+        self.all = [sign for sign in signs if sign.moved - sign.normal > _ALWAYS_POSSIBLE]
+        self.places = {sign.key: place for place, sign in enumerate(self.all)}
+        subjects = [*MEASURES, *(TOOL + tool for tool in self._tools), RARE_TOOL]
+        self._subjects = np.array([subjects.index(sign.subject) for sign in self.all], dtype=np.intp)
+        self._levels = np.array([sign.level for sign in self.all], dtype=np.uint8)
+        self._asked_from = (self._levels > 1).astype(np.uint8)
+        self._at_least = np.array([sign.at_least for sign in self.all], dtype=np.bool_)
+        self.normal, self.moved, self.guess, self.most = (
+            np.array([getattr(sign, name) for sign in self.all]) for name in ("normal", "moved", "guess", "most")
+        )
 
-    def levels(self, reading: Reading) -> dict[str, int]:
-        """The level of each subject in a run. One that is left out is at 0."""
-        levels = reading.levels | {TOOL + tool: 1 for tool in reading.tools}
-        levels[RARE_TOOL] = not reading.tools <= self.familiar
-        return levels
+    def answers(self, reading: Reading) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which signs ask about the run, and which say no to it."""
+        used = reading.tools
+        levels = bytes((*reading.levels, *map(used.__contains__, self._tools), not used <= self._familiar))
+        found = np.frombuffer(levels, np.uint8)[self._subjects]
+        return found >= self._asked_from, (found >= self._levels) != self._at_least
 
     def _of_measures(self, baseline: Profile) -> Iterator[Sign]:
         for name, histogram in baseline.levels.items():
@@ -96,7 +107,8 @@ class Signs:
 
     def _of_tools(self, baseline: Profile) -> Iterator[Sign]:
         runs = baseline.runs
-        for tool, count in baseline.commonest_tools()[:_WATCHED_TOOLS]:
+        for tool in self._tools:
+            count = baseline.tools[tool]
             yield Sign.of(TOOL + tool, 1, True, "tools", count / runs, self._normal(count + baseline.undercount, runs))
             yield Sign.of(TOOL + tool, 1, False, "tools", 1 - count / runs, self._normal(runs - count, runs))
         # Good-Turing: tools seen up to n times will be used as often as those seen up to n + 1 times were.
