@@ -61,7 +61,13 @@ class OpenStore:
             if self._host is None and (create or self.settings.store_spool.exists()):
                 # Named after the store, so that a new store never inherits markers of runs that it has not seen.
                 state = self.settings.home / "state" / f"{store_id(self.store)}.sqlite"
-                self._host = EmbeddedHost(self.settings.store_spool, state, self.stages, self._page_and_write)
+                self._host = EmbeddedHost(
+                    self.settings.store_spool,
+                    state,
+                    self.stages,
+                    self._page_and_write,
+                    write_encoded=self.write_encoded,
+                )
                 self._host.retime(repr((self.settings.abandon_after, self.settings.rules)))
             return self._host
 

@@ -48,6 +48,9 @@ class Decoder:
         self._by_fingerprint = by_fingerprint
         self._by_registry_id = by_registry_id
         self._by_header: dict[bytes, WriterSchema] = {}
+        self._current: dict[
+            type[Record], bytes
+        ] = {}  # the header with which each was last seen in this release's schema
         for model in MESSAGES:
             for text in committed(model):
                 self.learn(text)
@@ -58,11 +61,16 @@ class Decoder:
 
     def decode(self, message: bytes, model: type[M]) -> M:
         """Raises `BadMessage` with the reason for anything but a valid `model`."""
-        header = message[:5] if message.startswith(CONFLUENT) else message[:_HEADER_BYTES]
-        schema = self._by_header.get(header) or self._look_up(header)
-        if schema.name != model.__name__:
-            raise BadMessage(f"expected a {model.__name__} record, found a {schema.name:.200}")
-        if len(message) < _UNRATIONED and schema.fingerprint == current_schema(model).fingerprint:
+        header = self._current.get(model)
+        if header is None or not message.startswith(header):
+            header = message[:5] if message.startswith(CONFLUENT) else message[:_HEADER_BYTES]
+            schema = self._by_header.get(header) or self._look_up(header)
+            if schema.name != model.__name__:
+                raise BadMessage(f"expected a {model.__name__} record, found a {schema.name:.200}")
+            if schema.fingerprint != current_schema(model).fingerprint:
+                return read_any(message, len(header), schema, model)
+            self._current[model] = header
+        if len(message) < _UNRATIONED:
             try:
                 record: M
                 record, end = reader(model)(message, len(header))
@@ -70,7 +78,7 @@ class Decoder:
                     return record
             except DECLINED:
                 pass
-        return read_any(message, len(header), schema, model)
+        return read_any(message, len(header), self._by_header[header], model)
 
     def _look_up(self, header: bytes) -> WriterSchema:
         if header.startswith(SINGLE_OBJECT) and len(header) == _HEADER_BYTES:

@@ -3,7 +3,8 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -50,6 +51,28 @@ class Record(BaseModel):
     """An Avro record. Fields it does not know are kept, so that a newer producer's additions reach the store."""
 
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+
+R = TypeVar("R", bound=Record)
+SLOT_SETTERS = {f"set_{slot.strip('_')}": vars(BaseModel)[slot].__set__ for slot in BaseModel.__slots__}
+_set_dict, _set_given, _set_extra, _set_private = (
+    SLOT_SETTERS[f"set_{slot}"] for slot in ("dict", "pydantic_fields_set", "pydantic_extra", "pydantic_private")
+)
+
+
+def unchecked(model: type[R], fields: dict[str, Any]) -> R:
+    """For all of a record's fields, in order, from records that were checked. `model_construct` is slower than checks."""
+    record = object.__new__(model)
+    _set_dict(record, fields)
+    _set_given(record, _names(model))
+    _set_extra(record, {})
+    _set_private(record, None)
+    return record
+
+
+@cache
+def _names(model: type[Record]) -> set[str]:
+    return set(model.model_fields)
 
 
 def now() -> int:

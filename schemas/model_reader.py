@@ -8,18 +8,26 @@ import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from aer.schemas.fields import TIMESTAMP, Record
+from aer.schemas.events import Event
+from aer.schemas.fields import SLOT_SETTERS, TIMESTAMP, Record
 
 DECLINED = (ValueError, LookupError, struct.error)
 Reader = Callable[[bytes, int], tuple[Any, int]]
 """From bytes and a position: the record, and the position after it, which is past the end if it was cut short."""
 
+# Neighbouring fields that one message usually has in common with the last. None may hold a list or a record.
+_REPEATED: dict[type[Record], list[tuple[str, ...]]] = {
+    Event: [
+        ("investigation_id", "run_id"),
+        ("run_started_at", "agent", "agent_version", "model", "prompt_version", "origin", "backfill"),
+    ]
+}
 _CHECKS = {
     "ge": "v >= {}",
     "le": "v <= {}",
@@ -82,7 +90,7 @@ _NAMES = {
     "double": struct.Struct("<d").unpack_from,
     "isfinite": math.isfinite,
     "new": object.__new__,
-    **{f"set_{slot.strip('_')}": vars(BaseModel)[slot].__set__ for slot in BaseModel.__slots__},
+    **SLOT_SETTERS,
 }
 
 
@@ -95,14 +103,18 @@ def reader(model: type[Record]) -> Reader:
         raise TypeError(f"{model.__name__} has a validator that its reader cannot apply")
     blank = {name: info.default if name == "kind" else None for name, info in model.model_fields.items()}
     names = {**_NAMES, "model": model, "blank": blank, "given": set(blank), "checks": [v.func for v in validators]}
-    body = ["fields = blank.copy()"]
+    reads = {}
     for name, info in model.model_fields.items():
         if info.metadata and get_origin(hints[name]) is not Annotated:
             raise TypeError(f"the constraints of {model.__name__}.{name} must be in its annotation")
         if name != "kind":  # in Avro, the union branch says it
-            body += _into(f"fields[{name!r}]", hints[name], names)
-    body += [
-        "record = new(model)",  # as model_construct would, which is far slower
+            reads[name] = _into(f"fields[{name!r}]", hints[name], names)
+    for first, *rest in _REPEATED.get(model, ()):
+        reads[first] = _remembered([first, *rest], [*reads[first], *chain(*map(reads.pop, rest))], names)
+    body = [
+        "fields = blank.copy()",
+        *chain(*reads.values()),
+        "record = new(model)",  # `unchecked`, spared a call
         "set_dict(record, fields); set_pydantic_fields_set(record, given)",
         "set_pydantic_extra(record, {}); set_pydantic_private(record, None)",
         *(f"record = checks[{index}](record)" for index in range(len(validators))),
@@ -111,6 +123,19 @@ def reader(model: type[Record]) -> Reader:
     exec(compile("\n".join(["def read(data, at):", *_indented(body)]), f"<{model.__name__} reader>", "exec"), names)
     read: Reader = names["read"]
     return read
+
+
+def _remembered(fields: Sequence[str], read: Sequence[str], names: dict[str, Any]) -> list[str]:
+    """Where the bytes are those of last time, so are the values. One tuple holds both, so threads may share it."""
+    last, targets = f"last_{fields[0]}", ", ".join(f"fields[{name!r}]" for name in fields)
+    names[last] = [(b"", None)]
+    return [
+        f"text, values = {last}[0]",
+        "if values and data.startswith(text, at):",
+        f"    {targets} = values; at += len(text)",
+        "else:",
+        *_indented(["start = at", *read, f"if at <= len(data): {last}[0] = data[start:at], ({targets})"]),
+    ]
 
 
 def _into(field: str, hint: Any, names: dict[str, Any]) -> list[str]:

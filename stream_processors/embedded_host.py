@@ -5,21 +5,24 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from aer.producers.segments import BATCH_BYTES, Batch, Segment, backlog
+from aer.producers.segments import Batch, Segment, backlog
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
-from aer.schemas.received import Received, Write
+from aer.schemas.received import Raw, Received, Write
+from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
 
 _STATE_FORMAT = 1
 _EXPIRE_AT_ONCE = 5_000
 _BATCHES_A_COMMIT = 8
+_BACKLOG = 2_000  # events, from which the store is quicker to decode them again than to be given them decoded
+_DECODED_AT_ONCE = 4_000
 _OVERDUE = "SELECT key, state FROM state WHERE stage = ? AND due <= ? ORDER BY due LIMIT ?"
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -32,13 +35,25 @@ PRAGMA user_version = {_STATE_FORMAT};
 """
 
 
-class EmbeddedHost:
-    """`write` returns once the store has the messages."""
+WriteEncoded = Callable[[Sequence[Raw], Decoder], None]
 
-    def __init__(self, spool: Path, state: Path, stages: Stages, write: Write, clock: Callable[[], int] = now) -> None:
+
+class EmbeddedHost:
+    """`write` and `write_encoded` return once the store has the messages. Only one is called at a time."""
+
+    def __init__(
+        self,
+        spool: Path,
+        state: Path,
+        stages: Stages,
+        write: Write,
+        clock: Callable[[], int] = now,
+        write_encoded: WriteEncoded | None = None,
+    ) -> None:
         self._spool = spool
         self._state = state
         self._write = write
+        self._write_encoded = write_encoded
         self._clock = clock
         self._decoder = Decoder()
         self._lock = threading.Lock()
@@ -101,40 +116,42 @@ class EmbeddedHost:
             self._db.close()
 
     def _process(self, group: list[tuple[Segment, Batch]]) -> None:
-        """A backlog's next batch is worked out while ClickHouse takes the last. There is one write at a time."""
-        erased = False
-        with self._transaction(), ThreadPoolExecutor(1, "aer-write") as writer:
-            writing: Future[None] | None = None
-            for messages, last in self._decoded(group):
-                erased = erased or any(map(_is_erasure, messages))
-                messages = self._flow(messages, self._stages, self._clock())
-                if writing is not None:
-                    writing.result()
-                writing = None
-                if not last:
-                    with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
-                        writing = writer.submit(self._write, messages)
-                if writing is None:
-                    self._write(messages)
+        for schema in {segment.schema for segment, _ in group if segment.schema is not None}:
+            self._decoder.learn(schema)
+        raws = [entry for _, batch in group for entry in batch.entries]
+        damaged = [Received[Record](letter, letter.failed_at) for _, batch in group for letter in batch.damaged]
+        with collector_paused(), self._transaction():
+            if self._write_encoded and len(raws) >= _BACKLOG:
+                erased = self._take_backlog(raws, damaged, self._write_encoded)
+            else:
+                events = self._decoded(raws)
+                erased = any(map(_is_erasure, events))
+                self._write(self._flow(events + damaged, self._stages, self._clock()))
         for segment, batch in group:
             segment.confirm(batch)
         if erased:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old copies of the erased states
 
-    def _decoded(self, group: list[tuple[Segment, Batch]]) -> Iterator[tuple[list[Received[Record]], bool]]:
-        """About a full batch's messages at a time, and whether they are the last."""
-        messages: list[Received[Record]] = []
-        size = 0
-        for segment, batch in group:
-            if size >= BATCH_BYTES:
-                yield messages, False
-                messages, size = [], 0
-            if segment.schema is not None:
-                self._decoder.learn(segment.schema)
-            messages += [entry.decode(self._decoder, Event) for entry in batch.entries]
-            messages += [Received(letter, letter.failed_at) for letter in batch.damaged]
-            size += batch.end - batch.start
-        yield messages, True
+    def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> bool:
+        """ClickHouse takes the events on one core while the stages read them on another. True if any is an erasure."""
+        erased = False
+        with ThreadPoolExecutor(1, "aer-write") as writer:
+            writing = _begun(writer, partial(write_encoded, raws, self._decoder))
+            for first in range(0, len(raws), _DECODED_AT_ONCE):
+                if first and writing.done():
+                    writing.result()
+                    writing, unwritten = _begun(writer, partial(self._write, unwritten)), []
+                events = self._decoded(raws[first : first + _DECODED_AT_ONCE])
+                # An erasure is written again with the outputs, since it must reach those of earlier events too.
+                erasures = [*filter(_is_erasure, events)]
+                erased = erased or bool(erasures)
+                unwritten += erasures + self._outputs(events, self._stages, self._clock())
+            writing.result()
+        self._write(unwritten)
+        return erased
+
+    def _decoded(self, raws: Iterable[Raw]) -> list[Received[Record]]:
+        return [raw.decode(self._decoder, Event) for raw in raws]
 
     def _first_overdue(self, at: int) -> int | None:
         overdue = (self._db.execute(_OVERDUE, (stage.name, at, 1)).fetchone() for stage in self._stages)
@@ -147,16 +164,19 @@ class EmbeddedHost:
         return self._flow(self._save(stage, expire(stage, overdue, at), at), self._stages[index + 1 :], self._clock())
 
     def _flow(self, messages: list[Received[Record]], stages: Sequence[AnyStage], at: int) -> list[Received[Record]]:
-        """The messages, followed by all that the stages made of them."""
+        return messages + self._outputs(messages, stages, at)
+
+    def _outputs(
+        self, messages: Sequence[Received[Record]], stages: Sequence[AnyStage], at: int
+    ) -> list[Received[Record]]:
         by_type: defaultdict[type[Record], list[Received[Record]]] = defaultdict(list)
-        for received in messages:
-            by_type[type(received.message)].append(received)
+        outputs = []
         for stage in stages:
-            made = self._save(stage, advance(stage, partial(self._load, stage), by_type[stage.message_type]), at)
-            for received in made:
+            for received in messages:
                 by_type[type(received.message)].append(received)
-            messages = messages + made
-        return messages
+            messages = self._save(stage, advance(stage, partial(self._load, stage), by_type[stage.message_type]), at)
+            outputs += messages
+        return outputs
 
     def _load(self, stage: AnyStage, key: str) -> bytes | None:
         row = self._db.execute("SELECT state FROM state WHERE stage = ? AND key = ?", (stage.name, key)).fetchone()
@@ -190,5 +210,15 @@ class EmbeddedHost:
             ) from error
 
 
+def _begun(writer: ThreadPoolExecutor, work: Callable[[], None]) -> Future[None]:
+    try:
+        return writer.submit(work)
+    except RuntimeError:  # a pool takes no work once the main thread has ended
+        work()
+        done = Future[None]()
+        done.set_result(None)
+        return done
+
+
 def _is_erasure(received: Received[Record]) -> bool:
-    return isinstance(event := received.message, Event) and event.payload.kind == "erase"
+    return isinstance(event := received.message, Event) and event.seq is None and event.payload.kind == "erase"

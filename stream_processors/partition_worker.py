@@ -22,6 +22,7 @@ from aer.schemas.projections import RunRow
 from aer.schemas.received import Raw, Received
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, METRICS, PUBLIC, REVISIONS
 from aer.stream_processors.changelog import PartitionState, changelog_topic, restore
+from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Output, expire, fold
 
 log = logging.getLogger("aer")
@@ -73,7 +74,8 @@ class PartitionWorker:
     def handle(self, fetch: Fetch) -> Mapping[Partition, int]:
         """Returns the offsets that may now be committed. If it raises, state may be ahead of the changelog: exit."""
         try:
-            return self._handle(fetch)
+            with collector_paused():
+                return self._handle(fetch)
         except sqlite3.Error as error:
             advice = "Free some space in the temporary folder, or set TMPDIR to another, and start the worker again."
             raise Halt(f"the worker's copy of its state cannot be kept ({error}). {advice}") from error

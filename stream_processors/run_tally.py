@@ -10,9 +10,10 @@ from typing import Self
 from pydantic import ConfigDict
 
 from aer.schemas.events import Amended, Closed, Event, Plan, Started, Step, Verdict
-from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability
+from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability, unchecked
 from aer.schemas.parts import ToolCall
 from aer.schemas.projections import RunRow, Status
+from aer.schemas.prose import shortened
 
 MAX_TOOLS = 256
 OTHER_TOOLS = "(other)"
@@ -134,7 +135,7 @@ class RunTally:
         return True
 
     def row(self) -> RunRow:
-        return RunRow.model_validate(dict(zip(_IN_ROW, _in_row(self), strict=True)))
+        return unchecked(RunRow, dict(zip(_IN_ROW, _in_row(self), strict=True)))
 
     def _mark_seen(self, seq: int) -> bool:
         seen, first, end = self.seen, seq, seq + 1
@@ -225,4 +226,4 @@ def _pooled(counts: dict[str, int]) -> dict[str, int]:
 
 
 def _capped(text: str | None) -> str | None:
-    return text if text is None or len(text) <= MAX_TEXT_CHARS else text[: MAX_TEXT_CHARS - 1] + "…"
+    return text and shortened(text, MAX_TEXT_CHARS)

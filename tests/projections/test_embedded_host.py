@@ -8,6 +8,7 @@ from aer.producers import segments
 from aer.producers.spool import Spool
 from aer.schemas.events import Event, Step
 from aer.schemas.failures import Outage
+from aer.schemas.fields import now
 from aer.schemas.monitoring import MetricRow
 from aer.stream_processors import embedded_host
 from aer.stream_processors.assembly import Assembly
@@ -20,10 +21,15 @@ from tests.runs import make_run
 ASSEMBLY = Assembly(Rules(RuleSettings()))
 
 
-@pytest.mark.parametrize("failing", range(4))
-def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, monkeypatch, failing):
-    for module in (segments, embedded_host):
-        monkeypatch.setattr(module, "BATCH_BYTES", 20_000)
+@pytest.fixture
+def backlog(monkeypatch):
+    """Makes a few events a backlog, read in several parts."""
+    monkeypatch.setattr(embedded_host, "_BACKLOG", 10)
+    monkeypatch.setattr(embedded_host, "_DECODED_AT_ONCE", 7)
+
+
+@pytest.mark.parametrize("failing", range(2))
+def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, backlog, failing):
     step = Step(step_id="step_001", sequence=1, intent="x" * 5_000)
     sealed = [one for n in range(12) for one in make_run(step, run_id=f"run-{n}")]
     spool = Spool(tmp_path / "spool")
@@ -37,10 +43,14 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
         if len(writes) == failing + 1:
             raise Outage("the store is away")
 
+    def write_encoded(raws, decoder):
+        write([raw.decode(decoder, Event) for raw in raws])
+
     def stages(state_id):
         return [ASSEMBLY, Outcomes(), Windows(state_id)]
 
-    with closing(embedded_host.EmbeddedHost(spool.folder, tmp_path / "state.sqlite", stages, write)) as host:
+    host = embedded_host.EmbeddedHost(spool.folder, tmp_path / "state.sqlite", stages, write, now, write_encoded)
+    with closing(host):
         with pytest.raises(Outage):
             host.catch_up()
         assert len(writes) == failing + 1
@@ -55,16 +65,15 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
 
 def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
     spool = Spool(tmp_path / "spool")
-    spool.append(
-        make_run(*(Step(step_id=f"step_00{n}", sequence=n, intent="x" * segments.BATCH_BYTES) for n in (1, 2)))
-    )
+    spool.append(make_run(Step(step_id="step_001", sequence=1)))
     spool.seal()
     source = """
         import atexit, pathlib, sys
-        from aer.stream_processors.embedded_host import EmbeddedHost
-        folder = pathlib.Path(sys.argv[1])
-        host = EmbeddedHost(folder / "spool", folder / "state.sqlite", lambda _: [], lambda batch: print(len(batch)))
+        from aer.stream_processors import embedded_host
+        embedded_host._BACKLOG = 1
+        folder, write = pathlib.Path(sys.argv[1]), lambda batch, *_: print(len(batch))
+        host = embedded_host.EmbeddedHost(folder / "spool", folder / "state", lambda _: [], write, write_encoded=write)
         atexit.register(host.catch_up)
     """
     done = run_agent(source, str(tmp_path))
-    assert (done.stdout.split(), done.stderr) == (["2", "1", "1"], "")
+    assert (done.stdout.split(), done.stderr) == (["3", "0"], "")
