@@ -23,6 +23,7 @@ from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unera
 KEEP_CLOSED = 2 * DAY
 KEEP_UNFINISHED = 30 * DAY
 _PROGRESS_RATIO = 1.4
+_UNREAD = Watch()
 
 
 class RunState(BaseModel):
@@ -83,24 +84,26 @@ class Assembly:
             tally = RunTally.of(chained[0].message)
         else:
             return state, outputs
-        sizes = _sizes(tally)
         new = [received for received in chained if not tally.complete and tally.add(received.message)]
+        watch, heard_at = (state.watch or _UNREAD, state.heard_at) if state else (_UNREAD, 0)
         # Only a child in the same investigation shares its parent's partition, and so is seen by every host.
-        of_children = [each for each in others if each.message.investigation_id == tally.investigation_id]
-        watch, child_heard_at = self.rules.hear_children((state and state.watch) or Watch(), of_children)
-        heard_at = max(state.heard_at if state else 0, child_heard_at, *[received.arrived_at for received in new])
+        if of_children := [each for each in others if each.message.investigation_id == tally.investigation_id]:
+            watch, child_heard_at = self.rules.hear_children(watch, of_children)
+            heard_at = max(heard_at, child_heard_at)
         if not new:
             if state and watch is not state.watch and of_children:
                 state = state.model_copy(update={"watch": watch, "heard_at": heard_at})
             return state, outputs
-        watch, alerts = self.rules.read(watch, new)
+        heard_at = max(heard_at, *[received.arrived_at for received in new])
+        whole = state is None and tally.complete
+        watch, alerts = self.rules.read_whole(watch, new, tally) if whole else self.rules.read(watch, new)
         outputs += [*alert_outputs(alerts), self._row(tally)]
         if tally.complete:
             if tally.origin != "replay":
                 news = RunNews(run_id=key, heard_at=heard_at, summary=summary_of(tally, watch))
                 outputs.append(Output(RUN_NEWS, key, news))
             return RunState(format=1, heard_at=heard_at), outputs
-        if tally.origin != "replay" and not tally.imported and _milestones(_sizes(tally)) != _milestones(sizes):
+        if tally.origin != "replay" and not tally.imported and _milestones(tally) != _milestones(state and state.tally):
             progress = Contribution(about="progress", run=summary_of(tally, watch), heard_at=heard_at)
             outputs.append(Output(CONTRIBUTIONS, tally.agent, progress))
         return RunState(format=1, heard_at=heard_at, tally=tally, watch=watch), outputs
@@ -108,7 +111,7 @@ class Assembly:
     def due(self, state: RunState) -> int:
         if state.tally is None:
             return NEVER if state.erased else state.heard_at + KEEP_CLOSED
-        watch = state.watch or Watch()
+        watch = state.watch or _UNREAD
         if _can_be_abandoned(state.tally) or watch.held:
             due = state.heard_at + self.abandon_after
         else:  # counted from the abandonment, so a run found long after it fell silent still has time to recover
@@ -116,7 +119,7 @@ class Assembly:
         return min(due, self._stall_at(state, state.tally, watch) or due)
 
     def expire(self, state: RunState, now: int) -> tuple[RunState | None, list[Output]]:
-        tally, watch = state.tally, state.watch or Watch()
+        tally, watch = state.tally, state.watch or _UNREAD
         if tally is None or not (_can_be_abandoned(tally) or watch.held or self._stall_at(state, tally, watch)):
             return None, []
         watch, alerts = self.rules.flush(watch)
@@ -150,13 +153,12 @@ def _can_be_abandoned(tally: RunTally) -> bool:
     return tally.status == "running" and tally.origin != "import"
 
 
-def _sizes(tally: RunTally) -> tuple[float, ...]:
-    tokens = (tally.tokens_input or 0) + (tally.tokens_output or 0)
-    return tally.step_count / 8, tokens / 5_000, (tally.cost or 0) / 0.02
-
-
-def _milestones(sizes: Sequence[float]) -> list[int]:
+def _milestones(tally: RunTally | None) -> list[int]:
     """Changes each time a run grows by 40%, so its agent's stage hears of it in time, and only rarely."""
+    if tally is None:
+        return [-1, -1, -1]
+    tokens = (tally.tokens_input or 0) + (tally.tokens_output or 0)
+    sizes = tally.step_count / 8, tokens / 5_000, (tally.cost or 0) / 0.02
     return [int(math.log(size, _PROGRESS_RATIO)) if size >= 1 else -1 for size in sizes]
 
 

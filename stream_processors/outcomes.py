@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from aer.schemas.fields import DAY, NANO
+from aer.schemas.fields import DAY, NANO, unchecked
 from aer.schemas.monitoring import Contribution, Evaluation, RunNews, RunSummary
 from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS, RUN_NEWS
@@ -18,6 +18,8 @@ KEEP_FOR_ASSESSMENTS = 7 * DAY
 MAX_ASSESSORS = 100
 _PLACE = ("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "time")
 _FOR_DRIFT = ("imported", "task_digest")
+_KEPT = _PLACE + _FOR_DRIFT
+_NOT_KEPT = {name: field.default for name, field in RunSummary.model_fields.items()}
 
 
 class OutcomeState(BaseModel):
@@ -112,7 +114,7 @@ def _with_news(state: OutcomeState, news: RunNews, at: int) -> OutcomeState:
     touched = {"touched_at": at}
     if news.summary is not None and state.run is None:
         summary = vars(news.summary)
-        run = RunSummary(tools={}, **{name: summary[name] for name in _PLACE + _FOR_DRIFT})
+        run = unchecked(RunSummary, _NOT_KEPT | {name: summary[name] for name in _KEPT})
         return OutcomeState(format=1, touched_at=at, run=run, judgements=state.judgements, scores=state.scores)
     if news.evaluation is not None and (scores := with_score(state.scores, news.evaluation)):
         return state.model_copy(update={**touched, "scores": scores})

@@ -25,7 +25,7 @@ def unerased(
 ) -> list[Received[M]]:
     """The erasures themselves, and the messages whose id has no tombstone, either saved or in this batch."""
     batch = list(messages)
-    ids = {id_of(each.message) for each in batch}
-    erased = {one for one in ids if one and load(tombstone_key(one))}
-    erased.update(one for each in batch if erases(each.message) and (one := id_of(each.message)))
+    records = [each.message for each in batch]
+    erased = {one for one in set(map(id_of, records)) if one and load(tombstone_key(one))}
+    erased.update(filter(None, map(id_of, filter(erases, records))))
     return [each for each in batch if erases(each.message) or id_of(each.message) not in erased] if erased else batch

@@ -10,7 +10,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from itertools import chain
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -28,6 +30,11 @@ ON_TIME = DAY  # after the window's end
 KEEP_AFTER_CLOSING = 2 * DAY  # for what was heard in time and is still in a backlog
 _BUCKET_RATIO = 1.02  # the metrics view has the same number
 _SHORTEST_MS = 0.001
+_SUMS = {
+    "failed_runs": "failed",
+    "looped_runs": "looped",
+    **{name: name for name in ("steps", "tool_calls", "tool_errors", "alternatives", "tokens_input", "tokens_output")},
+}
 _KEY = ("agent", "agent_version", "model", "prompt_version", "window_size", "window_start", "part")
 
 
@@ -54,7 +61,7 @@ class Windows:
         if message.about == "progress":
             return []
         run, heard_at, keys = message.run, message.heard_at, []
-        time, whose = run.time, json.dumps([run.agent, run.agent_version, run.model, run.prompt_version])[:-1]
+        time, whose = run.time, _whose(run.agent, run.agent_version, run.model, run.prompt_version)
         for name, size in SIZES.items():
             start = None if time is None else time - time % size
             on_time = start is not None and heard_at < start + size + ON_TIME
@@ -83,31 +90,35 @@ class Windows:
         return None, []
 
 
+@lru_cache(maxsize=1_024)
+def _whose(*names: str | None) -> str:
+    return json.dumps(names)[:-1]
+
+
 def _added(row: MetricRow, contributions: Sequence[Contribution], version: int) -> MetricRow:
-    runs = [each.run for each in contributions if each.about == "end"]
+    runs = [vars(each.run) for each in contributions if each.about == "end"]
+
+    def known(name: str) -> list[Any]:
+        return [value for run in runs if (value := run[name]) is not None]
+
+    evidence, confidences = known("evidence"), known("confidence")
     more = {
+        **{total: sum(known(name)) for total, name in _SUMS.items()},
         "runs": len(runs),
-        "failed_runs": sum(run.failed for run in runs),
-        "replanned_runs": sum(run.plans > 1 for run in runs),
-        "looped_runs": sum(run.looped for run in runs),
-        "assessed_runs": sum(each.outcomes for each in contributions),
-        "outcome_nanos": sum(each.outcome_nanos for each in contributions),
-        "steps": sum(run.steps for run in runs),
-        "tool_calls": sum(run.tool_calls for run in runs),
-        "tool_errors": sum(run.tool_errors for run in runs),
-        "verdicts": sum(run.evidence is not None for run in runs),
-        "evidence": sum(run.evidence or 0 for run in runs),
-        "alternatives": sum(run.alternatives or 0 for run in runs),
-        "runs_with_confidence": sum(run.confidence is not None for run in runs),
-        "confidence_nanos": sum(round((run.confidence or 0) * NANO) for run in runs),
-        "tokens_input": sum(run.tokens_input or 0 for run in runs),
-        "tokens_output": sum(run.tokens_output or 0 for run in runs),
-        "cost_nanos": sum(round((run.cost or 0) * NANO) for run in runs),
+        "replanned_runs": sum([plans > 1 for plans in known("plans")]),
+        "assessed_runs": sum([each.outcomes for each in contributions]),
+        "outcome_nanos": sum([each.outcome_nanos for each in contributions]),
+        "verdicts": len(evidence),
+        "evidence": sum(evidence),
+        "runs_with_confidence": len(confidences),
+        "confidence_nanos": sum([round(confidence * NANO) for confidence in confidences]),
+        "cost_nanos": sum([round(cost * NANO) for cost in known("cost")]),
     }
-    totals = {name: min(getattr(row, name) + amount, _greatest(name)) for name, amount in more.items()}
-    tools = count_tools(row.tools, (calls for run in runs for calls in run.tools.items()))
+    fields = vars(row)
+    totals = {name: min(fields[name] + amount, _greatest(name)) for name, amount in more.items()}
+    tools = count_tools(row.tools, chain.from_iterable(map(dict.items, known("tools"))))
     latency = Counter(row.latency)
-    latency.update(_bucket(run.duration_ms) for run in runs if run.duration_ms is not None)
+    latency.update(map(_bucket, known("duration_ms")))
     scores = score_totals(row, [change for each in contributions for change in each.scores])
     return row.model_copy(update={**totals, **scores, "tools": tools, "latency": dict(latency), "version": version})
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from math import inf
+from operator import attrgetter
 from zlib import crc32
 
 from aer.schemas.monitoring import RunSummary
 from aer.stream_processors.baselines.releases import LABELS
 
+_task_and_labels = attrgetter("task_digest", *LABELS)
 _NO_TASK = "#----"
 _WIDTH = len(_NO_TASK)
 _REMEMBERED_RUNS = 512
@@ -64,5 +66,5 @@ def _mark(run: RunSummary) -> str:
     """The labels are part of it, or a release that shadows another on the same tasks would never be watched."""
     if not run.task_digest:
         return _NO_TASK
-    task = ascii([run.task_digest, *(getattr(run, field) for field in LABELS)])
+    task = ascii([*_task_and_labels(run)])
     return f"#{crc32(task.encode()) & 0xFFFF:04x}"

@@ -56,7 +56,7 @@ def _after_step(answer: Answer | None, step: Step, settings: AnswerOverwritten) 
     calls, message = step.tool_calls, step.agent_message
     if answer is None and len(message or "") < settings.answer_chars:
         return None
-    if calls and not all(_is_bookkeeping(call.tool, settings.bookkeeping) for call in calls):
+    if calls and not all(is_bookkeeping(call.tool, settings.bookkeeping) for call in calls):
         return None  # what is said before real work is narration
     said = (message or "").strip()
     silent = not said and (message is None or bool(calls))
@@ -75,7 +75,7 @@ def _after_step(answer: Answer | None, step: Step, settings: AnswerOverwritten) 
 
 
 @lru_cache(maxsize=1_024)
-def _is_bookkeeping(tool: str, patterns: tuple[str, ...]) -> bool:
+def is_bookkeeping(tool: str, patterns: tuple[str, ...]) -> bool:
     return matches(tool.lower(), map(str.lower, patterns))
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from aer.schemas.events import Closed, Event, Step
 from aer.schemas.monitoring import Alert, Severity
 from aer.schemas.received import Received
 from aer.stream_processors.rules import answers, budgets, evidence, permissions, repetition, silence
+from aer.stream_processors.rules.clearing import LOOPED, cleared
 from aer.stream_processors.rules.custom import BrokenRule, CustomRule, ask, by_name
 from aer.stream_processors.rules.findings import Finding, to_alert
 from aer.stream_processors.rules.ordering import in_order
@@ -46,11 +48,24 @@ class Rules:
         self._custom = by_name(custom, taken=(*built_in, *_RAISED_BY_BASELINES))
         self._general = _enabled(settings)
         self._by_agent = {agent: _enabled(own) for agent, own in settings.agents.items()}
+        self._in_general_use = _names(self._general)
+        self._in_use = {agent: _names(enabled) for agent, enabled in self._by_agent.items()}
         self.names = (*built_in, *self._custom)
 
     def read(self, watch: Watch, events: Sequence[Received[Event]]) -> tuple[Watch, list[Alert]]:
         """`events` are chained events of one run, none seen before, in any order."""
         return self._read(watch, events, wait=True) if events else (watch, [])
+
+    def read_whole(self, watch: Watch, events: Sequence[Received[Event]], tally: RunTally) -> tuple[Watch, list[Alert]]:
+        """`read`, for all the events in `tally`, with none missing and none to come. The Watch suits only a summary."""
+        if self._custom:
+            return self.read(watch, events)
+        run = sorted([received.message for received in events], key=attrgetter("seq"))
+        clear = cleared(tally, run, self._settings.of(tally.agent))
+        if self._in_use.get(tally.agent, self._in_general_use) <= clear:
+            last = next((event.payload.step_id for event in reversed(run) if event.payload.kind == "step"), None)
+            return Watch(last_step_id=last), []
+        return self.read(replace(watch, raised=tuple(clear)), events)
 
     def hear_children(self, watch: Watch, events: Sequence[Received[Event]]) -> tuple[Watch, int]:
         """Notes the Started and Closed events of the run's children, and gives the last arrival of news, or 0.
@@ -129,6 +144,10 @@ def _enabled(rules: AgentRules) -> dict[str, list[_Enabled]]:
     every = [(check.__name__, check, getattr(rules, check.__name__)) for check in _BUILT_IN]
     on = [(name, check, rule) for name, check, rule in every if rule.enabled and getattr(rule, "limit", 1) is not None]
     return {kind: [(name, check, rule) for name, check, rule in on if kind in _BUILT_IN[check]] for kind in _ANY}
+
+
+def _names(enabled: dict[str, list[_Enabled]]) -> set[str]:
+    return {LOOPED, *(name for rules in enabled.values() for name, _, _ in rules)}
 
 
 def _expects_no_more(event: Event) -> bool:

@@ -12,7 +12,7 @@ from aer.stream_processors.rules.children import Children
 from aer.stream_processors.rules.findings import shorten
 
 RECENT_CALLS = 10
-_LOOP = 3
+LOOP = 3
 _ARGUMENT_CHARS = 50
 _NO_CHILDREN = Children()
 
@@ -132,7 +132,7 @@ class Watch:
         calls = list(self.recent)
         for call in made:
             calls.append(latest := _after(calls[-RECENT_CALLS:], step_id, call))
-            if latest.streak == _LOOP:
+            if latest.streak == LOOP:
                 self.looped = True
         self.recent = tuple(calls)
 

@@ -1,14 +1,19 @@
 """Order, batching, gaps and the size of the state."""
 
+import random
 import re
 from itertools import pairwise
 
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from aer.schemas.hashing import sha256
+from aer.schemas.monitoring import RunSummary
 from aer.schemas.received import Received
 from aer.stream_processors.rules import Watch
 from aer.stream_processors.rules.ordering import MAX_HELD_BYTES, MAX_HELD_EVENTS
+from aer.stream_processors.run_tally import RunTally
+from aer.stream_processors.summaries import summary_of
 from tests.rules.runs import CLOSED, call, events, plan, read, rules, saved, step, verdict
 
 
@@ -41,6 +46,40 @@ def test_any_order_and_batching_gives_the_same_alerts_and_state(phrases, data):
     shuffled = data.draw(st.permutations(run))
     cuts = sorted(data.draw(st.sets(st.integers(0, len(run)))) | {0, len(run)})
     assert read(EVERY_RULE, (shuffled[start:end] for start, end in pairwise(cuts))) == read(EVERY_RULE, [run])
+
+
+WHOLE_RUN_PHRASES = [
+    *PHRASES,
+    [step(call("a", '{"n": 1, "m": 2}')), step(call("a", '{"m":2,"n":1.0}'))],
+    [step(call("a", {"n": 2}))],
+    [step({"tool": "a", "input_digest": sha256('{"n": 2}')})],
+    [step({"tool": "a", "output": "same"})],
+    [verdict(evidence_chain=["step_001"])],
+    [step(at=100)],
+]
+LIMITS = [
+    {},
+    {"tool_loop": {"calls": 2}, "tool_cycle": {"rounds": 2}, "tool_errors": {"steps": 1}, "stall": {"after": 100}},
+    {"tool_loop": {"calls": 4}, "tool_cycle": {"enabled": False}, "plan_thrashing": {"revisions": 1}},
+    {"agents": {"rca": {"step_budget": {"limit": 4}, "tool_loop": {"enabled": False}}}},
+]
+
+
+def test_a_whole_run_gives_what_reading_each_of_its_events_would():
+    chance, raised, every = random.Random(1), set(), [rules(**limits) for limits in LIMITS]
+    for _ in range(1_500):
+        phrases, using = chance.choices(WHOLE_RUN_PHRASES, k=chance.randint(0, 4)), chance.choice(every)
+        started = {"authority": {"permissions_scope": ["a", "b"]}} if chance.random() < 0.2 else {}
+        run = events(*(payload for phrase in phrases for payload in phrase), CLOSED, started=started)
+        chance.shuffle(run)
+        tally = RunTally.of(run[0].message)
+        assert all(tally.add(each.message) for each in run)
+        (watch, alerts), (expected_watch, expected) = using.read_whole(Watch(), run, tally), using.read(Watch(), run)
+        summary = summary_of(tally, watch)
+        assert (summary, alerts) == (summary_of(tally, expected_watch), expected)
+        assert summary.model_dump_json() == RunSummary(**vars(summary)).model_dump_json()
+        raised |= {alert.rule for alert in alerts}
+    assert raised == set(rules().names) - {"token_budget", "cost_budget"}
 
 
 def test_flush_reads_past_a_gap_and_invents_nothing_across_it():
