@@ -61,7 +61,7 @@ _set_dict, _set_given, _set_extra, _set_private = (
 
 
 def unchecked(model: type[R], fields: dict[str, Any]) -> R:
-    """For all of a record's fields, in order, from records that were checked. `model_construct` is slower than checks."""
+    """For all of its fields, in order, from records that were checked. `model_construct` is slower than checking."""
     record = object.__new__(model)
     _set_dict(record, fields)
     _set_given(record, _names(model))

@@ -30,7 +30,7 @@ def cleared(tally: RunTally, events: Sequence[Event], rules: AgentRules) -> set[
         "tool_not_permitted": start.kind == "started" and start.authority,
         "unsupported_verdict": tally.verdict_seq >= 0 and _has_bare_verdict(events),
         "missing_evidence": tally.verdict_seq >= 0 and _cites_no_step(events),
-        "answer_overwritten": OTHER_TOOLS in tools or any([is_bookkeeping(tool, bookkeeping) for tool in tools]),
+        "answer_overwritten": OTHER_TOOLS in tools or any(is_bookkeeping(tool, bookkeeping) for tool in tools),
     }
     return {rule for rule, could in could_fire.items() if not could}
 
