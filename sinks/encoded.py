@@ -7,7 +7,7 @@ from aer.schemas.events import Event
 from aer.schemas.fields import Record
 from aer.schemas.received import Raw, Received
 from aer.sinks.erasure import erased_investigation
-from aer.sinks.staging import is_stageable, staged
+from aer.sinks.staging import stageable, staged
 from aer.sinks.store import Store
 from aer.sinks.writer import write, write_staged
 
@@ -34,11 +34,10 @@ def write_plain(
 
     `decode` is given their positions. Nothing is stored until `await_turn` has returned.
     """
-    everything = range(len(messages))
-    offered = [position for position in everything if is_stageable(messages[position])]
+    everything, offered = range(len(messages)), stageable(messages)
     with staged(store, [messages[position] for position in offered]) as rows:
-        taken = {offered[position] for position in rows.positions} if rows else set()
-        rest = decode([position for position in everything if position not in taken])
+        unoffered = set(everything).difference(offered) if len(offered) < len(messages) else ()
+        rest = decode(sorted([*unoffered, *(offered[at] for at in rows.declined)]) if rows else everything)
         await_turn()
         if not rows or write_staged(store, rows, rest):
             return rest

@@ -61,7 +61,7 @@ class Erased(NamedTuple):
 
 def erased_investigation(message: Record) -> str | None:
     """The investigation that this message erases, if it is a tombstone."""
-    return message.investigation_id if isinstance(message, Event) and isinstance(message.payload, Erase) else None
+    return message.investigation_id if type(message) is Event and type(message.payload) is Erase else None
 
 
 def tombstone_count(store: Reader) -> int:

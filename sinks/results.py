@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 _PARAMETER_BYTES = 60_000  # ClickHouse's HTTP interface takes 128 KiB for one, after escaping
+PACKED_IDS = "(SELECT unhex(arrayJoin(splitByChar(',', {ids:String}))))"
 
 
 class QueryError(ValueError):
@@ -56,3 +57,8 @@ def in_chunks(ids: Iterable[str]) -> Iterator[list[str]]:
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def packed(ids: Iterable[str]) -> str:
+    """The parameter of `PACKED_IDS`. An array of thousands takes several times as long to write and to parse."""
+    return ",".join([one.encode().hex() for one in ids])

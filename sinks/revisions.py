@@ -1,7 +1,7 @@
 """Stores a revision of a run that was made from spans, by writing only the events that differ from what is there."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,14 +10,17 @@ from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
 from aer.schemas.projections import EncodedEvent, Revision
 from aer.sinks.event_rows import event_row
-from aer.sinks.results import Reader, in_chunks
+from aer.sinks.results import PACKED_IDS, Reader, in_chunks, packed
+from aer.sinks.staging import stageable, staged
+from aer.sinks.store import Store
 
-_STORED = """
+_STORED = f"""
 SELECT run_id, kind, seq, argMax(if(retracted, '', hash), revision), max(revision)
 FROM aer_store.events
-WHERE run_id IN {run_ids:Array(String)} AND origin = 'otlp' AND seq >= 0
+WHERE run_id IN {PACKED_IDS} AND origin = 'otlp' AND seq >= 0
 GROUP BY run_id, kind, seq
 """
+_PLACES = "SELECT if(plain AND origin = 'otlp', run_id, ''), seq FROM staged ORDER BY position"
 _decoder = cache(Decoder)
 
 
@@ -29,11 +32,34 @@ class Stored(NamedTuple):
 def stored_revisions(store: Reader, run_ids: Iterable[str]) -> dict[str, Stored]:
     found: defaultdict[str, Stored] = defaultdict(lambda: Stored({}, [0]))
     for chunk in in_chunks(run_ids):
-        for run_id, kind, seq, digest, version in store.query(_STORED, {"run_ids": chunk}).rows:
+        for run_id, kind, seq, digest, version in store.query(_STORED, {"ids": packed(chunk)}).rows:
             found[run_id].versions.append(version)
             if digest:
                 found[run_id].hashes[kind, seq] = digest
     return found
+
+
+def insert_unrevised(store: Store, revisions: Sequence[Revision]) -> set[str]:
+    """For runs that have no revision yet, so that every event is a row. Gives those that the engine took."""
+    revisions = [each for each in revisions if 0 < len(stageable(each.events)) == len(each.events)]
+    with staged(store, [message for each in revisions for message in each.events]) as rows:
+        if rows is None:
+            return set()
+        run_ids, seqs = rows.columns(_PLACES)
+        taken, left, versions = set[str](), list[int](), list[int]()
+        for revision in revisions:
+            start, count = len(versions), len(revision.events)
+            own = slice(start, start + count)
+            versions += [revision.version] * count
+            if run_ids[own] == [revision.run_id] * count and seqs[own] == list(range(count)):
+                taken.add(revision.run_id)
+            else:
+                left += range(own.start, own.stop)
+        try:
+            rows.insert(left, versions)
+        except BadMessage:
+            return set()
+    return taken
 
 
 def changed_rows(revision: Revision, stored: Stored) -> list[dict[str, Any]]:

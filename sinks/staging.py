@@ -5,34 +5,41 @@ It takes only what is plainly valid, in this release's schema, and leaves the re
 
 import json
 import logging
+import random
 import secrets
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import fastavro
 
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage, Outage
 from aer.schemas.wire import SINGLE_OBJECT, current_schema
 from aer.sinks import staging_sql
+from aer.sinks.results import PACKED_IDS, packed
 from aer.sinks.store import Session, Store
 
 log = logging.getLogger("aer")
 
-WORTH_STAGING = 2_000  # planning the query takes as long as decoding about this many in Python
+WORTH_STAGING = 1_000  # planning the queries takes as long as making about this many rows in Python
 _MAX_BYTES = 400_000  # the decoder counts the parts of a message that is much larger
-_SOURCE = "(SELECT *, ending = unhex({ending:String}) AS whole FROM file({path:String}, Avro, {structure:String}))"
+_SAMPLE = 100  # a kind that none of so many has is rare enough to leave to the decoder
+_PARTS_A_WRITE = 15_000  # after each, this thread may wait 5 ms for its turn in Python
+_DECLINED = "SELECT position FROM staged WHERE NOT plain ORDER BY position"
 _OUTLINES = """
-SELECT position, _event_id, _hash, nullIf(_run_id, ''), nullIf(_seq, -1), _origin,
-    _investigation_id, _agent, toUnixTimestamp64Micro(_run_started_at)
+SELECT position, event_id, hash, nullIf(run_id, ''), nullIf(seq, -1), origin,
+    investigation_id, agent, toUnixTimestamp64Micro(run_started_at)
 FROM staged WHERE plain
 """
-_FIRST_OF_EACH_WRITER = "ORDER BY _seq LIMIT 1 BY _run_id, _investigation_id, _agent, _run_started_at, _seq < 0"
-_TAKEN = "SELECT position, _event_id FROM staged WHERE plain"
+_FIRST_OF_EACH_WRITER = "ORDER BY seq LIMIT 1 BY run_id, investigation_id, agent, run_started_at, seq < 0"
+_ALL_NEW = f"SELECT uniqExactIf(event_id, event_id NOT IN {PACKED_IDS}) = count() FROM staged WHERE plain"
+_REVISION = "JSONExtract({revisions:String}, 'Array(UInt64)')[position + 1]"
+_decoder = cache(Decoder)
 
 
 class Outline(NamedTuple):
@@ -50,47 +57,81 @@ class Outline(NamedTuple):
 class Staged(NamedTuple):
     """The events that the engine took. Positions are those of the messages that were given to `staged`."""
 
-    positions: set[int]
-    event_ids: set[str]
-    firsts: list[Outline]  # for each run and writer, the earliest event in the chain and one outside it
+    taken: int
+    declined: list[int]
+    names: list[str]
     session: Session
     store: Store
 
-    def outlines(self) -> list[Outline]:
-        return _outlines(self.session, "ORDER BY position")
+    def columns(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[list[Any]]:
+        """None of them if there are no rows."""
+        return list(json.loads(self.session(sql, parameters or {}, "JSONCompactColumns")))
 
-    def insert(self, leaving_out: Sequence[int]) -> None:
-        """Raises `BadMessage` if ClickHouse refuses a row."""
-        names = list(staging_sql.columns())
-        rows = f"SELECT {', '.join(f'_{name} AS {name}' for name in names)} FROM staged"
+    def outlines(self, which: str = "ORDER BY position") -> list[Outline]:
+        if not (columns := self.columns(_OUTLINES + which)):
+            return []
+        *own, investigations, agents, starts = columns
+        return list(map(Outline._make, zip(*own, zip(investigations, agents, starts, strict=True), strict=True)))
+
+    def firsts(self) -> list[Outline]:
+        """For each run and writer, the earliest event in the chain and one outside it."""
+        return self.outlines(_FIRST_OF_EACH_WRITER)
+
+    def are_all_new(self, known_ids: Iterable[str]) -> bool:
+        """True if no event has one of these ids, or that of another."""
+        return bool(self.columns(_ALL_NEW, {"ids": packed(known_ids)})[0][0])
+
+    def insert(self, leaving_out: Sequence[int], revisions: Sequence[int] = ()) -> None:
+        """Any `revisions` are by position. Raises `BadMessage` if ClickHouse refuses a row."""
+        names, parameters = [*self.names, "revision"], {"left": leaving_out, "revisions": json.dumps(revisions)}
+        rows = f"SELECT {', '.join(self.names)}, {_REVISION} AS revision FROM staged"
         rows += " WHERE plain AND position NOT IN {left:Array(UInt64)}"
         if self.store.is_embedded:
-            self.session(f"INSERT INTO aer_store.events ({', '.join(names)}) {rows}", {"left": leaving_out}, None)
+            self.session(f"INSERT INTO aer_store.events ({', '.join(names)}) {rows}", parameters, None)
         else:
-            self.store.insert_raw("events", self.session(rows, {"left": leaving_out}, "Native"), "Native", names)
+            self.store.insert_raw("events", self.session(rows, parameters, "Native"), "Native", names)
 
 
-def is_stageable(message: bytes) -> bool:
-    return message.startswith(_header()) and len(message) < _MAX_BYTES
+def stageable(messages: Sequence[bytes]) -> list[int]:
+    """The positions of those that `staged` may be given."""
+    header = _header()
+    return [at for at, message in enumerate(messages) if message.startswith(header) and len(message) < _MAX_BYTES]
 
 
 @contextmanager
 def staged(store: Store, messages: Sequence[bytes]) -> Iterator[Staged | None]:
-    """All the messages are stageable. None if they are few, or one is so damaged that the engine gives up."""
-    if len(messages) < WORTH_STAGING:
+    """None if the messages are few, or one is so damaged that the engine gives up."""
+    if len(messages) < WORTH_STAGING or not (kinds := staging_sql.kinds_for(_sampled_kinds(messages))):
         yield None
         return
     with ExitStack() as held:
         try:
+            stored_as = store.column_types("events")
+            types = {name: stored_as[name] for name in staging_sql.columns(kinds)}
             session = held.enter_context(store.local_session(staging_sql.SETTINGS))
             held.callback(_drop, session)
-            _load(session, messages)
-            positions, event_ids = json.loads(session(_TAKEN, {}, "JSONCompactColumns")) or ([], [])
-            batch = Staged(set(positions), set(event_ids), _outlines(session, _FIRST_OF_EACH_WRITER), session, store)
+            _create(session, types | {"position": "UInt64", "plain": "UInt8"})
+            _load(session, messages, kinds)
+            declined = list(map(int, session(_DECLINED, {}, "TSV").split()))
+            batch = Staged(len(messages) - len(declined), declined, list(types), session, store)
         except (BadMessage, Outage, OSError) as error:
             log.info("a batch is decoded the slower way, because of %s", error)
             batch = None
         yield batch
+
+
+def _sampled_kinds(messages: Sequence[bytes]) -> set[str]:
+    """At random, since a fixed stride could keep in step with runs of one length."""
+    kinds = set[str]()
+    for message in random.Random(0).sample(messages, min(_SAMPLE, len(messages))):
+        with suppress(BadMessage):
+            kinds.add(_decoder().decode(message, Event).payload.kind)
+    return kinds
+
+
+def _create(session: Session, types: Mapping[str, str]) -> None:
+    columns = ", ".join(f"{name} {type_name}" for name, type_name in types.items())
+    session(f"CREATE TEMPORARY TABLE staged ({columns}) ENGINE = Memory", {}, None)
 
 
 def _drop(session: Session) -> None:
@@ -98,27 +139,21 @@ def _drop(session: Session) -> None:
         session("DROP TEMPORARY TABLE IF EXISTS staged", {}, None)
 
 
-def _load(session: Session, messages: Sequence[bytes]) -> None:
+def _load(session: Session, messages: Sequence[bytes], kinds: staging_sql.Kinds) -> None:
     # Each message has a block to itself, and is followed by bytes that no producer knows. If they are not
     # the next that the engine reads, the message is longer or shorter than its record.
     ending = secrets.token_bytes(16)
     parts = [ending * 2] * (3 * len(messages))
     parts[0::3], parts[1::3] = map(_block_start, map(len, messages)), messages
-    with tempfile.TemporaryFile(buffering=2**18) as file:  # nameless, so a crash leaves no copy for an erasure to miss
+    with tempfile.TemporaryFile() as file:  # nameless, so a crash leaves no copy for an erasure to miss
         file.write(_container_start() + ending)
-        file.writelines(parts)
+        for first in range(0, len(parts), _PARTS_A_WRITE):
+            file.write(b"".join(parts[first : first + _PARTS_A_WRITE]))
         file.seek(0)  # flushes too
-        structure = f"{staging_sql.structure()}, ending FixedString(16)"
-        parameters = {"path": f"/dev/fd/{file.fileno()}", "structure": structure, "ending": ending.hex()}
-        rows = staging_sql.rows_from(_SOURCE)
-        session(f"CREATE TEMPORARY TABLE staged ENGINE = Memory AS {rows} SETTINGS max_threads = 1", parameters, None)
-
-
-def _outlines(session: Session, which: str) -> list[Outline]:
-    if not (columns := json.loads(session(_OUTLINES + which, {}, "JSONCompactColumns"))):
-        return []
-    *own, investigations, agents, starts = columns
-    return list(map(Outline._make, zip(*own, zip(investigations, agents, starts, strict=True), strict=True)))
+        # Not as parameters, for which the client would go through the whole query in Python.
+        avro = f"file('/dev/fd/{file.fileno()}', Avro, '{staging_sql.structure(kinds)}, ending FixedString(16)')"
+        source = f"SELECT *, ending = unhex('{ending.hex()}') AS whole FROM {avro}"
+        session(f"INSERT INTO staged WITH source AS ({source}) {staging_sql.rows_of(kinds)}", {}, None)
 
 
 @cache

@@ -4,6 +4,7 @@ A row that is not `plain` may still be valid: Python decides.
 """
 
 import re
+from collections.abc import Collection
 from functools import cache, reduce
 
 from aer.sinks.staging_types import column_type, faults, fields_of, float_names, record_type
@@ -12,6 +13,7 @@ SETTINGS = {
     "compile_expressions": 0,
     "enable_nullable_tuple_type": 1,
     "max_block_size": 2_000,  # so that what each step of the query makes is still in the cache for the next
+    "max_threads": 1,  # more would cost more in all, and take the core on which Python runs
     "output_format_json_escape_forward_slashes": 0,
     "output_format_json_named_tuples_as_objects": 1,
     "output_format_json_quote_64bit_integers": 0,
@@ -22,6 +24,7 @@ SETTINGS = {
 }
 _CHAINED = ("started", "plan", "step", "verdict", "amended", "closed")
 _KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure
+_OF_EVERY_RUN = ("started", "step", "closed")
 _NAMES = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
 _AS_THEY_ARE = (*_NAMES, "prev_hash", "hash", "backfill", "hash_version", "kind")
 _OF_STEP = ("sequence", "plan_version", "reasoning_source", "user_message", "error", "cost", "duration_ms")
@@ -45,65 +48,82 @@ if(kind IN {_CHAINED},
     seq IS NOT NULL OR (kind = 'assessment' AND run_id IS NULL))
 """
 _ESCAPED_OTHERWISE = r"'\\\\u(00[01][A-F]|202[89])'"  # by ClickHouse than by Python
+_CHECKS = {
+    "isValidUTF8({})": _TEXTS,
+    "NOT arrayExists(x -> NOT isValidUTF8(x), {})": ("call_tool", "call_input", "call_output", "call_error"),
+    f"NOT match({{}}, {_ESCAPED_OTHERWISE})": ("spans", "body"),
+}
+_CALLS = {"step": ("tool_calls", "ToolCall"), "amended": ("results", "ToolResult")}
+
+
+Kinds = tuple[str, ...]
+
+
+def kinds_for(seen: Collection[str]) -> Kinds:
+    """Those to read from a batch in which these were seen. Each takes time to plan, and a little for every row."""
+    has_runs = any(kind in _CHAINED for kind in seen)
+    return tuple(kind for kind in _KINDS if kind in seen or (has_runs and kind in _OF_EVERY_RUN))
 
 
 @cache
-def structure() -> str:
+def structure(kinds: Kinds) -> str:
     """The columns that are read from the Avro data."""
     types = {name: column_type(field) for name, field in fields_of("Event").items()}
-    types |= {f"payload.{kind.capitalize()}": f"Nullable({record_type(kind.capitalize())})" for kind in _KINDS}
+    types |= {f"payload.{kind.capitalize()}": f"Nullable({record_type(kind.capitalize())})" for kind in kinds}
     return ", ".join(f"`{name}` {type_name}" for name, type_name in types.items())
 
 
 @cache
-def columns() -> dict[str, str]:
-    """The expression for each column of aer_store.events."""
-    bodies = {kind: _json(kind, kind.capitalize()) for kind in _KINDS}
-    bodies |= {"step": _rest("step", "tool_calls", "ToolCall"), "amended": _rest("amended", "results", "ToolResult")}
-    spans = "arrayConcat(step.spans, amended.spans)"
+def columns(kinds: Kinds) -> dict[str, str]:
+    """The expression for each column of aer_store.events that these kinds fill."""
+    bodies = {kind: _rest(kind) if kind in _CALLS else _json(kind, kind.capitalize()) for kind in kinds}
     return {
         **{name: name for name in _AS_THEY_ARE},
         "run_id": "ifNull(run_id, '')",
         "seq": "ifNull(seq, -1)",
         **{name: f"fromUnixTimestamp64Micro({name}, 'UTC')" for name in ("time", "run_started_at")},
+        "body": _by_kind(bodies),
+        **(_step_columns("amended" in kinds) if "step" in kinds else {}),
+    }
+
+
+def _step_columns(with_amendments: bool) -> dict[str, str]:
+    def joined(function: str, of_step: str, of_amendment: str) -> str:
+        return f"{function}({of_step}, {of_amendment})" if with_amendments else of_step
+
+    of_results = {name: f"amended.results.{name}" for name in _OF_CALL}
+    of_results |= dict.fromkeys(("tool", "input"), "arrayWithConstant(length(amended.results), NULL)")
+    of_calls = {name: f"step.tool_calls.{name}" for name in _OF_CALL} | {"position": "arrayEnumerate(step.tool_calls)"}
+    spans = joined("arrayConcat", "step.spans", "amended.spans")
+    return {
         **{name: f"step.{name}" for name in _OF_STEP},
-        **{name: f"ifNull(step.{name}, amended.{name})" for name in _OF_EITHER},
+        **{name: joined("ifNull", f"step.{name}", f"amended.{name}") for name in _OF_EITHER},
         "said_intent": "ifNull(step.intent = step.agent_message, 0)",
         "agent_message": "nullIf(step.agent_message, step.intent)",
         **{f"tokens_{side}": f"step.tokens.{side}" for side in ("input", "output")},
-        "call_position": "arrayConcat(arrayEnumerate(step.tool_calls), amended.results.position)",
-        **{
-            f"call_{name}": f"arrayConcat(step.tool_calls.{name}, arrayWithConstant(length(amended.results), NULL))"
-            for name in ("tool", "input")
-        },
-        **{
-            f"call_{name}": f"arrayConcat(step.tool_calls.{name}, amended.results.{name})"
-            for name in ("output", "error", "duration_ms")
-        },
+        **{f"call_{name}": joined("arrayConcat", of_calls[name], of_results[name]) for name in _OF_CALL},
         "spans": f"if(empty({spans}), '', {_json(spans, 'NestedSpan')})",
-        "body": _by_kind(bodies),
     }
 
 
 @cache
-def rows_from(source: str) -> str:
-    """`source` has the `structure`, and `whole`. The answer has `position`, `plain`, and the `columns` after a _."""
-    envelope = fields_of("Event")
-    payloads = {kind: f"`payload.{kind.capitalize()}`" for kind in _KINDS}
+def rows_of(kinds: Kinds) -> str:
+    """From `source`, which has the `structure` and `whole`, it selects the `columns`, `position` and `plain`."""
+    envelope, filled = fields_of("Event"), columns(kinds)
+    payloads = {kind: f"`payload.{kind.capitalize()}`" for kind in kinds}
     kind = ", ".join(f"{payload} IS NOT NULL, '{name}'" for name, payload in payloads.items())
     named = ", ".join([*envelope, *(f"{payload} AS {name}" for name, payload in payloads.items())])
-    decoded = f"SELECT whole, {named}, multiIf({kind}, '') AS kind FROM {source}"
+    decoded = f"SELECT whole, {named}, multiIf({kind}, '') AS kind FROM source"
 
     limited = {name: field for name, field in envelope.items() if name != "cuts"}
-    limited |= {name: {"$ref": name.capitalize()} for name in _KINDS}
+    limited |= {name: {"$ref": name.capitalize()} for name in kinds}
     invalid = ", ".join(["NOT whole", "kind = ''", "notEmpty(cuts)", _LACKS_IDENTITY, *faults(limited)])
-    made = ", ".join(f"{expression} AS _{name}" for name, expression in columns().items())
+    made = ", ".join(f"{expression} AS _{name}" for name, expression in filled.items())
     rows = _undotted(f"SELECT {made}, greatest({invalid}) AS invalid") + f" FROM ({decoded})"
 
-    plain = ["NOT invalid", *(f"isValidUTF8(_{name})" for name in _TEXTS)]  # least passes over nulls
-    plain += [f"NOT arrayExists(x -> NOT isValidUTF8(x), _call_{n})" for n in ("tool", "input", "output", "error")]
-    plain += [f"NOT match(_{name}, {_ESCAPED_OTHERWISE})" for name in ("spans", "body")]
-    return f"SELECT *, rowNumberInAllBlocks() AS position, least({', '.join(plain)}) AS plain FROM ({rows})"
+    plain = ["NOT invalid"]  # least passes over nulls
+    plain += [check.format(f"_{name}") for check, names in _CHECKS.items() for name in names if name in filled]
+    return f"SELECT * EXCEPT invalid, rowNumberInAllBlocks(), least({', '.join(plain)}) FROM ({rows})"
 
 
 def _undotted(sql: str) -> str:
@@ -126,8 +146,9 @@ def _json(value: str, model: str) -> str:
     return f"toJSONString({value})"
 
 
-def _rest(kind: str, calls: str, call_model: str) -> str:
+def _rest(kind: str) -> str:
     """The body of a step or an amendment: the texts that it and its calls have no column for."""
+    calls, call_model = _CALLS[kind]
     in_columns = (*_OF_STEP, *_OF_EITHER, "agent_message", "tokens", "spans", calls)
     own = [name for name in fields_of(kind.capitalize()) if name not in in_columns]
     of_call = [name for name in fields_of(call_model) if name not in _OF_CALL]

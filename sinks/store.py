@@ -109,12 +109,16 @@ class Store:
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         """All rows have the same keys. Raises `BadMessage` if ClickHouse refuses what one of them holds."""
+        names, block = native_block(rows, self.column_types(table))
+        self.insert_raw(table, block, "Native", names)
+
+    def column_types(self, table: str) -> Mapping[str, str]:
+        """As they are sent."""
         if table not in self._column_types:
             with self._client(_Role(None, _WRITING)) as client:
                 described = json.loads(client.raw_query(f"DESCRIBE TABLE aer_store.{table}", fmt="JSONCompact"))
             self._column_types[table] = {name: sent_as(kind) for name, kind, *_ in described["data"]}
-        names, block = native_block(rows, self._column_types[table])
-        self.insert_raw(table, block, "Native", names)
+        return self._column_types[table]
 
     @contextmanager
     def local_session(self, settings: Mapping[str, Any]) -> Iterator[Session]:

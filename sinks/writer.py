@@ -1,7 +1,7 @@
 """Writes batches of messages to the store. Both the Kafka sink and the embedded host end here."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from aer.schemas.received import Raw, Received
 from aer.schemas.wire import encode
 from aer.sinks.erasure import Erased, erased_investigation, screen, tombstone_count
 from aer.sinks.event_rows import event_row
-from aer.sinks.results import Reader, in_chunks
-from aer.sinks.revisions import changed_rows, stored_revisions
+from aer.sinks.results import PACKED_IDS, Reader, in_chunks, packed
+from aer.sinks.revisions import changed_rows, insert_unrevised, stored_revisions
 from aer.sinks.staging import Outline, Staged
 from aer.sinks.store import Store
 
@@ -23,13 +23,15 @@ log = logging.getLogger("aer")
 
 PROJECTION_TABLES: dict[type[Record], str] = {RunRow: "runs", Alert: "alerts", MetricRow: "metrics"}
 _UNREVISED = {"revision": 0, "retracted": False}
-_STORED = """
+_STORED = f"""
 SELECT event_id, hash, run_id, seq >= 0, origin, investigation_id, agent, toUnixTimestamp64Micro(run_started_at)
 FROM aer_store.events
-WHERE run_id IN {run_ids:Array(String)}
-    AND (seq <= 0 OR seq >= transform(run_id, {run_ids:Array(String)}, {first_seqs:Array(Int64)}, toInt64(0)))
+WHERE run_id IN {PACKED_IDS}
+    AND (seq <= 0 OR seq >= transform(run_id, {{others:Array(String)}}, {{firsts:Array(Int64)}}, {{usual:Int64}}))
 ORDER BY revision
 """
+
+_Row = tuple[dict[str, Any], Received[Record]]
 
 
 class Known(NamedTuple):
@@ -49,7 +51,9 @@ class Known(NamedTuple):
                     first_seqs[event.run_id] = event.seq
         known = cls({}, {}, set())
         for chunk in in_chunks(first_seqs):
-            parameters = {"run_ids": chunk, "first_seqs": [first_seqs[run_id] for run_id in chunk]}
+            ((usual, _),) = Counter(map(first_seqs.__getitem__, chunk)).most_common(1)
+            others = {run_id: first for run_id in chunk if (first := first_seqs[run_id]) != usual}
+            parameters = {"ids": packed(chunk), "usual": usual, "others": [*others], "firsts": [*others.values()]}
             for event_id, digest, run_id, chained, origin, *writer in store.query(_STORED, parameters).rows:
                 known.hashes[event_id] = digest
                 if chained:
@@ -68,7 +72,7 @@ class Known(NamedTuple):
 
     def contradicts(self, row: RunRow | Revision) -> bool:
         """True for what was assembled from events that are dead letters here, or from the spans of an imported run."""
-        if isinstance(row, Revision) or row.origin == "otlp":
+        if not isinstance(row, RunRow) or row.origin == "otlp":
             return row.run_id in self.writers and row.run_id not in self.revisable
         writer = (row.investigation_id, row.agent, row.started_at)
         return self.writers.get(row.run_id, writer) != writer
@@ -98,25 +102,25 @@ def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]
     False if an erasure or a conflict touches the batch. Order then matters, so all of it is for `write`.
     """
     events = [each.message for each in others if isinstance(each.message, Event)]
-    tombstones = tombstone_count(store)
-    ids = (one for each in staged.firsts for one in (each.run_id, each.writer[0]))
+    tombstones, firsts = tombstone_count(store), staged.firsts()
+    ids = (one for each in firsts for one in (each.run_id, each.writer[0]))
     if any(map(erased_investigation, events)) or (tombstones and any(Erased.among(store, set(ids)))):
         return False
-    known, repeated = Known.about([*staged.firsts, *events], store), []
+    known, repeated = Known.about([*firsts, *events], store), []
     try:
         for event in events:
             if known.is_new(event):
                 known.add(event)
         decoded = {event.event_id for event in events}
-        all_new = len(staged.event_ids) == len(staged.positions) and staged.event_ids.isdisjoint(known.hashes)
-        for outline in staged.firsts if all_new else staged.outlines():  # a new event can only have the wrong writer
+        # A new event can only have the wrong writer.
+        for outline in firsts if staged.are_all_new(known.hashes) else staged.outlines():
             if known.is_new(outline):
                 known.add(outline)
             elif outline.event_id in decoded:
                 return False
             else:
                 repeated.append(outline.position)
-        if len(repeated) < len(staged.positions):
+        if len(repeated) < staged.taken:
             staged.insert(leaving_out=repeated)
     except BadMessage:
         return False
@@ -124,31 +128,18 @@ def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]
 
 
 def _store(store: Store, messages: Sequence[Received[Record]]) -> None:
-    events = (each.message for each in messages if isinstance(each.message, Event))
-    assembled = [each.message for each in messages if isinstance(each.message, RunRow | Revision)]
-    known = Known.about(events, store, (each.run_id for each in assembled))
-    revised = stored_revisions(store, (each.run_id for each in assembled if isinstance(each, Revision)))
-    tables: defaultdict[str, list[tuple[dict[str, Any], Received[Record]]]] = defaultdict(list, events=[])
-    letters: list[DeadLetter] = []
+    by_type: defaultdict[type[Record], list[Received[Any]]] = defaultdict(list)
     for received in messages:
-        message = received.message
-        try:
-            if isinstance(message, DeadLetter):
-                letters.append(message)
-            elif isinstance(message, Event):
-                if known.is_new(message):
-                    known.add(message)
-                    row = event_row(message)
-                    row |= _UNREVISED
-                    tables["events"].append((row, received))
-            elif isinstance(message, RunRow | Revision) and known.contradicts(message):
-                continue
-            elif isinstance(message, Revision):
-                tables["events"] += [(each, received) for each in changed_rows(message, revised[message.run_id])]
-            elif table := PROJECTION_TABLES.get(type(message)):
-                tables[table].append((own_fields(message), received))
-        except BadMessage as error:
-            letters.append(_dead_letter(received, error))
+        by_type[type(received.message)].append(received)
+    assembled = (each.message.run_id for each in (*by_type[RunRow], *by_type[Revision]))
+    known = Known.about((each.message for each in by_type[Event]), store, assembled)
+    letters: list[DeadLetter] = [each.message for each in by_type[DeadLetter]]
+    events = _new_rows(by_type[Event], known, letters)
+    for rows_of_runs in (by_type[RunRow], by_type[Revision]):
+        rows_of_runs[:] = (each for each in rows_of_runs if not known.contradicts(each.message))
+    tables = {"events": events + _revise(store, by_type[Revision], letters)}
+    for model, table in PROJECTION_TABLES.items():
+        tables[table] = [(own_fields(each.message), each) for each in by_type[model]]
     for table, rows in tables.items():  # events first, so that a run in the views has its steps there too
         letters += _insert_or_bisect(store, table, rows)
     if letters:
@@ -159,12 +150,40 @@ def _store(store: Store, messages: Sequence[Received[Record]]) -> None:
         log.warning("%d dead letters were stored, the first because %s", len(letters), letters[0].reason)
 
 
+def _new_rows(events: Iterable[Received[Event]], known: Known, letters: list[DeadLetter]) -> list[_Row]:
+    rows: list[_Row] = []
+    for received in events:
+        try:
+            if known.is_new(event := received.message):
+                known.add(event)
+                row = event_row(event)
+                row |= _UNREVISED
+                rows.append((row, received))
+        except BadMessage as error:
+            letters.append(_dead_letter(received, error))
+    return rows
+
+
+def _revise(store: Store, revisions: Sequence[Received[Revision]], letters: list[DeadLetter]) -> list[_Row]:
+    """Stores those that the engine can take as they are, and gives the rows for the others."""
+    stored = stored_revisions(store, (each.message.run_id for each in revisions))
+    done = insert_unrevised(store, [each.message for each in revisions if each.message.run_id not in stored])
+    rows: list[_Row] = []
+    for received in revisions:
+        try:
+            if (revision := received.message).run_id not in done:
+                rows += [(row, received) for row in changed_rows(revision, stored[revision.run_id])]
+        except BadMessage as error:
+            letters.append(_dead_letter(received, error))
+    return rows
+
+
 def _without_superseded_rows(messages: Sequence[Received[Record]]) -> list[Received[Record]]:
     """A live run has a new row for nearly every event, and only its highest version would ever be seen."""
     others, latest = [], dict[tuple[Any, ...], tuple[int, Received[Record]]]()
     for received in messages:
-        if isinstance(row := received.message, RunRow | Revision):
-            key = (row.run_id, *((row.investigation_id, row.agent, row.started_at) if isinstance(row, RunRow) else ()))
+        if type(row := received.message) is RunRow or type(row) is Revision:
+            key = (row.run_id, *((row.investigation_id, row.agent, row.started_at) if type(row) is RunRow else ()))
             if key not in latest or row.version >= latest[key][0]:
                 latest[key] = (row.version, received)
         else:
@@ -172,9 +191,7 @@ def _without_superseded_rows(messages: Sequence[Received[Record]]) -> list[Recei
     return others + [received for _, received in latest.values()]
 
 
-def _insert_or_bisect(
-    store: Store, table: str, rows: Sequence[tuple[dict[str, Any], Received[Record]]]
-) -> list[DeadLetter]:
+def _insert_or_bisect(store: Store, table: str, rows: Sequence[_Row]) -> list[DeadLetter]:
     try:
         if rows:
             store.insert(table, [row for row, _ in rows])
@@ -188,7 +205,7 @@ def _insert_or_bisect(
 
 def own_fields(message: Record) -> dict[str, Any]:
     """Leaves out what a newer processor added. Projections can be computed again; events are stored whole."""
-    return {name: getattr(message, name) for name in type(message).model_fields}
+    return vars(message)
 
 
 def _dead_letter(received: Received[Record], error: BadMessage) -> DeadLetter:

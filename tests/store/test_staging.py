@@ -4,7 +4,7 @@ import io
 import random
 import threading
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 
 import fastavro
 import pytest
@@ -14,13 +14,15 @@ from aer.producers.publisher import Outgoing, Publisher
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Erase, Event
 from aer.schemas.failures import BadMessage
-from aer.schemas.received import Raw
+from aer.schemas.projections import Revision
+from aer.schemas.received import Raw, Received
 from aer.schemas.topics import EVENTS, PUBLIC
 from aer.schemas.wire import SINGLE_OBJECT, current_schema
-from aer.sinks import event_rows, kafka_sink, staging
+from aer.sinks import event_rows, kafka_sink, staging, writer
 from aer.sinks.encoded import write_encoded
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import migrate
+from aer.sinks.revisions import changed_rows
 from aer.sinks.store import Store
 from aer.sinks.writer import write, write_staged
 from tests.runs import T0, arrived, make_run, one_of_each, step
@@ -34,6 +36,7 @@ AWKWARD = {
     list: [[]],
     dict: [{}],
 }
+ALL_KINDS = {branch["name"].removeprefix("aer.").lower() for branch in SCHEMA.parsed["fields"][-1]["type"]}
 SAMPLES = {"string": "text", "long": 1, "double": 0.5, "boolean": True}
 CHOICES = {"reasoning_source": "lifted", "status": "failed", "winner": "tie"}
 
@@ -77,7 +80,12 @@ def variants(value):
         yield from ({**value, name: changed} for name in value for changed in variants(value[name]))
 
 
+@cache
 def awkward_messages():
+    return tuple(dict.fromkeys(awkward_with_repeats()))
+
+
+def awkward_with_repeats():
     envelope = filled(SCHEMA.parsed) | {"cuts": []}
     del envelope["payload"]
     for branch in SCHEMA.parsed["fields"][-1]["type"]:
@@ -108,17 +116,21 @@ def taken_out(store):
     return sorted(rows)
 
 
-def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_them(store):
-    messages = list(dict.fromkeys(awkward_messages()))
+@pytest.mark.parametrize(
+    ("seen", "kind_count"), [(ALL_KINDS, 8), ({"step"}, 3), ({"span", "pin"}, 1)], ids=["all", "runs", "spans"]
+)
+def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_them(store, monkeypatch, seen, kind_count):
+    monkeypatch.setattr(staging, "_sampled_kinds", lambda _: seen)
+    messages = list(awkward_messages())
     random.Random(0).shuffle(messages)
     with staging.staged(store, messages) as staged:
         staged.insert(leaving_out=[])
         outlines = staged.outlines()
-    assert staged.positions == {outline.position for outline in outlines}
+    assert sorted(staged.declined + [outline.position for outline in outlines]) == list(range(len(messages)))
     events = [decoded(messages[outline.position]) for outline in outlines]
     assert None not in events
-    assert len({event.payload.kind for event in events}) == 8
-    assert 500 < len(events) < len(messages) - 500
+    assert len({event.payload.kind for event in events}) == kind_count
+    assert 60 * kind_count < len(events) < len(messages) - 500
     assert [outline[1:] for outline in outlines] == [
         (event.event_id, event.hash, event.run_id, event.seq, event.origin, event.writer) for event in events
     ]
@@ -144,18 +156,20 @@ def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
 def test_each_batch_is_read_from_its_own_file_which_a_crash_cannot_leave_behind(store, tmp_path, monkeypatch):
     monkeypatch.setattr(staging.tempfile, "tempdir", str(folder := tmp_path / "temporary"))
     folder.mkdir()
-    rows_from, named = staging.staging_sql.rows_from, []
-    monkeypatch.setattr(
-        staging.staging_sql, "rows_from", lambda source: named.extend(folder.iterdir()) or rows_from(source)
-    )
+    rows_of, named = staging.staging_sql.rows_of, []
+    monkeypatch.setattr(staging.staging_sql, "rows_of", lambda kinds: named.extend(folder.iterdir()) or rows_of(kinds))
     for run_id in ("r1", "r2"):  # the same path and size, with other content
         with staging.staged(store, [make_run(run_id=run_id)[0].message]) as staged:
             assert [outline.run_id for outline in staged.outlines()] == [run_id]
     assert named == []
 
 
-def test_a_batch_may_have_no_event_that_the_engine_takes(store):
-    with staging.staged(store, [make_run()[0].message + b"\x00"]) as staged:
+def test_a_batch_may_have_no_event_that_the_engine_takes(store, monkeypatch):
+    assessment = next(message for event, message in one_of_each() if event.payload.kind == "assessment")
+    with staging.staged(store, [assessment + b"\x00"]) as staged:
+        assert staged is None
+    monkeypatch.setattr(staging, "_sampled_kinds", lambda _: {"step"})
+    with staging.staged(store, [assessment]) as staged:
         assert staged.outlines() == []
         assert write_staged(store, staged, [])
 
@@ -195,6 +209,35 @@ def test_a_batch_is_stored_as_if_each_of_its_events_were_checked_in_turn(store):
         ((count,),) = store.query(f"SELECT count() FROM aer_store.events WHERE run_id = 'r{trial}'").rows
         assert count == len(events if written else before)
     assert outcomes == {True, False}
+
+
+def test_first_revisions_are_stored_alike_by_the_engine_and_by_python(store, monkeypatch):
+    def revision(run_id, version, *steps, change=lambda events: events, origin="otlp"):
+        run = make_run(*steps, run_id=run_id)
+        events = [seal(event.model_copy(update={"origin": origin})).message for event, _ in run]
+        return Received(Revision(run_id=run_id, investigation_id="i1", version=version, events=change(events)), T0)
+
+    plain = [revision("a", 7, step(1, "df")), revision("b", 2**53, step(1), step(2))]
+    unusual = [
+        revision("odd float", 1, step(1, cost=1e-9)),
+        revision("repeats", 1, change=lambda events: events * 2),
+        revision("live", 1, origin="live"),
+        revision("strange", 1, change=lambda _: plain[0].message.events),
+        revision("empty", 1, change=lambda _: []),
+        revision("not Avro", 1, change=lambda events: [*events, b"x"]),
+        revision("stored", 2),
+    ]
+    in_python, found = [], []
+    monkeypatch.setattr(writer, "changed_rows", lambda *given: in_python.append(given[0]) or changed_rows(*given))
+    for worth_staging in (1_000, 1):
+        monkeypatch.setattr(staging, "WORTH_STAGING", worth_staging)
+        write(store, [revision("stored", 1, step(1))])
+        in_python.clear()
+        write(store, [plain[0], *unusual, plain[1]])
+        found.append((taken_out(store), store.query("SELECT count() FROM dead_letters").rows))
+    assert in_python == [each.message for each in unusual]
+    assert found[0] == found[1]
+    assert found[0][1] == [[4]]
 
 
 def test_each_encoded_event_is_stored_erased_or_a_dead_letter(store):

@@ -97,8 +97,8 @@ def test_staged_events_come_back_as_they_were_written(store, monkeypatch):
     events = one_of_each()
     with staging.staged(store, [message for _, message in events]) as staged:
         assert write_staged(store, staged, [])
-    assert stored_events(store, "r1") == [events[position].event for position in sorted(staged.positions)]
-    assert len(staged.positions) == 8
+    assert stored_events(store, "r1") == [e for at, (e, _) in enumerate(events) if at not in staged.declined]
+    assert staged.taken == 8
 
 
 def test_a_newer_producers_field_is_stored(store):
