@@ -78,8 +78,8 @@ class Assembly:
                 outputs += _judgements(key, received)
             else:
                 chained.append(received)
-        if state and state.tally:
-            tally = state.tally.copy()
+        if before := state.tally if state else None:
+            tally = before.copy()
         elif state is None and chained:
             tally = RunTally.of(chained[0].message)
         else:
@@ -103,7 +103,7 @@ class Assembly:
                 news = RunNews(run_id=key, heard_at=heard_at, summary=summary_of(tally, watch))
                 outputs.append(Output(RUN_NEWS, key, news))
             return RunState(format=1, heard_at=heard_at), outputs
-        if tally.origin != "replay" and not tally.imported and _milestones(tally) != _milestones(state and state.tally):
+        if tally.origin != "replay" and not tally.imported and _milestones(tally) != _milestones(before):
             progress = Contribution(about="progress", run=summary_of(tally, watch), heard_at=heard_at)
             outputs.append(Output(CONTRIBUTIONS, tally.agent, progress))
         return RunState(format=1, heard_at=heard_at, tally=tally, watch=watch), outputs

@@ -35,7 +35,8 @@ class Detector:
     def __init__(self, state: Learned, *, baseline_runs: int, tolerance: float, ceiling: float) -> None:
         self._state = state.model_copy(update={"newest": state.newest and state.newest.copied()})
         self._baseline_runs, self._tolerance, self._ceiling = baseline_runs, tolerance, ceiling
-        self._streaks = state.baseline and Streaks(signs_of(state.baseline, tolerance), state.streaks, ceiling)
+        signs = signs_of(state.baseline, tolerance) if state.baseline else None
+        self._streaks = Streaks(signs, state.streaks, ceiling) if signs else None
         self._unlearned: list[Reading] = []  # runs join `newest` in lots, which costs a third as much
 
     @property
