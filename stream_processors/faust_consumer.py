@@ -24,6 +24,7 @@ from aer.stream_processors.partition_worker import Fetch, Partition
 log = logging.getLogger("aer")
 
 _IDLE_SECONDS = 0.25  # an empty fetch is the tick that lets silent runs expire
+_BURST, _LULL_SECONDS = 1_000, 0.04  # after so many messages, a shorter silence is a lull, and brings their checkpoint
 _FRESH_SECONDS = 5
 _FETCH_WAIT_MS = 100  # Faust fixes it at 1,500, and an idle partition then holds up the busy ones
 
@@ -38,6 +39,7 @@ class Job:
 class FetchConsumer(driver.Consumer):
     _job: Job | None = None
     _positioned_for: int | None = None
+    _uncommitted = 0
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
         if not self.flow_active:
@@ -50,7 +52,7 @@ class FetchConsumer(driver.Consumer):
             self._client._fetcher._fetch_max_wait_ms = _FETCH_WAIT_MS
             await self.seek_to_committed()
         self._positioned_for = None  # unless this fetch is handled, the next starts from the committed offsets
-        records, _ = await self._wait_next_records(_IDLE_SECONDS)
+        records, _ = await self._wait_next_records(_LULL_SECONDS if self._uncommitted >= _BURST else _IDLE_SECONDS)
         if self._interrupted(epoch):
             return
         job = self._job = Job(self._fetch(epoch, records or {}))
@@ -67,6 +69,8 @@ class FetchConsumer(driver.Consumer):
 
     async def finish(self, job: Job, committable: Mapping[Partition, int]) -> None:
         offsets = {TopicPartition(*partition): offset for partition, offset in committable.items()}
+        fetched = sum(map(len, job.fetch.messages.values()))
+        self._uncommitted = self._uncommitted + fetched if fetched and not offsets else 0
         if offsets:
             await self._thread.call_thread(self._commit_in_thread, offsets)
         job.done.set()

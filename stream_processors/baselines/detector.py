@@ -38,6 +38,7 @@ class Detector:
         signs = signs_of(state.baseline, tolerance) if state.baseline else None
         self._streaks = Streaks(signs, state.streaks, ceiling) if signs else None
         self._unlearned: list[Reading] = []  # runs join `newest` in lots, which costs a third as much
+        self._lot = 0.0
 
     @property
     def inflation(self) -> float:
@@ -54,9 +55,11 @@ class Detector:
         return self._state
 
     def learn(self, reading: Reading) -> None:
-        self._unlearned.append(reading)
         state = self._state
-        if len(self._unlearned) + (state.newest.runs if state.newest else 0) < self._runs_to_wait():
+        if not self._unlearned:
+            self._lot = self._runs_to_wait() - (state.newest.runs if state.newest else 0)
+        self._unlearned.append(reading)
+        if len(self._unlearned) < self._lot:
             return
         self._take_in()
         if state.baseline is not None:

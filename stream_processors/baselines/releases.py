@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 LABELS = {"agent_version": "version", "model": "model", "prompt_version": "prompt"}
 _REMEMBERED_RUNS = 1_000
-_MAX_VALUES = 10
+_MARKS = "0123456789"
+_MAX_VALUES = len(_MARKS)
 _MAX_VALUE_CHARS = 100
 _FORGOTTEN = "?"
 _CONVINCING = 9  # a log likelihood ratio that a steady mix of values seldom reaches
@@ -31,7 +32,9 @@ class Trail:
         if len(value) > _MAX_VALUE_CHARS:
             value = f"{value[: _MAX_VALUE_CHARS // 2]}…{value[-_MAX_VALUE_CHARS // 2 :]}"
         if value not in self.values:
-            slot = min(range(_MAX_VALUES), key=lambda slot: (slot < len(self.values), self.marks.rfind(str(slot))))
+            slot = len(self.values)
+            if slot == _MAX_VALUES:
+                slot = int(min(_MARKS, key=self.marks.rfind))
             self.values = (*self.values[:slot], value, *self.values[slot + 1 :])
             self.marks = self.marks.replace(str(slot), _FORGOTTEN)
         self.marks = self.marks[1 - _REMEMBERED_RUNS :] + str(self.values.index(value))
