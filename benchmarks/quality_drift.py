@@ -1,6 +1,6 @@
 """How soon a fall in an evaluator's scores raises drift, and how often nothing does. The scores are simulated.
 
-python benchmarks/quality_drift.py
+python -m benchmarks.quality_drift
 """
 
 import argparse

@@ -6,7 +6,8 @@ on six partitions. The broker shares the machine. Each side is timed once, on a 
 
 worker  `aer process`, until it has committed the events and all that its own stages send each other. That includes the
         wait for a checkpoint between stages. The empty agent decodes nothing and is timed on the first quarter of the
-        events, until it has seen the last; its commit is not waited for.
+        events, until it has seen the last; its commit is not waited for. A run that is all in one fetch costs the least,
+        so the worker is timed again with the runs interleaved, as a fleet's are.
 sink    `aer sink`, until it has committed the events, which it does once they are synced to disk. The bare loop uses
         the same client and engine, and likewise syncs and then commits. It inserts batches of 20,000 as raw Avro into a
         plain table with the default codec, and neither validates nor looks for duplicates or erasures.
@@ -15,8 +16,10 @@ sink    `aer sink`, until it has committed the events, which it does once they a
 import json
 import re
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, get_args
 
@@ -33,6 +36,7 @@ from benchmarks.peers.workload import Run, real_runs, step_count
 
 _STEPS = 100_000
 _WARM_UP_STEPS = 1_000
+_OPEN_RUNS = 1_000
 _WINDOW = attrgetter("agent", "model", "window_size", "window_start", "source", "part")
 STAGED = (EVENTS, RUN_NEWS, CONTRIBUTIONS)
 
@@ -56,6 +60,8 @@ def worker(sitting: Sitting) -> Iterator[Measure]:
     theirs, peer = _empty_agent(sitting, warm_up, backlog) if sitting.peers else Drained(), "empty Faust agent"
     yield Measure("one worker, all stages", ours.per_second, "events/s", peer, theirs.per_second, at_least=2)
     yield Measure("its CPU", ours.cpu_each, "µs an event", peer, theirs.cpu_each)
+    mixed, _ = workers_draining(sitting, warm_up, _interleaved(backlog))
+    yield Measure(f"with {_OPEN_RUNS:,} runs open at once", mixed.per_second, "events/s", peer, theirs.per_second)
     yield Measure(f"alerts that its rules raised in {len(backlog.messages):,} events", alerts, "alerts")
 
 
@@ -77,6 +83,19 @@ def workers_draining(sitting: Sitting, warm_up: Lot, backlog: Lot, count: int = 
         drained = _until_committed(topics, workers, warm_up, backlog, lambda: topics.drained("processors", *STAGED))
         _check_projections(topics, [*warm_up.runs, *backlog.runs])
         return drained, len({alert.alert_id for alert in topics.decoded(ALERTS, Alert)})
+
+
+def _interleaved(lot: Lot) -> Lot:
+    """The open runs take turns, and as one ends the next begins."""
+    by_run = defaultdict(deque)
+    for message in lot.messages:
+        by_run[message.key].append(message)
+    waiting, messages = iter(by_run.values()), []
+    turns = deque(islice(waiting, _OPEN_RUNS))
+    while turns:
+        messages.append((run := turns.popleft()).popleft())
+        turns.extend([run] if run else islice(waiting, 1))
+    return Lot(lot.runs, messages)
 
 
 def wait_for_shares(topics: Topics, workers: Sequence[Running]) -> None:
