@@ -39,6 +39,7 @@ _BACKLOG = 1_000  # spans in one batch, from which a second process helps
 
 _ENDED = ("closed", "counted")
 _RANK = {"running": 0, "abandoned": 1, "closed": 2, "counted": 2}
+_UNREAD = Watch()
 _TOPICS = {topic: topic for topic in (ALERTS, REVISIONS, RUNS)}
 
 Applied = tuple[TraceState | None, list[Output]]
@@ -150,7 +151,8 @@ class Traces:
             tally.add(event)
         if phase == "abandoned":
             tally.status = "abandoned"
-        watch, alerts = self.rules.read(Watch(), [Received(event, state.heard_at) for event, _ in sealed])
+        run = [Received(event, state.heard_at) for event, _ in sealed]
+        watch, alerts = self.rules.read_whole(_UNREAD, run, tally) if tally.complete else self.rules.read(_UNREAD, run)
         # An alert is sent again when it changes, as when the root names its agent. It keeps its id, so it pages once.
         raised = {alert.rule: alert for alert in alerts}
         if trace.has_root or phase == "counted":  # not before, since a resolution cannot be taken back
@@ -162,7 +164,8 @@ class Traces:
         outputs = alert_outputs([alert for rule, alert in raised.items() if state.raised.get(rule) != alert])
         run_id, version = tally.run_id, trace.span_count << 2 | _RANK[phase]
         if (state.phase, phase) != ("closed", "counted"):
-            events: list[bytes] = [EncodedEvent.of(*each) for each in sealed]
+            # The store reads the events only of a revision that follows another.
+            events = [EncodedEvent.of(event, message) if state.revised_at else message for event, message in sealed]
             revision = Revision(run_id=run_id, investigation_id=tally.investigation_id, version=version, events=events)
             row = tally.row().model_copy(update={"version": version})
             outputs += [Output(REVISIONS, run_id, revision), Output(RUNS, run_id, row)]
@@ -194,11 +197,7 @@ def _whole_traces(
 
 
 def _applied_elsewhere(stage: Traces, job: tuple[str, int], spans: Sequence[dict[str, Any]]) -> Applied:
-    state, outputs = stage.with_spans(job[0], None, [Span(**span) for span in spans], job[1])
-    for output in outputs:
-        if isinstance(revision := output.message, Revision):  # events take longer to pickle than to decode
-            revision.events[:] = map(bytes, revision.events)
-    return state, outputs
+    return stage.with_spans(job[0], None, [Span(**span) for span in spans], job[1])
 
 
 def _news(state: TraceState, summary: RunSummary) -> Output:
