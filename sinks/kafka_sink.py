@@ -2,24 +2,27 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
+from functools import lru_cache, partial
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from aer.producers.cluster import Cluster, raw_message
 from aer.producers.outages import outlast
 from aer.producers.schema_catalog import SchemaCatalog
+from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
-from aer.schemas.failures import Halt
+from aer.schemas.failures import BadMessage, Halt
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Received, Write
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, PUBLIC, REVISIONS, RUNS, Topic
+from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, current_schema
 from aer.sinks.encoded import write_plain
 from aer.sinks.migrate import store_id
 from aer.sinks.results import Reader
@@ -38,9 +41,8 @@ STORED: dict[Topic, type[Record]] = {
 }
 _ALERT_BATCH_SECONDS = 0.02
 _STORE_BATCH_SECONDS = 1.0  # each insert makes a part that ClickHouse must merge, and it asks for one a second
-_BEHIND_MESSAGES = 10_000  # after a batch as large, the next is fetched at once
-_BEHIND_SECONDS = 0.1
-_BATCH_MESSAGES = 20_000
+_BATCH_MESSAGES, _BATCH_BYTES = 20_000, 32 * 2**20
+_SIP_MESSAGES, _SIP_SECONDS = 2_000, 0.05  # the client counts no bytes, so a batch is weighed as it is taken
 
 
 def sink_group(store: Reader) -> str:
@@ -52,12 +54,15 @@ def run_sink(
     cluster: Cluster, store: Store, write: Write, stop: threading.Event, heartbeat: Callable[[], None]
 ) -> None:
     decode, events = _decoding(cluster, STORED, stop), cluster.name(EVENTS)
+    reframe = _reframing(SchemaCatalog(cluster).decoder())
 
     def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
         def decode_at(positions: Sequence[int]) -> list[Received[Record]]:
             return decode([batch[position] for position in positions])
 
         messages = [(each.value() or b"") if each.topic() == events else b"" for each in batch]
+        if cluster.registry:
+            messages = outlast(partial(reframe, messages), stop)
         if rest := outlast(partial(write_plain, store, messages, decode_at, await_turn), stop):
             outlast(partial(write, rest), stop)
 
@@ -91,6 +96,20 @@ def _decoding(
     return lambda batch: outlast(partial(decode, batch), stop)
 
 
+def _reframing(decoder: Decoder) -> Callable[[Sequence[bytes]], list[bytes]]:
+    """Gives a single-object header, which the engine knows, to what a registry says is in this release's schema."""
+    fingerprint = current_schema(Event).fingerprint
+    header, one_at_a_time = SINGLE_OBJECT + fingerprint, threading.Lock()
+
+    @lru_cache
+    def is_current(start: bytes) -> bool:
+        with one_at_a_time, suppress(BadMessage):
+            return start.startswith(CONFLUENT) and decoder._look_up(start).fingerprint == fingerprint
+        return False
+
+    return lambda messages: [header + each[5:] if is_current(each[:5]) else each for each in messages]
+
+
 def _consume(
     cluster: Cluster,
     group: str,
@@ -121,25 +140,38 @@ def _consume(
         try:
             while not stop.is_set():
                 heartbeat()
-                if batch := _next_batch(consumer, min(batch_seconds, _BEHIND_SECONDS) if under_way else batch_seconds):
+                batch, fullness = _next_batch(consumer, batch_seconds, is_behind=bool(under_way))
+                if batch:
                     await_turn = under_way[-1][0].result if under_way else lambda: None
                     under_way.append((pool.submit(deliver, batch, await_turn), batch))
-                commit_all_but(1 if len(batch) >= _BEHIND_MESSAGES else 0)
+                commit_all_but(1 if fullness >= 0.5 else 0)
             commit_all_but(0)
         finally:
             stop.set()  # or a batch could wait out an outage for a sink that has failed
 
 
-def _next_batch(consumer: Consumer, seconds: float) -> list[Message]:
-    batch = []
-    for message in consumer.consume(_BATCH_MESSAGES, seconds):
-        if (error := message.error()) is None:
-            batch.append(message)
-        elif error.fatal():
+def _next_batch(consumer: Consumer, seconds: float, is_behind: bool) -> tuple[list[Message], float]:
+    """Also gives how full it is, from 0 to 1 or a little over. A backlog's last batch waits for nothing more."""
+    batch: list[Message] = []
+    size, fullness, deadline = 0, 0.0, time.monotonic() + seconds
+    while fullness < 1 and (left := deadline - time.monotonic()) > 0:
+        sip = consumer.consume(min(_SIP_MESSAGES, _BATCH_MESSAGES - len(batch)), min(left, _SIP_SECONDS))
+        batch += _without_errors(sip)
+        size += sum(map(len, sip))
+        fullness = max(len(batch) / _BATCH_MESSAGES, size / _BATCH_BYTES)
+        if is_behind and not sip:
+            break
+    return batch, fullness
+
+
+def _without_errors(messages: list[Message]) -> list[Message]:
+    if not (errors := [error for error in map(Message.error, messages) if error is not None]):
+        return messages
+    for error in errors:
+        if error.fatal():
             raise Halt(f"Kafka: {error.str()}")
-        else:
-            log.warning("Kafka: %s", error.str())
-    return batch
+        log.warning("Kafka: %s", error.str())
+    return [message for message in messages if message.error() is None]
 
 
 def _commit(consumer: Consumer, batch: Sequence[Message]) -> None:

@@ -6,10 +6,11 @@ from aer.sinks import kafka_sink
 careful = kafka_sink._next_batch
 
 
-def commit_first(consumer, seconds):
-    if batch := careful(consumer, seconds):
+def commit_first(consumer, seconds, is_behind):
+    batch, fullness = careful(consumer, seconds, is_behind)
+    if batch:
         kafka_sink._commit(consumer, batch)
-    return batch
+    return batch, fullness
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ import io
 import random
 import threading
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache, partial
 
 import fastavro
 import pytest
+from confluent_kafka import TopicPartition
 
 from aer.producers.chain import seal
 from aer.producers.publisher import Outgoing, Publisher
@@ -17,7 +19,7 @@ from aer.schemas.failures import BadMessage
 from aer.schemas.projections import Revision
 from aer.schemas.received import Raw, Received
 from aer.schemas.topics import EVENTS, PUBLIC
-from aer.schemas.wire import SINGLE_OBJECT, current_schema
+from aer.schemas.wire import SINGLE_OBJECT, current_schema, to_confluent
 from aer.sinks import event_rows, kafka_sink, staging, writer
 from aer.sinks.encoded import write_encoded
 from aer.sinks.event_rows import event_row, stored_events
@@ -258,14 +260,17 @@ def test_each_encoded_event_is_stored_erased_or_a_dead_letter(store):
 
 def test_the_sink_stores_a_backlog_in_order_whichever_way_each_batch_goes(store, cluster, monkeypatch):
     monkeypatch.setattr(kafka_sink, "_BATCH_MESSAGES", 12)
-    monkeypatch.setattr(kafka_sink, "_BEHIND_MESSAGES", 12)
     mixed, first = one_of_each(), make_run(step(1, intent="first"), run_id="r2")
     forged, last = make_run(step(1, intent="second"), run_id="r2")[1], make_run(step(1), run_id="r3")
     sealed = [*mixed, *first, *mixed[:9], forged, *first, *mixed[:8], *last]
     messages = [message for _, message in sealed]
     messages[-3:-3] = [last[0].message + b"\x00", b"not Avro"]
     cluster.ensure_topics(PUBLIC)
-    assert not Publisher(cluster).publish([Outgoing(EVENTS, b"i1", message, SCHEMA) for message in messages])
+    outgoing = [Outgoing(EVENTS, b"i1", message, SCHEMA) for message in messages]
+    assert not Publisher(cluster).publish(outgoing[:20])
+    with_registry = Publisher(cluster := replace(cluster, registry="mock://registry"))
+    assert not with_registry.publish(outgoing[20:])
+    monkeypatch.setattr(kafka_sink, "SchemaCatalog", lambda _: with_registry._catalog)  # which holds the mock registry
     stop = threading.Event()
 
     def stop_at_the_end():
@@ -276,3 +281,22 @@ def test_the_sink_stores_a_backlog_in_order_whichever_way_each_batch_goes(store,
     for run in (mixed, first, last):
         assert stored_events(store, run[0].event.run_id) == [event for event, _ in run]
     assert store.query("SELECT count() FROM aer_store.events").rows == [[len(mixed + first + last)]]
+
+
+def test_confluent_framing_is_staged_only_in_the_current_schema():
+    schemas = {1: SCHEMA.text, 2: SCHEMA.text.replace('"intent"', '"aim"'), 3: current_schema(Revision).text}
+    message = make_run()[0].message
+    others = [*(to_confluent(message, schema_id) for schema_id in (2, 3, 4)), message, b"", b"\x00\x00"]
+    reframe = kafka_sink._reframing(Decoder(by_registry_id=schemas.get))
+    assert reframe([to_confluent(message, 1), *others]) == [message, *others]
+
+
+def test_a_batch_ends_at_its_limit_in_bytes(cluster, monkeypatch):
+    monkeypatch.setattr(kafka_sink, "_BATCH_BYTES", 5_000)
+    monkeypatch.setattr(kafka_sink, "_SIP_MESSAGES", 1)
+    cluster.ensure_topics(PUBLIC)
+    assert not Publisher(cluster).publish([Outgoing(EVENTS, b"i1", bytes(1_000), SCHEMA)] * 9)
+    with closing(cluster.consumer("sipping")) as consumer:
+        consumer.assign([TopicPartition(cluster.name(EVENTS), at, 0) for at in range(cluster.partitions)])
+        batch, fullness = kafka_sink._next_batch(consumer, 60, is_behind=False)
+    assert (len(batch), fullness) == (5, 1)
