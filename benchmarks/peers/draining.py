@@ -6,8 +6,8 @@ on six partitions. The broker shares the machine. Each side is timed once, on a 
 
 worker  `aer process`, until it has committed the events and all that its own stages send each other. That includes the
         wait for a checkpoint between stages. The empty agent decodes nothing and is timed on the first quarter of the
-        events, until it has seen the last; its commit is not waited for. A run that is all in one fetch costs the least,
-        so the worker is timed again with the runs interleaved, as a fleet's are.
+        events, until it has seen the last; its commit is not waited for. A run that is all in one fetch costs the
+        least, so the worker is timed again with the runs interleaved, as a fleet's are.
 sink    `aer sink`, until it has committed the events, which it does once they are synced to disk. The bare loop uses
         the same client and engine, and likewise syncs and then commits. It inserts batches of 20,000 as raw Avro into a
         plain table with the default codec, and neither validates nor looks for duplicates or erasures.
