@@ -1,23 +1,24 @@
 """Turns payloads into finished events: numbered, redacted, cut to size, signed, hashed and encoded."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from aer.producers.capture import cut
+from aer.producers.mould import Mould
+from aer.producers.mould import RunHeader as RunHeader
 from aer.producers.policy import UNCHANGED, Policy
 from aer.producers.values import as_text
 from aer.schemas.events import Chained, Event, Standalone
-from aer.schemas.fields import YEAR_2149
-from aer.schemas.hashing import RunHasher, datum_hash, sha256
+from aer.schemas.hashing import datum_hash, sha256
 from aer.schemas.signing import signature
-from aer.schemas.well_formed import Dumped, well_formed
-from aer.schemas.wire import encode_datum, encoder_with
+from aer.schemas.well_formed import Dumped
+from aer.schemas.wire import encode_datum
 
 MAX_EVENT_BYTES = 8 * 2**20
 _SHORTEST_CUT = 2_000  # longer than any id or name, which must never be cut
 _CUT_NOTE_BYTES = 400
-_FOLLOWING = {model.model_fields["kind"].default for model in get_args(Chained)} - {"started"}
 
 
 class EventTooLarge(ValueError):
@@ -27,42 +28,27 @@ class EventTooLarge(ValueError):
 class Sealed:
     """A finished event with its Kafka key and its bytes. It unpacks as (event, message).
 
-    It may be given a dumped event, since recording needs only the bytes: the model is then made on first use.
+    Recording needs only the bytes, so with `key` it may be given a function that makes the event on first use.
     """
 
     __slots__ = ("_event", "key", "message")
 
-    def __init__(self, event: Event | dict[str, Any], message: bytes) -> None:
+    def __init__(self, event: Event | Callable[[], Event], message: bytes, key: str | None = None) -> None:
         self._event = event
-        self.key: str = event["investigation_id"] if isinstance(event, dict) else event.key
+        self.key: str = key or self.event.key
         self.message = message
 
     @property
     def event(self) -> Event:
-        event = self._event
-        if isinstance(event, dict):
-            event = self._event = Event.model_validate(event)
-        return event
+        if callable(self._event):
+            self._event = self._event()
+        return self._event
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.event, self.message))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sealed) and self.message == other.message
-
-
-@dataclass(frozen=True)
-class RunHeader:
-    """What every event of a run repeats, so that each can be stored without the others."""
-
-    investigation_id: str
-    run_id: str
-    agent: str
-    agent_version: str | None = None
-    model: str | None = None
-    prompt_version: str | None = None
-    run_started_at: int | None = None
-    origin: str = "live"
 
 
 class Chain:
@@ -73,50 +59,31 @@ class Chain:
         self.policy = policy
         self.next_seq = 0
         self._last_hash: str | None = None
-        self._mould: _Mould | None = None
+        self._mould = Mould(header)
 
     def append(self, payload: Chained | Dumped, time: int | None) -> Sealed:
         """Gives what `seal` would. A dumped payload must have been checked, and is the chain's to change."""
         datum = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
-        seq, policy = self.next_seq, self.policy
+        header, seq, previous, policy = self.header, self.next_seq, self._last_hash, self.policy
         if policy.redactor is not None:
             policy.redactor.payload(datum)
-        if self._mould is None or self._mould.header is not self.header:
-            self._mould = _Mould(self.header)
-        event_id = f"{self.header.run_id}:{seq}"
-        own: Dumped = {"event_id": event_id, "seq": seq, "time": time, "prev_hash": self._last_hash, "payload": datum}
+        if self._mould.header is not header:
+            self._mould = Mould(header)
         ordinary = policy.capture == "full" and not (policy.signing_key and datum["kind"] == "closed")
-        if not ordinary or (sealed := self._mould.seal(own)) is None:
-            sealed = seal(Event.model_validate({**vars(self.header), **own}), replace(policy, redactor=None))
-            self._last_hash = sealed.event.hash
+        if ordinary and (cast := self._mould.cast(datum, seq, time, previous)) and len(cast[1]) <= MAX_EVENT_BYTES:
+            self._last_hash, message = cast
+            event = partial(_event, header, datum, seq, time, previous, self._last_hash)
+            sealed = Sealed(event, message, header.investigation_id)
         else:
-            self._last_hash = own["hash"]
-        self.next_seq += 1
+            sealed = seal(_event(header, datum, seq, time, previous, ""), replace(policy, redactor=None))
+            self._last_hash = sealed.event.hash
+        self.next_seq = seq + 1
         return sealed
 
 
-class _Mould:
-    """A header that is checked, and written for the hash and for the wire, once for all its events."""
-
-    def __init__(self, header: RunHeader) -> None:
-        self.header = header
-        given = {name: value for name, value in vars(header).items() if value is not None}
-        repeated = well_formed(Event, {**given, "event_id": "-"})
-        self._repeated = repeated if given.keys() >= {"investigation_id", "run_id", "agent"} else None
-        if self._repeated is not None:
-            self._hash = RunHasher(self._repeated).hash
-            self._encode = encoder_with(Event, self._repeated)
-
-    def seal(self, own: dict[str, Any]) -> Sealed | None:
-        """Adds the hash to `own`. None if the event may be invalid, or is too large."""
-        payload, seq, time = own["payload"], own["seq"], own["time"]
-        if self._repeated is None or payload["kind"] not in (_FOLLOWING if seq else ("started",)):
-            return None
-        if time is not None and not (type(time) is int and 0 <= time < YEAR_2149):
-            return None
-        own["hash"] = self._hash(own["event_id"], payload, own["prev_hash"], seq, time)
-        message = self._encode(own)
-        return Sealed(self._repeated | own, message) if len(message) <= MAX_EVENT_BYTES else None
+def _event(header: RunHeader, payload: Dumped, seq: int, time: int | None, previous: str | None, hash: str) -> Event:
+    place = {"event_id": f"{header.run_id}:{seq}", "seq": seq, "time": time, "prev_hash": previous}
+    return Event.model_validate({**vars(header), **place, "hash": hash, "payload": payload})
 
 
 def standalone(

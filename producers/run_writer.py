@@ -1,7 +1,6 @@
 """The single writer of one run's chain."""
 
 import os
-import secrets
 import time
 import weakref
 from collections import deque
@@ -31,15 +30,19 @@ if TYPE_CHECKING:
 _REASONING = ("intent", "observation", "inference")
 _STEPS_REMEMBERED = 1_000
 _BASE32 = "0123456789abcdefghjkmnpqrstvwxyz"
-_PAIRS = [first + second for first in _BASE32 for second in _BASE32]
+_DIGITS = _BASE32.encode() * 8  # for each byte, the digit of its last five bits
 
 open_writers: "weakref.WeakSet[RunWriter]" = weakref.WeakSet()
 
 
 def new_run_id() -> str:
     """Milliseconds, then 55 random bits: ids sort by age, which keeps recent runs together in the store."""
-    bits = (time.time_ns() // 1_000_000) << 55 | secrets.randbits(55)
-    return "".join([_PAIRS[bits >> shift & 1023] for shift in range(90, -1, -10)])
+    milliseconds = time.time_ns() // 1_000_000
+    return (
+        (bytes([milliseconds >> shift & 31 for shift in range(40, -1, -5)]) + os.urandom(11))
+        .translate(_DIGITS)
+        .decode()
+    )
 
 
 def milliseconds_since(counter: float) -> float:
@@ -85,7 +88,7 @@ class RunWriter:
         started = build_dumped(
             Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report
         )
-        self.header = replace(header, run_started_at=now())
+        self.header = RunHeader(**{**vars(header), "run_started_at": now()})
         self._parent_run_id = started.get("parent_run_id")
         self._pid = os.getpid()
         self.closed = False
@@ -179,10 +182,9 @@ class RunWriter:
 
     def write(self, payload: Dumped) -> None:
         with recorder.lock:
-            if self.closed and self.director is not None:  # the agent was stopped, and is unwinding
-                return
             if self.closed:
-                mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
+                if self.director is None:  # else the agent was stopped, and is unwinding
+                    mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
                 return
             self.closed = payload["kind"] == "closed"
             self._queue.append((payload, recorder.policy.for_new_event()))

@@ -29,7 +29,7 @@ class Spool:
         self._writer_id = f"{os.getpid()}-{secrets.token_hex(4)}"
         self.active: Path | None = None
         self._fd: int | None = None
-        self._size = 0
+        self._room = 0  # in the active segment
         self._unsynced: list[Path] = []
 
     def append(self, events: Iterable[Sealed], written_at: int | None = None) -> None:
@@ -39,10 +39,10 @@ class Spool:
 
     def overhead(self) -> int:
         """The bytes that the next append will write besides its frames."""
-        return len(self._header()) if self._fd is None or self._is_full() else 0
+        return len(self._header()) if self._room <= 0 else 0
 
     def append_frames(self, frames: bytes) -> None:
-        if self._is_full():
+        if self._room <= 0:
             self.seal()
         fd = self._open() if self._fd is None else self._fd
         try:
@@ -50,7 +50,7 @@ class Spool:
         except BaseException:
             self.seal()  # the segment may end in a torn record, which must stay its last
             raise
-        self._size += len(frames)
+        self._room -= len(frames)
 
     def sync(self) -> None:
         """On return, what was appended survives the loss of power too."""
@@ -76,12 +76,9 @@ class Spool:
 
     def disown(self) -> None:
         """Lets go of the active segment and leaves its lock alone, as a forked child must."""
-        fd, self._fd, self.active, self._size = self._fd, None, None, 0
+        fd, self._fd, self.active, self._room = self._fd, None, None, 0
         if fd is not None:
             os.close(fd)
-
-    def _is_full(self) -> bool:
-        return self._size >= self._segment_bytes or self._size >= SEGMENT_BYTES
 
     def _header(self) -> bytes:
         return header(self._schema or current_schema(Event).text)
@@ -103,7 +100,7 @@ class Spool:
             os.close(fd)
             draft.unlink(missing_ok=True)
             raise
-        self._fd, self.active = fd, path
+        self._fd, self.active, self._room = fd, path, min(self._segment_bytes, SEGMENT_BYTES)
         self._unsynced = [*dropwhile(lambda old: not old.exists(), self._unsynced), path]  # shipped oldest first
         return fd
 

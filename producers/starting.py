@@ -38,7 +38,8 @@ def start_investigation(
     `parent` (a run, or a token from `run.handoff()`), else the enclosing run, else the token in
     AER_PARENT. The last two count only if they are on the same investigation.
     """
-    fields = {name: value for name, value in locals().items() if name not in ("investigation_id", "parent")}
+    fields = locals().copy()
+    del fields["investigation_id"], fields["parent"]
     recorder.ready()  # reads the settings, which say whether mistakes raise
     inside = scope.current()
     source = parent or (inside.run if inside else os.environ.get("AER_PARENT"))

@@ -57,9 +57,10 @@ class Share:
         """False if `size` more bytes would put the folder over its limit."""
         if size > self._room:
             self._room += self._claim(size - self._room)
-        fits = size <= self._room
-        self._room -= size * fits
-        return fits
+            if size > self._room:
+                return False
+        self._room -= size
+        return True
 
     def count_drop(self, *, at_limit: bool) -> None:
         with self._saving:

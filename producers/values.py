@@ -14,6 +14,7 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 MAX_DEPTH = 100
 _ORDINARY_DEPTH = 20
@@ -25,13 +26,23 @@ _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan
 def as_text(value: object) -> str:
     """Text stays as it is; anything else becomes compact JSON."""
     if isinstance(value, str):
-        return clean(value)
+        return str.__str__(value) if value.isascii() else clean(value)
     try:
+        if type(value) is dict and _is_flat(value):  # as most tools' arguments are
+            return to_json(value).decode()
         text = _to_json(value)
         return text if text.isascii() else text.encode().decode()
     except Exception:  # not plain data, or not valid Unicode, so take the slow way
         data = plain(value)
         return data if isinstance(data, str) else _to_json(data)
+
+
+def _is_flat(table: dict[Any, Any]) -> bool:
+    """True if pydantic's JSON writer, which is the quicker, would give what json's does."""
+    for key, value in table.items():
+        if type(key) is not str or not (type(value) is str or (type(value) is int and abs(value) < _HUGE)):
+            return False
+    return True
 
 
 def clean(text: str) -> str:

@@ -15,7 +15,7 @@ _END = b"\0"  # of an array or a map
 _LOW_GROUPS = struct.Struct("3B").pack
 
 
-def _long(number: int) -> bytes:
+def long(number: int) -> bytes:
     rest = number << 1 if number >= 0 else ~(number << 1)
     if not (high := rest >> 21):
         return _groups(rest)
@@ -35,22 +35,23 @@ def _groups(rest: int) -> bytes:
     return bytes(groups)
 
 
-_size = lru_cache(maxsize=4_096)(_long)
+size = lru_cache(maxsize=4_096)(long)  # for numbers that recur
 
 
 def _bytes(data: bytes) -> bytes:
-    return _size(len(data)) + data
+    return size(len(data)) + data
 
 
-def _string(text: str) -> bytes:
-    return _bytes(text.encode())
+def string(text: str) -> bytes:
+    data = text.encode()
+    return size(len(data)) + data
 
 
-_PRIMITIVES: dict[str, Write] = {
-    "long": _long,
+PRIMITIVES: dict[str, Write] = {
+    "long": long,
     "double": struct.Struct("<d").pack,
     "boolean": struct.Struct("?").pack,
-    "string": _string,
+    "string": string,
     "bytes": _bytes,
 }
 
@@ -59,34 +60,30 @@ class RecordWriter:
     """A field that a datum leaves out is null if it can be, and else has its default. Unknown ones are passed over."""
 
     def __init__(self, schema: Mapping[str, Any], named: dict[str, Write] | None = None) -> None:
-        named = dict(_PRIMITIVES) if named is None else named
+        named = dict(PRIMITIVES) if named is None else named
         named[f"aer.{schema['name']}"] = self.write
-        self._fields: dict[str, tuple[int, bytes, Write]] = {}
+        self.fields: dict[str, tuple[int, bytes, Write]] = {}
         self.empty: list[Any] = []
         for place, field in enumerate(schema["fields"]):
             if isinstance(field["type"], list) and field["type"][0] == "null":
                 (kind,) = field["type"][1:]
-                self._fields[field["name"]] = place, _long(1), _writer(kind, named)
-                self.empty.append(_long(0))
+                self.fields[field["name"]] = place, long(1), _writer(kind, named)
+                self.empty.append(long(0))
             else:
-                self._fields[field["name"]] = place, b"", (write := _writer(field["type"], named))
+                self.fields[field["name"]] = place, b"", (write := _writer(field["type"], named))
                 self.empty.append(write(field["default"]) if "default" in field else None)
 
     def write(self, datum: Mapping[str, Any]) -> bytes:
-        return b"".join(self.parts(datum, self.empty))
-
-    def parts(self, datum: Mapping[str, Any], otherwise: list[Any]) -> list[Any]:
-        """The bytes of each field: from `datum`, or else as in `otherwise`."""
-        parts, fields = otherwise.copy(), self._fields
+        parts, fields = self.empty.copy(), self.fields
         for name, value in datum.items():
             if value is not None and name in fields:
                 place, branch, write = fields[name]
-                if write is _string:  # the commonest by far, so it is spared two calls
+                if write is string:  # the commonest by far, so it is spared two calls
                     data = value.encode()
-                    parts[place] = branch + _size(len(data)) + data
+                    parts[place] = branch + size(len(data)) + data
                 else:
                     parts[place] = branch + write(value)
-        return parts
+        return b"".join(parts)
 
 
 def _writer(schema: Any, named: dict[str, Write]) -> Write:
@@ -98,11 +95,11 @@ def _writer(schema: Any, named: dict[str, Write]) -> Write:
         return RecordWriter(schema, named).write
     if schema["type"] == "array":
         item = _writer(schema["items"], named)
-        return lambda items: b"".join((_size(len(items)), *map(item, items), _END)) if items else _END
+        return lambda items: b"".join((size(len(items)), *map(item, items), _END)) if items else _END
     if schema["type"] == "map":
         value = _writer(schema["values"], named)
         return lambda table: (
-            b"".join((_size(len(table)), *(_string(k) + value(v) for k, v in table.items()), _END)) if table else _END
+            b"".join((size(len(table)), *(string(k) + value(v) for k, v in table.items()), _END)) if table else _END
         )
     return named[schema["type"]]
 
@@ -111,8 +108,8 @@ def _union(branches: list[Any], named: dict[str, Write]) -> Write:
     """Either null and one other type, or records that say by their kind which they are."""
     if branches[0] == "null":
         (write,) = (_writer(branch, named) for branch in branches[1:])
-        return lambda value: _size(0) if value is None else _size(1) + write(value)
-    kinds = {branch["name"].lower(): (_long(n), _writer(branch, named)) for n, branch in enumerate(branches)}
+        return lambda value: size(0) if value is None else size(1) + write(value)
+    kinds = {branch["name"].lower(): (long(n), _writer(branch, named)) for n, branch in enumerate(branches)}
 
     def write_kind(record: Mapping[str, Any]) -> bytes:
         branch, write = kinds[record["kind"]]

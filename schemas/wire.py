@@ -1,7 +1,6 @@
 """Messages as bytes: Avro in single-object encoding, or in Confluent's framing."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -62,13 +61,6 @@ def encode(message: Record) -> bytes:
 def encode_datum(model: type[Record], datum: dict[str, Any]) -> bytes:
     header, writer = _encoding(model)
     return header + writer.write(datum)
-
-
-def encoder_with(model: type[Record], repeated: dict[str, Any]) -> Callable[[dict[str, Any]], bytes]:
-    """`encode_datum` for messages that have `repeated` in common, which is encoded only once."""
-    header, writer = _encoding(model)
-    parts = writer.parts(repeated, writer.empty)
-    return lambda datum: header + b"".join(writer.parts(datum, parts))
 
 
 @cache

@@ -9,11 +9,10 @@ import string
 from collections.abc import Iterator
 from functools import cache
 
-from aer.producers.redaction.fields import Field
+from aer.producers.redaction.fields import OTHER_CASES, Field
 from aer.producers.redaction.markers import FIELD, MARKER, Found
 
 _GLANCE = 120
-_OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}  # which IGNORECASE takes for these letters
 _QUOTE = re.compile(r"""[bru]?(\\{0,15})(["'`])""")
 _QUOTE_OR_LINE = re.compile(r"""\\++["'`]?|["'`\n]""")
 _BRACKET_OR_QUOTE = re.compile(r"""[\[\]{}]|\\++["']?|["']""")
@@ -55,7 +54,7 @@ def _assignment(field: Field) -> re.Pattern[str]:
     sign = r"(?P<sign>[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:|//)(?:\*\*(?= ))?)[ \t]{0,40}|>| (?!-))"
     spelling = field.spelling
     if (first := spelling[0]) in string.ascii_lowercase:  # a search that starts with exact letters is many times faster
-        spelling = f"(?-i:[{first}{first.upper()}{_OTHER_CASES.get(first, '')}]){spelling[1:]}"
+        spelling = f"(?-i:[{first}{first.upper()}{OTHER_CASES.get(first, '')}]){spelling[1:]}"
     return re.compile(spelling + closing + sign, re.IGNORECASE)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from aer.producers.redaction.markers import MARKER
 from aer.producers.redaction.shapes import is_placeholder
 
+OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}  # which IGNORECASE takes for these letters
 _SEPARATORS = " _.-"
 _WITHOUT_SEPARATORS = str.maketrans("", "", _SEPARATORS)
 _TOKEN_LIKE = re.compile(r"[\w.~+/=:|-]{12}|(?=[a-z_-]{0,10}\d)(?=\d{0,10}[a-z_-])[\w-]{6}", re.IGNORECASE | re.ASCII)
@@ -37,21 +38,15 @@ class Field:
     @cached_property
     def spelling(self) -> str:
         """An expression for the name with any separators. Built-in names match in the plural too."""
-        return f"[{_SEPARATORS}]{{0,2}}".join(map(re.escape, self.name)) + self._plural
+        return f"[{_SEPARATORS}]{{0,2}}".join(map(re.escape, self.name)) + ("s?" if self.has_plural else "")
 
     @property
-    def _plural(self) -> str:
-        return "" if self.certainty in ("own", "token") else "s?"
+    def has_plural(self) -> bool:
+        return self.certainty not in ("own", "token")
 
     @cached_property
     def _ending(self) -> re.Pattern[str]:
         return re.compile(rf"{self.spelling}[{_SEPARATORS}]{{0,2}}\Z", re.IGNORECASE)
-
-    @cached_property
-    def as_key(self) -> re.Pattern[str]:
-        """Finds the name in squeezed text, where it is not just a word of a sentence."""
-        name = re.escape(self.name) if self.name.isascii() else ""
-        return re.compile(rf"""{name}{self._plural}(?:[\\"':=>\]*\t\n]|\Z)""")
 
     def ends(self, key: str) -> bool:
         match = self._ending.search(key, max(0, len(key) - 3 * len(self.name) - 3))
@@ -91,7 +86,7 @@ def _fields(certainty: Literal["sure", "word", "token"], names: str) -> list[Fie
 
 
 # By the text to look for first, since one search can then rule out several names.
-_BUILT_IN = {
+_BY_SIGN = {
     "pass": _fields("sure", "password passwd passphrase dbpass userpass adminpass smtppass"),
     "pwd": _fields("sure", "pwd"),
     "key": _fields("sure", "apikey secretkey accesskey privatekey signingkey encryptionkey accountkey masterkey"),
@@ -104,19 +99,20 @@ _BUILT_IN = {
     "cookie": _fields("word", "cookie"),
     "credential": _fields("word", "credential"),
 }
+BUILT_IN = [field for group in _BY_SIGN.values() for field in group]
 _LOWER = bytes(range(256)).lower()
 
 
-def squeeze(encoded: bytes) -> str:
+def squeeze(text: str) -> str:
     """`normal` for a whole text, right only for ASCII and many times faster."""
-    return encoded.translate(_LOWER, b" _.-").decode("latin-1")
+    return text.encode(errors="replace").translate(_LOWER, b" _.-").decode("latin-1")
 
 
 class Fields:
     def __init__(self, own: Iterable[str], *, built_in: bool) -> None:
         self.own = frozenset(map(normal, own))
         groups = [(name if name.isascii() else "", [Field(name, "own")]) for name in sorted(self.own)]
-        self._groups = [*groups, *(_BUILT_IN.items() if built_in else ())]
+        self._groups = [*groups, *(_BY_SIGN.items() if built_in else ())]
 
     def likely(self, squeezed: str) -> list[Field]:
         found = []
@@ -125,8 +121,11 @@ class Fields:
                 found += [field for field in group if not sign or field.name in squeezed]
         return found
 
+    def may_have_own(self, text: str) -> bool:
+        return bool(self.own) and any(field.certainty == "own" for field in self.likely(squeeze(text)))
+
     def hide(self, key: str, value: Any) -> bool:
         return any(field.hides(value) for field in self.named(key))
 
     def named(self, key: str) -> list[Field]:
-        return [field for field in self.likely(squeeze(key.encode(errors="replace"))) if field.ends(key)]
+        return [field for field in self.likely(squeeze(key)) if field.ends(key)]

@@ -8,10 +8,11 @@ from typing import Any
 
 from aer.producers.redaction.assignments import find_assigned
 from aer.producers.redaction.callback import CallbackFailed, call
-from aer.producers.redaction.fields import Field, Fields, normal, squeeze
+from aer.producers.redaction.fields import Fields, normal, squeeze
 from aer.producers.redaction.json_text import is_json, quoted, redact_json
 from aer.producers.redaction.markers import FIELD, WITHHELD, Found, marker, replaced
-from aer.producers.redaction.shapes import Shape, likely_shapes
+from aer.producers.redaction.shapes import likely_shapes
+from aer.producers.redaction.sieve import may_hold_secret
 
 # Runs are joined, counted and checked by these. Any other field is text, so one added later is covered.
 _NAMES = frozenset(
@@ -27,11 +28,9 @@ _NAMES = frozenset(
 _NAMES_BY_KIND = dict.fromkeys(("artifact", "preference"), _NAMES - {"task"})  # their task is a text, not a name
 _CITATIONS = ("evidence_chain", "rejected_by", "revision_trigger")  # meant for step ids, but they take any text
 _STEP_ID = re.compile(r"step_\d+")
-_DISGUISE = re.compile(r"\\(?:/|u00[2-7])")  # an escape in JSON for a character that needs none
 _STANDING = ("system_prompt", "tool_definitions")  # long, and the same in run after run, so each is read once
 _MAX_REMEMBERED = 32
 _LONGEST_REMEMBERED = 200_000
-_READ_TOGETHER = 12_000  # characters; above this, reading a suspect text twice costs more than asking of each
 _MAX_DEPTH = 8  # of JSON within JSON strings
 
 
@@ -62,12 +61,18 @@ class Redactor:
 
     def payload(self, payload: dict[str, Any]) -> bool:
         """Redacts a dumped payload in place. True if that changed it."""
+        if not self._reads_everything:
+            labels = payload.get("labels")
+            texts = [f"{name}={text}" for name, text in labels.items()] if labels else []
+            _gather(payload.values(), texts)
+            if not may_hold_secret("\n".join(texts)):
+                return False
         if payload.get("kind") != "started" or self._callback is not None or self._withhold:
-            return self._payload(payload)
+            return self._record(payload)
         rest = {
             name: value for name, value in payload.items() if name not in _STANDING or (name, value) not in self._clean
         }
-        changed = self._payload(rest)
+        changed = self._record(rest)
         if len(self._clean) >= _MAX_REMEMBERED:
             self._clean.clear()
         for name in _STANDING:
@@ -80,19 +85,9 @@ class Redactor:
         """For a warning, which must stay readable whatever the callback does."""
         return self._text(text, callback=None)
 
-    def _payload(self, payload: dict[str, Any]) -> bool:
-        if not self._reads_everything:
-            labels = payload.get("labels")
-            texts: list[str] = [*labels, *labels.values()] if labels else []
-            _gather(payload, texts)
-            joined = "\n".join(texts)
-            if len(joined) < _READ_TOGETHER and not _suspect(joined, *self._likely(joined)):
-                return False
-        return self._record(payload)
-
     def _record(self, record: dict[str, Any]) -> bool:
         changed = False
-        names = _names(record)
+        names = _NAMES_BY_KIND.get(record.get("kind", ""), _NAMES)
         for name, value in record.items():
             if not value or name in names or (name == "source" and "kind" in record):
                 continue
@@ -129,59 +124,36 @@ class Redactor:
     def _text(self, text: str, callback: Callable[[str], object] | None, depth: int = 0) -> str:
         if not text:
             return text
-        likely = self._likely(text)
-        if callback is None and not self._patterns and not _suspect(text, *likely):
+        suspect = may_hold_secret(text)
+        if not (suspect or self._patterns or callback is not None or self._fields.may_have_own(text)):
             return text
         if is_json(text):
             if depth == _MAX_DEPTH:
                 return quoted(WITHHELD)
             return redact_json(text, self._fields, partial(self._text, callback=callback, depth=depth + 1))
-        text = replaced(text, self._find(text, *likely))
+        text = replaced(text, self._find(text, suspect))
         return text if callback is None else call(callback, text)
 
-    def _likely(self, text: str) -> tuple[list[Shape], list[Field]]:
-        encoded = text.encode(errors="replace")
-        squeezed = squeeze(encoded)
-        if (fields := self._fields.likely(squeezed)) and "--" not in text:  # a flag needs no sign after it
-            fields = [field for field in fields if field.as_key.search(squeezed)]
-        return likely_shapes(text, encoded, squeezed) if self._secrets else [], fields
-
-    def _find(self, text: str, shapes: list[Shape], fields: list[Field]) -> Iterator[Found]:
-        for shape in shapes:
+    def _find(self, text: str, suspect: bool) -> Iterator[Found]:
+        squeezed = squeeze(text) if suspect or self._fields.own else ""
+        for shape in likely_shapes(text, squeezed) if suspect and self._secrets else ():
             yield from shape.find(text)
         for replacement, pattern in self._patterns:
             group = pattern.groupindex.get("secret", 0)
             yield from ((*match.span(group), replacement) for match in pattern.finditer(text) if match[group])
-        for field in fields:
+        for field in self._fields.likely(squeezed):
             yield from find_assigned(text, field)
-
-
-def _suspect(text: str, shapes: list[Shape], fields: list[Field]) -> bool:
-    """False only if no built-in rule and no field can match, in the text or in any JSON that it holds."""
-    if fields or ("\\" in text and _DISGUISE.search(text)):
-        return True
-    return bool(shapes) and any(next(shape.find(text), None) for shape in shapes)
 
 
 def _instead(text: str, replacement: str) -> str:
     return quoted(replacement) if is_json(text) else replacement
 
 
-def _names(record: dict[str, Any]) -> frozenset[str]:
-    return _NAMES_BY_KIND.get(record.get("kind", ""), _NAMES)
-
-
-def _gather(record: dict[str, Any], texts: list[str]) -> None:
-    names = _names(record)
-    for name, value in record.items():
-        if value and name not in names:
-            if type(value) is str:
-                texts.append(value)
-            elif type(value) is dict:
-                _gather(value, texts)
-            elif type(value) is list:
-                for item in value:
-                    if type(item) is dict:
-                        _gather(item, texts)
-                    elif type(item) is str:
-                        texts.append(item)
+def _gather(values: Iterable[Any], texts: list[str]) -> None:
+    for value in values:
+        if type(value) is str:
+            texts.append(value)
+        elif value and type(value) is list:
+            _gather(value, texts)
+        elif type(value) is dict:
+            _gather(value.values(), texts)

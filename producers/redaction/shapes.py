@@ -14,10 +14,6 @@ from aer.producers.redaction.markers import Found, marker
 
 # A secret may follow a letter or digit only if that ends an escape: \n, \u00a0, %20, or a terminal's colour code.
 _ESCAPES = (r"\\[nrtbf]", r"\\u[0-9a-fA-F]{4}", r"%[0-9a-fA-F]{2}", r"[\[;]\dm", r"[\[;]\d\dm")
-_KEY_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-_RUNS = bytes(ord("x") if byte in _KEY_CHARACTERS else ord(" ") for byte in range(256))
-_SHORTEST_KEY = b"x" * 20
-_PREFIX_REACH = 80  # how far a prefix may be from the first long run, as in a Slack webhook's address
 _PLACEHOLDER = re.compile(r"\$\{?[A-Z_]+\}?|\$\{.*\}|\{.*\}|<.*>|%\(?\w*\)?s|\*+|\.{3}|…")
 
 
@@ -27,14 +23,22 @@ def is_placeholder(value: str) -> bool:
 
 @dataclass(frozen=True)
 class Shape:
-    """If `rest` has a group, only that is the secret. `inside` holds what may not come just before the prefix."""
+    """If `rest` has a group, only that is the secret. `inside` holds what may not come just before the prefix.
+
+    `roughly` stands for `rest` in the sieve, where `rest` looks around or could miss a text that JSON has escaped.
+    """
 
     kind: str
     prefix: str
     rest: str
     confirm: Callable[[str], object] = bool
     inside: str | None = "A-Za-z0-9"
-    unbroken: bool = True  # a key's prefix is part of its run of 20 key characters
+    roughly: str | None = None
+    beside: str = ""  # a word that must be in the text too
+
+    @property
+    def sign(self) -> str:
+        return re.escape(self.prefix) + (f"(?-u:{self.rest})" if self.roughly is None else self.roughly)
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
@@ -81,23 +85,21 @@ _KEYS = (
     Shape("api-key", "npm_", r"[A-Za-z0-9]{30,}"),
     Shape("api-key", "pypi-AgE", r"[\w-]{20,}"),
     Shape("api-key", "glpat-", r"[\w-]{20,}"),
-    Shape("aws", "AKIA", r"[A-Z0-9]{16}(?![A-Z0-9])"),
-    Shape("aws", "ASIA", r"[A-Z0-9]{16}(?![A-Z0-9])"),
+    Shape("aws", "AKIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{16}"),
+    Shape("aws", "ASIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{16}"),
     Shape("github", "gh", r"[pousr]_[A-Za-z0-9]{20,}"),
     Shape("github", "github_pat_", r"\w{20,}"),
     Shape("slack", "xox", r"[a-z]-[A-Za-z0-9-]{15,}"),
     Shape("slack", "xapp-", r"\d-[A-Za-z0-9-]{15,}"),
-    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})", unbroken=False),
+    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})"),
     Shape("google", "AIza", r"[\w-]{30,}"),
-    Shape("google", "ya29.", r"[\w.-]{19,}[\w-]", unbroken=False),
+    Shape("google", "ya29.", r"[\w.-]{19,}[\w-]"),
     Shape("google", "GOCSPX-", r"[\w-]{20,}"),
     Shape("stripe", "sk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
     Shape("stripe", "rk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
-    Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}", unbroken=False),
-    Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-", unbroken=False),
+    Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}"),
+    Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-"),
 )
-_BROKEN_KEYS = [key for key in _KEYS if not key.unbroken]
-_UNBROKEN_PREFIX = re.compile("|".join(re.escape(key.prefix) for key in _KEYS if key.unbroken))
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
 _URL = Shape(
@@ -106,12 +108,27 @@ _URL = Shape(
     r"""[^\s/:"\\\[]*+:(?!\d+[/?#,'])((?:[^\s:"\\]|:(?!//))+)@""",
     lambda value: not is_placeholder(value),
     inside=None,
+    roughly=r"[^ \n/]*:[^ \n]*@",
 )
 _CURL_LOGINS = [
-    Shape("basic", flag, r"""(?:\\?["'])?[^\s:"'\\]{1,100}+:(?!\d+\b)([^\s"'\\]++)""", lambda v: not is_placeholder(v))
+    Shape(
+        "basic",
+        flag,
+        r"""(?:\\?["'])?[^\s:"'\\]{1,100}+:(?!\d+\b)([^\s"'\\]++)""",
+        lambda value: not is_placeholder(value),
+        roughly=r"[^ \n]*:",
+        beside="curl",
+    )
     for flag in ("-u ", "--user ")
 ]
-_HEADER_PAIR = Shape("authorization", "uthorization", r"""\\?["'], ?\\?["']([A-Z]\w++ [^\s"'\\]{8,}+)""", inside=None)
+_HEADER_PAIR = Shape(
+    "authorization",
+    "uthorization",
+    r"""\\?["'], ?\\?["']([A-Z]\w++ [^\s"'\\]{8,}+)""",
+    inside=None,
+    roughly=r"""\\*["'],""",
+    beside="authorization",
+)
 _PRIVATE_KEY = Shape(
     "private-key",
     "-----BEGIN ",
@@ -119,36 +136,10 @@ _PRIVATE_KEY = Shape(
     # A key that was cut short has no END line.
     r"|(?:(?:\s|\\{1,8}[nr]){0,40}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+)){1,1000})",
     inside=None,
+    roughly="",
 )
+SHAPES = (*_KEYS, *_BEARERS, *_CURL_LOGINS, _HEADER_PAIR, _BASIC, _PRIVATE_KEY, _URL)
 
 
-def likely_shapes(text: str, encoded: bytes, squeezed: str) -> list[Shape]:
-    """Those worth looking for. Nearly every text ends here, so each test is a substring search."""
-    shapes: list[Shape] = []
-    runs = encoded.translate(_RUNS)
-    if (first := runs.find(_SHORTEST_KEY)) >= 0:
-        shapes += _likely_keys(encoded, runs, first)
-    if "bearer" in squeezed:
-        shapes += _BEARERS
-    if "curl" in squeezed:
-        shapes += _CURL_LOGINS
-    if "z" in squeezed and "authorization" in squeezed:  # one letter is found many times faster than a word
-        shapes.append(_HEADER_PAIR)
-    if "B" in text and _BASIC.prefix in text:
-        shapes.append(_BASIC)
-    if "V" in text and _PRIVATE_KEY.prefix in text:
-        shapes.append(_PRIVATE_KEY)
-    if "@" in text and "://" in text:
-        shapes.append(_URL)
-    return shapes
-
-
-def _likely_keys(encoded: bytes, runs: bytes, first: int) -> list[Shape]:
-    words, start = [], first
-    while start >= 0:
-        end = runs.find(b" ", start) % (len(runs) + 1)
-        words.append(encoded[start:end])
-        start = runs.find(_SHORTEST_KEY, end)
-    within, near = b" ".join(words).decode(), encoded[max(0, first - _PREFIX_REACH) : end].decode("latin-1")
-    keys = _KEYS if _UNBROKEN_PREFIX.search(within) else _BROKEN_KEYS
-    return [key for key in keys if key.prefix in (within if key.unbroken else near)]
+def likely_shapes(text: str, squeezed: str) -> list[Shape]:
+    return [shape for shape in SHAPES if shape.prefix in text and shape.beside in squeezed]

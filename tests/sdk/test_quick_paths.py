@@ -2,7 +2,10 @@
 
 import enum
 import io
+import json
 import random
+from collections import OrderedDict
+from copy import deepcopy
 from decimal import Decimal
 from fractions import Fraction
 from types import NoneType, UnionType
@@ -14,24 +17,27 @@ from pydantic import ValidationError
 
 from aer.producers import values
 from aer.producers.chain import Chain, RunHeader, seal
+from aer.producers.importers.transcript import ImportHeader
 from aer.producers.policy import Policy
-from aer.producers.redaction import Redactor
+from aer.producers.redaction import Redactor, redactor, shapes
+from aer.producers.redaction.fields import BUILT_IN
 from aer.producers.repair import build, build_dumped
 from aer.producers.tools import _Tool
 from aer.schemas.avro_schemas import MESSAGES
 from aer.schemas.avro_writer import RecordWriter
-from aer.schemas.events import Chained, Event, Started, Step
+from aer.schemas.events import Chained, Event, Payload, Started, Step
 from aer.schemas.fields import Record
-from aer.schemas.hashing import event_hash
+from aer.schemas.hashing import _payload_form, canonical_json, event_hash
+from aer.schemas.payload_writer import write_payload
 from aer.schemas.well_formed import well_formed
 from aer.schemas.wire import current_schema, encode_datum
 
 SECRET = "password=hunter2 sk-" + "a1" * 12
-TEXTS = ["a", "step_001", 'é\u2028"\\\0\n😀', "x" * 64, "y" * 900, ',"seq":null', '{"a":null}', SECRET]
+TEXTS = ["a", "step_001", 'é\u2028"\\\0\n😀', "x" * 64, "y" * 900, ',"seq":null', '{"a":null}', "%b 9%", SECRET]
 SCALARS = {
     str: TEXTS,
     int: [0, 1, 63, 64, 255, 8_192, 2**39],
-    float: [0.0, 1, 0.5, 5e-05, 1e-300, 0.1 + 0.2],
+    float: [0.0, 1, 0.5, 5e-05, 1e-300, 1e15, 0.1 + 0.2],
     bool: [True, False],
     bytes: [b"", b"\xff" * 70],
 }
@@ -101,12 +107,72 @@ def test_plain_data_is_copied_as_any_other():
         assert repr(values.plain(value)) == repr(values._Copy().of(value))
 
 
+def test_a_tools_arguments_are_written_as_json_writes_them():
+    chance, parts = random.Random(6), [*TEXTS, *SCALARS[int], 5e-05, *ODD]
+    for _ in range(500):
+        table = {chance.choice([*TEXTS, "\ud800", 1, None]): chance.choice(parts) for _ in range(chance.randrange(3))}
+        assert values.as_text(table) == values.as_text(OrderedDict(table))
+
+
+@pytest.mark.parametrize("model", get_args(Payload))
+def test_one_pass_gives_what_the_general_writers_give(model):
+    chance = random.Random(7)
+    for _ in range(40):
+        payload = build(model, fields_of(model, chance), lambda _: None).model_dump(exclude_none=True)
+        avro, form = write_payload(payload)
+        assert encode_datum(Event, {"event_id": "", "payload": payload}).endswith(avro)
+        assert form.decode() == canonical_json(_payload_form(payload))
+
+
+def test_every_character_is_escaped_as_the_canonical_form_asks():
+    payload = {"kind": "verdict", "summary": "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000, 7)]))}
+    assert write_payload(payload)[1].decode() == canonical_json(payload)
+
+
+def test_a_field_from_a_newer_version_is_hashed_too():
+    chain = Chain(RunHeader("i", "r", "a"))
+    for payload in Started(mood="calm"), Step(step_id="s", sequence=1, tool_calls=[{"tool": "df", "x = 1": 2}]):
+        event = chain.append(payload, 0).event
+        assert (event.payload, event.hash) == (payload, event_hash(event))
+
+
+def test_the_sieve_clears_no_text_that_a_rule_would_change(monkeypatch):
+    chance = random.Random(8)
+    names = [field.name for field in BUILT_IN] + ["API_KEY", "Secrets", "secret \u017fecret", "token to\u212aen"]
+    signs = [*"=:>\"'\t\n \\/.@é\ud800", ": ", "]=", "**:", '", "', "\\n", "--", "<", "curl ", "a"]
+    starts = [shape.prefix for shape in shapes.SHAPES] + [
+        "live_",
+        "p_",
+        "b-",
+        "1-",
+        "services/",
+        "bob:",
+        "Authorization",
+    ]
+    ends = ["a1B2c3D4e5" * 3, "A1B2C3D4E5F6G7H8", "dXNlcjpwYXNz", "PRIVATE KEY-----\n" + "a" * 16]
+    payloads = []
+    for _ in range(4_000):
+        opening = chance.choice(
+            [[signs, names, signs], [signs, names, signs, signs], [signs, starts], [starts, starts]]
+        )
+        text = "".join(map(chance.choice, [*opening, ends, signs]))
+        for _ in range(chance.randrange(3)):
+            text = json.dumps(chance.choice([[text], {chance.choice(names): "v"}]), ensure_ascii=chance.random() < 0.5)
+        payloads.append(chance.choice([{"intent": text}] * 9 + [{"labels": {chance.choice(names): text}}]))
+    sieved, read = deepcopy(payloads), deepcopy(payloads)
+    changed = sum(map(Redactor().payload, sieved))
+    monkeypatch.setattr(redactor, "may_hold_secret", lambda _: True)
+    assert (sum(map(Redactor().payload, read)), read) == (changed, sieved)
+    assert 1_000 < changed < 3_000
+
+
 @pytest.mark.parametrize("options", [{}, {"signing_key": "k"}, {"capture": "hash"}])
 def test_a_chain_gives_what_sealing_each_event_gives(options):
     chance, policy = random.Random(4), Policy(redactor=Redactor(), **options)
     for _ in range(12):
         times, names = [None, 0, 1_700_000_000_000_000], [None, *TEXTS]
-        header = RunHeader(*chance.choices(TEXTS, k=3), *chance.choices(names, k=3), chance.choice(times))
+        kind = chance.choice([RunHeader, ImportHeader])
+        header = kind(*chance.choices(TEXTS, k=3), *chance.choices(names, k=3), chance.choice(times))
         chain, previous = Chain(header, policy), None
         for seq, model in enumerate([Started, *chance.choices(get_args(Chained)[1:], k=5)]):
             payload, time = build(model, fields_of(model, chance), lambda _: None), chance.choice(times)

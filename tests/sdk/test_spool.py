@@ -61,6 +61,7 @@ def test_damage_costs_only_the_damaged_record(spool, damage, lost):
 
 def test_segments_rotate_and_keep_their_order(spool, monkeypatch):
     monkeypatch.setattr(spool_module, "SEGMENT_BYTES", 1)
+    spool.seal()  # a segment is given its size when it is opened
     for event in EVENTS * 20:
         spool.append([event])
     spool.sync()
