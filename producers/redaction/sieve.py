@@ -15,7 +15,7 @@ from aer.producers.redaction.shapes import SHAPES
 # An escape in JSON for a character that needs none, or for one of OTHER_CASES.
 _DISGUISE = r"\\(?:/|u00[2-7]|u013[01]|u017[fF]|u212[aA])"
 # What find_assigned and redact_json need after a name. A colon that ends its line has no value.
-_AFTER_A_KEY = r"""[ _.-]*(?:["'=>\]*\t]|\\+["'tu]|:(?:[^\n\\]|\\[^n]))"""
+_AFTER_A_KEY = r"""[ _.-]*(?:["'=>\]*\t]|\\+["'tu]|:(?:[^\n\\]|\\(?:[^n]|$)))"""
 
 
 def may_hold_secret(text: str) -> bool:

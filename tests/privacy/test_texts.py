@@ -34,6 +34,7 @@ def test_a_secret_is_known_by_its_shape_wherever_it_stands(kind, secret):
     [
         ("DB_PASSWORD=@\nDB_HOST=db1", "hunter2"),
         ("DB_PASS=@", "hunter2"),
+        ("password:@", "\\"),
         ("SECRET_KEY_BASE=@", "hunter2"),
         ('{"SecretString": "@"}', "hunter2"),
         ("PGPASSWORD=@ psql -h db1", "a&b;c,d"),
