@@ -42,6 +42,8 @@ _OVERLAP_MICROS = 60_000_000  # an insert that began before the last look may ha
 def alerts(ctx: click.Context, /, follow: bool, limit: int | None, form: str, **conditions: Any) -> None:
     """List alerts, newest first."""
     if ctx.invoked_subcommand is not None:
+        if any(value is not None for value in conditions.values()):
+            raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
         hand_on_format(ctx)
         return
     from aer.analytics.alerts import AlertFilter, list_alerts

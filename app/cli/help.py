@@ -57,7 +57,7 @@ class SectionedGroup(Sectioned, Suggesting):
 
 def hand_on_format(ctx: click.Context) -> None:
     """For a group that is a command too. Of its options, only --format means anything to a command that follows."""
-    given = {name for name in ctx.params if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE}
-    if given - {"form"}:
-        raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
+    for option in ctx.command.params:
+        if option.name != "form" and ctx.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
+            click.echo(f"{option.opts[0]} has no effect on `{ctx.invoked_subcommand}`.", err=True)
     ctx.default_map = {ctx.invoked_subcommand or "": {"form": ctx.params["form"]}}

@@ -88,11 +88,15 @@ def test_the_reference_names_every_command():
         ("report overveiw", "Did you mean 'overview'?"),
         ("ls --home elsewhere", "Put --home before the command."),
         ("alerts --agent rca test", "Put the options after `test`."),
-        ("dead-letters -n 1 discard --all", "Put the options after `discard`."),
     ],
 )
 def test_a_slip_is_told_how_to_mend_it(line, said):
     assert said in run_cli(*line.split(), status=2).stderr
+
+
+def test_a_listings_own_option_before_a_command_is_passed_over_with_a_notice(store):
+    for line in ("alerts -n 5 test", "alerts --follow test", "dead-letters -n 1 redrive"):
+        assert f"has no effect on `{line.split()[-1]}`" in run_cli(*line.split()).stderr
 
 
 def test_a_bad_value_names_its_flag_and_an_empty_listing_is_only_a_notice(store):
