@@ -7,13 +7,14 @@ import pytest
 from pydantic import Field, field_validator
 
 from aer.schemas.avro_schemas import MESSAGES
-from aer.schemas.decoder import read_any
+from aer.schemas.decoder import Decoder, read_any
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage
 from aer.schemas.fields import Record
 from aer.schemas.model_reader import DECLINED, reader
 from aer.schemas.wire import current_schema
 from tests.fuzz.mutations import damaged, varint
+from tests.runs import make_run
 
 _LONGS = (-(2**63), -1, 0, 1, 63, 64, 255, 256, 2**40 - 2, 2**40, 2**53, 2**53 + 1, 5_648_745_600_000_000, 2**63 - 1)
 _DOUBLES = (b"\0" * 8, b"\0" * 6 + b"\xf0\xbf", b"\0" * 7 + b"\x40", b"\0" * 6 + b"\xf0\x7f", b"\xff" * 8)
@@ -89,6 +90,16 @@ def test_both_paths_agree(model):
                 if (quick := by_its_own_reader(message, model)) is not None:
                     assert quick == by_the_general_path(message, model)
     assert valid > 30
+
+
+def test_what_is_remembered_of_a_message_that_was_cut_short_spoils_no_other():
+    one, other = (make_run(run_id=f"run-{name}", agent=name, prompt_version=name)[0] for name in ("one", "other"))
+    decoder = Decoder()
+    for end in range(len(one.message)):
+        assert decoder.decode(other.message, Event) == other.event
+        with pytest.raises(BadMessage):
+            decoder.decode(one.message[:end], Event)
+        assert decoder.decode(one.message, Event) == one.event
 
 
 def test_a_rule_that_a_reader_would_skip_is_refused():
