@@ -4,6 +4,8 @@ import ctypes
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -16,6 +18,7 @@ from aer.schemas.wire import WriterSchema, current_schema, encode, to_confluent
 
 _PATIENCE_SECONDS = 30
 _NEVER_ACCEPTED = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
+_kind = attrgetter("topic", "schema")
 
 
 class Outgoing(NamedTuple):
@@ -50,7 +53,7 @@ class Publisher:
         """
         try:
             with self._cluster.reachable():
-                framed = [self._frame(message) for message in messages]
+                framed = [*chain.from_iterable(self._framed(*kind, alike) for kind, alike in groupby(messages, _kind))]
                 refused = self._send(framed)
                 # A broker refuses a whole batch for one message, so each gets a try of its own.
                 return {index: reason for index in refused for reason in self._send([framed[index]]).values()}
@@ -65,14 +68,14 @@ class Publisher:
         """For a forked child, where destroying the producer would wait for threads that no longer exist."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._producer))
 
-    def _frame(self, message: Outgoing) -> Outgoing:
-        if message.schema is None or message.value is None:
-            return message
-        subject = (message.topic.suffix, message.schema.fingerprint)
-        if subject not in self._registry_ids:
-            self._registry_ids[subject] = self._announce(message.topic, message.schema)
-        schema_id = self._registry_ids[subject]
-        return message if schema_id is None else message._replace(value=to_confluent(message.value, schema_id))
+    def _framed(self, topic: Topic, schema: WriterSchema | None, messages: Iterable[Outgoing]) -> Iterable[Outgoing]:
+        if schema is None:
+            return messages
+        if (subject := (topic.suffix, schema.fingerprint)) not in self._registry_ids:
+            self._registry_ids[subject] = self._announce(topic, schema)
+        if (schema_id := self._registry_ids[subject]) is None:
+            return messages
+        return (each._replace(value=each.value and to_confluent(each.value, schema_id)) for each in messages)
 
     def _announce(self, topic: Topic, schema: WriterSchema) -> int | None:
         self._send([Outgoing(SCHEMAS, schema.fingerprint.hex().encode(), schema.text.encode(), partition=0)])
@@ -91,7 +94,8 @@ class Publisher:
             if topic is not named:
                 named, name = topic, self._cluster.name(topic)
             try:
-                producer.produce(name, value, key, partition, on_delivery=partial(note, index), headers=headers)
+                produce = producer.produce if headers is None else partial(producer.produce, headers=headers)
+                produce(name, value, key, partition, partial(note, index))  # a keyword would add a microsecond
             except KafkaException as error:
                 errors[index] = error.args[0]
         waiting, deadline = len(messages), time.monotonic() + _PATIENCE_SECONDS

@@ -278,6 +278,8 @@ class Run(Block):
         return cls(RunHeader(run_id, run_id, "unknown"), Handoff(investigation_id=run_id, run_id="", agent="unknown"))
 
     def _own_writer(self) -> RunWriter:
+        if (writer := self._writer) is not None and writer.is_ours():
+            return writer
         with recorder.lock:
             if self._writer is None or not self._writer.is_ours():
                 parent = self._delegation() if self._handoff.run_id else None

@@ -32,6 +32,8 @@ _CONFIRMED_AT = 16
 _MARKER = b"\xff\xae\x52\xfe"  # not valid UTF-8, so no recorded text can pass for the start of a record
 _FRAME = struct.Struct("<4sI")
 _SIZES = struct.Struct("<IqH")
+_RECORD = struct.Struct("<4sIIqH")  # those two together
+_BODY_AT, _KEY_AT = _FRAME.size, _RECORD.size
 BATCH_BYTES = 4 * 2**20
 _OPEN_AT_ONCE = 64
 _LATEST = 5 * 10**15  # the year 2128, in microseconds
@@ -100,7 +102,7 @@ class Segment:
                 while position >= 0:
                     entry, end = self._entry_at(data, position) or (None, position + 1)
                     if entry is not None and unwanted(entry):
-                        zeros = bytes(end - position - _FRAME.size - _SIZES.size)
+                        zeros = bytes(end - position - _KEY_AT)
                         os.pwrite(file.fileno(), frame(b"", zeros, entry.arrived_at), position)
                         count += 1
                     position = data.find(_MARKER, end)
@@ -137,12 +139,12 @@ class Segment:
     def _read_batch(self, data: mmap.mmap, start: int) -> Batch:
         entries: list[Raw] = []
         damaged: list[DeadLetter] = []
-        position = start
-        while position < len(data) and position - start < BATCH_BYTES:
+        position, full = start, min(len(data), start + BATCH_BYTES)
+        while position < full:
             if found := self._entry_at(data, position):
-                if found[0].key or any(found[0].value) or not found[0].value:
-                    entries.append(found[0])
-                position = found[1]
+                entry, position = found
+                if entry.key or any(entry.value) or not entry.value:
+                    entries.append(entry)
                 continue
             resume = data.find(_MARKER, position + 1)
             while len(damaged) >= _SEPARATE_LETTERS and 0 <= resume < position + BATCH_BYTES:
@@ -158,14 +160,12 @@ class Segment:
         return Batch(entries, damaged, start, position)
 
     def _entry_at(self, data: mmap.mmap, position: int) -> tuple[Raw, int] | None:
-        body = position + _FRAME.size
-        if body + _SIZES.size > len(data):
+        body, key, size = position + _BODY_AT, position + _KEY_AT, len(data)
+        if key > size:
             return None
-        marker, checksum = _FRAME.unpack_from(data, position)
-        value_size, written_at, key_size = _SIZES.unpack_from(data, body)
-        key = body + _SIZES.size
+        marker, checksum, value_size, written_at, key_size = _RECORD.unpack_from(data, position)
         value, end = key + key_size, key + key_size + value_size
-        if marker != _MARKER or end > len(data):
+        if marker != _MARKER or end > size:
             return None
         # False starts that each claim the rest of the file would take quadratic time to check.
         if self._checked_in_vain > _CHECKED_IN_VAIN and data.find(_MARKER, body, end) >= 0:

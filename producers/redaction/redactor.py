@@ -61,18 +61,13 @@ class Redactor:
 
     def payload(self, payload: dict[str, Any]) -> bool:
         """Redacts a dumped payload in place. True if that changed it."""
-        if not self._reads_everything:
-            labels = payload.get("labels")
-            texts = [f"{name}={text}" for name, text in labels.items()] if labels else []
-            _gather(payload.values(), texts)
-            if not may_hold_secret("\n".join(texts)):
-                return False
         if payload.get("kind") != "started" or self._callback is not None or self._withhold:
-            return self._record(payload)
-        rest = {
-            name: value for name, value in payload.items() if name not in _STANDING or (name, value) not in self._clean
-        }
-        changed = self._record(rest)
+            return (self._reads_everything or _suspect(payload)) and self._record(payload)
+        rest = payload.copy()
+        for name in _STANDING:
+            if (name, rest.get(name)) in self._clean:
+                del rest[name]
+        changed = (self._reads_everything or _suspect(rest)) and self._record(rest)
         if len(self._clean) >= _MAX_REMEMBERED:
             self._clean.clear()
         for name in _STANDING:
@@ -149,11 +144,16 @@ def _instead(text: str, replacement: str) -> str:
     return quoted(replacement) if is_json(text) else replacement
 
 
-def _gather(values: Iterable[Any], texts: list[str]) -> None:
-    for value in values:
-        if type(value) is str:
+def _suspect(payload: dict[str, Any]) -> bool:
+    """Asks the sieve of all its texts at once."""
+    labels = payload.get("labels")
+    texts = [f"{name}={text}" for name, text in labels.items()] if labels else []
+    values = [*payload.values()]
+    for value in filter(None, values):  # it grows as records and lists are opened
+        if (kind := type(value)) is str:
             texts.append(value)
-        elif value and type(value) is list:
-            _gather(value, texts)
-        elif type(value) is dict:
-            _gather(value.values(), texts)
+        elif kind is dict:
+            values += value.values()
+        elif kind is list:
+            values += value
+    return may_hold_secret("\n".join(texts))
