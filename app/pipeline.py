@@ -65,8 +65,9 @@ class OpenStore:
                     self.settings.store_spool,
                     state,
                     self.stages,
-                    self._page_and_write,
+                    self.write,
                     write_encoded=self.write_encoded,
+                    page=self._page,
                 )
                 self._host.retime(repr((self.settings.abandon_after, self.settings.rules)))
             return self._host
@@ -101,7 +102,6 @@ class OpenStore:
             for investigation_id in erased_investigations:
                 self.outbox.forget(investigation_id)
 
-    def _page_and_write(self, messages: Sequence[Received[Record]]) -> None:
-        if self.outbox is not None:  # first, so that a page waits for no insert
+    def _page(self, messages: Sequence[Received[Record]]) -> None:
+        if self.outbox is not None:
             self.outbox.add(each.message for each in messages if isinstance(each.message, Alert))
-        self.write(messages)

@@ -39,7 +39,10 @@ WriteEncoded = Callable[[Sequence[Raw], Decoder], None]
 
 
 class EmbeddedHost:
-    """`write` and `write_encoded` return once the store has the messages. Only one is called at a time."""
+    """`write` and `write_encoded` return once the store has the messages. Only one is called at a time.
+
+    `page` is shown the stages' outputs first, so an alert waits for no insert, and is sent while the store is down.
+    """
 
     def __init__(
         self,
@@ -49,11 +52,13 @@ class EmbeddedHost:
         write: Write,
         clock: Callable[[], int] = now,
         write_encoded: WriteEncoded | None = None,
+        page: Write = lambda _: None,
     ) -> None:
         self._spool = spool
         self._state = state
         self._write = write
         self._write_encoded = write_encoded
+        self._page = page
         self._clock = clock
         self._decoder = Decoder()
         self._lock = threading.Lock()
@@ -85,7 +90,7 @@ class EmbeddedHost:
             # Only what was overdue before the drain: anything heard since may still be unread.
             while self._first_overdue(began) is not None:
                 with self._transaction():
-                    self._write(self._expire(began))
+                    self._write(self._paged(self._expire(began)))
 
     @contextmanager
     def recomputed(
@@ -126,7 +131,7 @@ class EmbeddedHost:
             else:
                 events = self._decoded(raws)
                 erased = any(map(_is_erasure, events))
-                self._write(self._flow(events + damaged, self._stages, self._clock()))
+                self._write(self._paged(self._flow(events + damaged, self._stages, self._clock())))
         for segment, batch in group:
             segment.confirm(batch)
         if erased:
@@ -145,10 +150,14 @@ class EmbeddedHost:
                 # An erasure is written again with the outputs, since it must reach those of earlier events too.
                 erasures = [*filter(_is_erasure, events)]
                 erased = erased or bool(erasures)
-                unwritten += erasures + self._outputs(events, self._stages, self._clock())
+                unwritten += erasures + self._paged(self._outputs(events, self._stages, self._clock()))
             writing.result()
         self._write(unwritten)
         return erased
+
+    def _paged(self, messages: list[Received[Record]]) -> list[Received[Record]]:
+        self._page(messages)
+        return messages
 
     def _decoded(self, raws: Iterable[Raw]) -> list[Received[Record]]:
         return [raw.decode(self._decoder, Event) for raw in raws]

@@ -6,13 +6,15 @@ It has no files and keeps nothing. It ends when its pipe closes, so it never out
 import gc
 import logging
 import os
+import socket
+import struct
 import subprocess
 import sys
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from pickle import PickleError
 from typing import Generic, TypeVar
 
@@ -22,6 +24,7 @@ Job = TypeVar("Job")
 Done = TypeVar("Done")
 
 _TURN_SECONDS = 1
+_PATIENCE_SECONDS = 60.0  # several times what the largest request takes
 
 
 class SecondProcess(Generic[Job, Done]):
@@ -36,13 +39,15 @@ class SecondProcess(Generic[Job, Done]):
         self.process: subprocess.Popen[bytes] | None = None
 
     def do(self, job: Job) -> Done | None:
-        """None if the process is starting, long busy or gone, or if the work raised. It is then the caller's to do."""
+        """None if the process is starting, busy, stuck or gone, or the work raised. It is then the caller's to do."""
         if not (self._usable and self._lock.acquire(timeout=_TURN_SECONDS)):
             return None
         try:
             return self._ask(job) if self._usable else None
         except (OSError, EOFError, PickleError) as error:
             self._usable = False
+            if self.process is not None:
+                _end(self.process)
             log.warning("%s now in the server's own process, since its second one failed: %r", self._doing, error)
             return None
         finally:
@@ -60,15 +65,20 @@ class SecondProcess(Generic[Job, Done]):
         return done
 
     def _start(self) -> Connection:
-        ours, theirs = Pipe()
-        with theirs:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            patience = struct.pack("ll", *divmod(round(_PATIENCE_SECONDS * 10**6), 10**6))
+            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # a Connection has no timeout of its own
+                ours.setsockopt(socket.SOL_SOCKET, option, patience)
+            for end in (ours, theirs):
+                end.setblocking(True)  # whatever socket.setdefaulttimeout says
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
             # In a group of its own, Ctrl-C reaches only the server, which finishes its requests first.
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
             )
-        weakref.finalize(self, _end, self.process)
-        return ours
+            weakref.finalize(self, _end, self.process)
+            return Connection(ours.detach())
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

@@ -1,12 +1,13 @@
 import json
 import os
 import re
+import signal
 
 import pytest
 
 from aer.producers.policy import Policy
 from aer.producers.redaction import Redactor
-from aer.producers.traces import sealer
+from aer.producers.traces import sealer, second_process
 from aer.producers.traces.requests import seal_request
 from tests.commands import eventually
 from tests.otlp.spans import looping_trace, request
@@ -15,7 +16,10 @@ BODY = json.dumps(request([*looping_trace(1, "ticket T-12, password=hunter2 " + 
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="there is no second process on one core")
-def test_the_second_process_seals_as_the_first_does_and_its_death_loses_nothing(monkeypatch, caplog):
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_second_process_seals_as_the_first_does_and_its_end_loses_nothing(monkeypatch, caplog, fate):
+    if fate == signal.SIGSTOP:
+        monkeypatch.setattr(second_process, "_PATIENCE_SECONDS", 2)
     policy = Policy(redactor=Redactor(patterns=[("ticket", re.compile(r"T-\d+"))]))
     expected, here = seal_request(BODY, True, policy), []
     assert (len(expected.events), len(expected.rejected)) == (8, 1)
@@ -33,6 +37,7 @@ def test_the_second_process_seals_as_the_first_does_and_its_death_loses_nothing(
     with pytest.raises(ValueError, match="Expecting"):
         sealing.seal(BODY[:-1], True)
     assert sealed_elsewhere()
-    sealing.second.process.kill()
+    sealing.second.process.send_signal(fate)
     assert not sealed_elsewhere()
+    assert sealing.second.process.returncode == -signal.SIGKILL
     assert "own process" in caplog.text

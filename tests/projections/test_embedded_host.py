@@ -9,14 +9,15 @@ from aer.producers.spool import Spool
 from aer.schemas.events import Event, Step
 from aer.schemas.failures import Outage
 from aer.schemas.fields import now
-from aer.schemas.monitoring import MetricRow
+from aer.schemas.monitoring import Alert, MetricRow
+from aer.schemas.parts import ToolCall
 from aer.stream_processors import embedded_host
 from aer.stream_processors.assembly import Assembly
 from aer.stream_processors.outcomes import Outcomes
 from aer.stream_processors.rules import Rules, RuleSettings
 from aer.stream_processors.windows import Windows
 from tests.commands import run_agent
-from tests.runs import make_run
+from tests.runs import make_run, step
 
 ASSEMBLY = Assembly(Rules(RuleSettings()))
 
@@ -30,8 +31,8 @@ def backlog(monkeypatch):
 
 @pytest.mark.parametrize("failing", range(2))
 def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, backlog, failing):
-    step = Step(step_id="step_001", sequence=1, intent="x" * 5_000)
-    sealed = [one for n in range(12) for one in make_run(step, run_id=f"run-{n}")]
+    long = Step(step_id="step_001", sequence=1, intent="x" * 5_000)
+    sealed = [one for n in range(12) for one in make_run(long, run_id=f"run-{n}")]
     spool = Spool(tmp_path / "spool")
     spool.append(sealed)
     spool.seal()
@@ -61,6 +62,22 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     assert [each for each in written if isinstance(each, Event)] == [event for event, _ in sealed]
     assert max(row.runs for row in written if isinstance(row, MetricRow)) == 12
     assert not segments.segments_in(spool.folder)
+
+
+@pytest.mark.parametrize("runs", [1, 3], ids=["a few events", "a backlog"])
+def test_an_alert_is_paged_while_the_store_is_away(tmp_path, backlog, runs):
+    loop = [step(n, tool_calls=[ToolCall(tool="df", input="{}")]) for n in (1, 2, 3)]
+    spool, paged = Spool(tmp_path / "spool"), []
+    spool.append([one for n in range(runs) for one in make_run(*loop, run_id=f"run-{n}")])
+
+    def away(*_):
+        raise Outage("the store is away")
+
+    state = tmp_path / "state.sqlite"
+    host = embedded_host.EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], away, now, away, paged.extend)
+    with closing(host), pytest.raises(Outage):
+        host.catch_up()
+    assert "run-0" in [each.message.run_id for each in paged if isinstance(each.message, Alert)]
 
 
 def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
