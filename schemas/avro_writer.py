@@ -1,4 +1,4 @@
-"""Writes dumped records as Avro, byte for byte as fastavro would.
+"""Writes records as Avro, byte for byte as fastavro would.
 
 Most of a record's fields are null, and fastavro searches a union for each. This starts from the bytes of an empty
 record and visits only the fields that a datum has. It is for our own schemas, and for data that a model has checked.
@@ -57,7 +57,7 @@ PRIMITIVES: dict[str, Write] = {
 
 
 class RecordWriter:
-    """A field that a datum leaves out is null if it can be, and else has its default. Unknown ones are passed over."""
+    """A field that a dump leaves out is null if it can be, and else has its default. Unknown ones are passed over."""
 
     def __init__(self, schema: Mapping[str, Any], named: dict[str, Write] | None = None) -> None:
         named = dict(PRIMITIVES) if named is None else named
@@ -73,9 +73,10 @@ class RecordWriter:
                 self.fields[field["name"]] = place, b"", (write := _writer(field["type"], named))
                 self.empty.append(write(field["default"]) if "default" in field else None)
 
-    def write(self, datum: Mapping[str, Any]) -> bytes:
+    def write(self, record: Any) -> bytes:
+        """It is a model, or its dump."""
         parts, fields = self.empty.copy(), self.fields
-        for name, value in datum.items():
+        for name, value in (record if type(record) is dict else vars(record)).items():
             if value is not None and name in fields:
                 place, branch, write = fields[name]
                 if write is string:  # the commonest by far, so it is spared two calls
@@ -111,8 +112,8 @@ def _union(branches: list[Any], named: dict[str, Write]) -> Write:
         return lambda value: size(0) if value is None else size(1) + write(value)
     kinds = {branch["name"].lower(): (long(n), _writer(branch, named)) for n, branch in enumerate(branches)}
 
-    def write_kind(record: Mapping[str, Any]) -> bytes:
-        branch, write = kinds[record["kind"]]
+    def write_kind(record: Any) -> bytes:
+        branch, write = kinds[record["kind"] if type(record) is dict else record.kind]
         return branch + write(record)
 
     return write_kind

@@ -55,7 +55,7 @@ def current_schema(model: type[Record]) -> WriterSchema:
 
 
 def encode(message: Record) -> bytes:
-    return encode_datum(type(message), message.model_dump(exclude_none=True))
+    return encode_datum(type(message), vars(message))
 
 
 def encode_datum(model: type[Record], datum: dict[str, Any]) -> bytes:

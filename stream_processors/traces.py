@@ -59,7 +59,7 @@ class Traces:
     def screen(
         self, messages: Iterable[Received[Event]], load: Callable[[str], TraceState | None]
     ) -> list[Received[Event]]:
-        ours = (each for each in messages if self.keys(each.message))
+        ours = (each for each in messages if each.message.seq is None and self.keys(each.message))
         batch = unerased(ours, load, lambda event: event.run_id, lambda event: isinstance(event.payload, Erase))
         if len(batch) >= _BACKLOG and self.shared:
             self.shared.offer(_whole_traces(batch, load))
