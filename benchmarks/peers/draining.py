@@ -2,12 +2,12 @@
 
 A side starts, joins its group and finishes a warm-up. It is then paused while its topic is filled, and the clock runs
 from when it resumes. So no start-up, rebalance or producer is in it. Both sides get the same messages, made by the SDK,
-on six partitions. The broker shares the machine. Each side is timed once, on a backlog that takes many seconds.
+on six partitions. The broker shares the machine. The sides take turns, and the median stands.
 
 worker  `aer process`, until it has committed the events and all that its own stages send each other. That includes the
         wait for a checkpoint between stages. The empty agent decodes nothing and is timed on the first quarter of the
         events, until it has seen the last; its commit is not waited for. A run that is all in one fetch costs the
-        least, so the worker is timed again with the runs interleaved, as a fleet's are.
+        least, so the worker is timed once more, with the runs interleaved, as a fleet's are.
 sink    `aer sink`, until it has committed the events, which it does once they are synced to disk. The bare loop uses
         the same client and engine, and likewise syncs and then commits. It inserts batches of 20,000 as raw Avro into a
         plain table with the default codec, and neither validates nor looks for duplicates or erasures.
@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from operator import attrgetter
+from statistics import median_low
 from typing import NamedTuple, get_args
 
 from aer.producers.publisher import Outgoing
@@ -50,29 +51,42 @@ class Drained(NamedTuple):
         return cls(events / seconds, cpu_seconds / events * 1e6)
 
 
+Side = Callable[[Sitting, Lot, Lot], Drained]
+
+
 def lots_of(sitting: Sitting, steps: int = _STEPS) -> list[Lot]:
     return encoded(sitting, real_runs(_WARM_UP_STEPS, salt="warm"), real_runs(sitting.size(steps)))
 
 
 def worker(sitting: Sitting) -> Iterator[Measure]:
     warm_up, backlog = sitting.once(lots_of)
-    ours, alerts = workers_draining(sitting, warm_up, backlog)
-    theirs, peer = _empty_agent(sitting, warm_up, backlog) if sitting.peers else Drained(), "empty Faust agent"
+    ours, theirs = _in_turns(sitting, lambda *lots: workers_draining(*lots)[0], _empty_agent)
+    peer = "empty Faust agent"
     yield Measure("one worker, all stages", ours.per_second, "events/s", peer, theirs.per_second, at_least=2)
     yield Measure("its CPU", ours.cpu_each, "µs an event", peer, theirs.cpu_each)
-    mixed, _ = workers_draining(sitting, warm_up, _interleaved(backlog))
+    mixed, alerts = workers_draining(sitting, warm_up, _interleaved(backlog))
     yield Measure(f"with {_OPEN_RUNS:,} runs open at once", mixed.per_second, "events/s", peer, theirs.per_second)
     yield Measure(f"alerts that its rules raised in {len(backlog.messages):,} events", alerts, "alerts")
 
 
 def sink(sitting: Sitting) -> Iterator[Measure]:
-    warm_up, backlog = sitting.once(lots_of)
-    with Topics(sitting) as topics, topics.start("sink") as running:
-        ours = _until_committed(topics, [running], warm_up, backlog, lambda: topics.drained("sink", EVENTS))
-        check_views(command_line(topics.home), [*warm_up.runs, *backlog.runs], assembled=False)
-    theirs, peer = _bare_sink(sitting, warm_up, backlog) if sitting.peers else Drained(), "consume and raw insert"
+    (ours, theirs), peer = _in_turns(sitting, _sink, _bare_sink), "consume and raw insert"
     yield Measure("the sink", ours.per_second, "events/s", peer, theirs.per_second, at_least=0.7)
     yield Measure("its CPU", ours.cpu_each, "µs an event", peer, theirs.cpu_each)
+
+
+def _in_turns(sitting: Sitting, ours: Side, theirs: Side) -> tuple[Drained, Drained]:
+    lots, timed = sitting.once(lots_of), defaultdict[Side, list[Drained]](list)
+    for side in ((ours, theirs) if sitting.peers else (ours,)) * sitting.repeats:
+        timed[side].append(side(sitting, *lots))
+    return median_low(timed[ours]), median_low(timed[theirs] or [Drained()])
+
+
+def _sink(sitting: Sitting, warm_up: Lot, backlog: Lot) -> Drained:
+    with Topics(sitting) as topics, topics.start("sink") as running:
+        drained = _until_committed(topics, [running], warm_up, backlog, lambda: topics.drained("sink", EVENTS))
+        check_views(command_line(topics.home), [*warm_up.runs, *backlog.runs], assembled=False)
+    return drained
 
 
 def workers_draining(sitting: Sitting, warm_up: Lot, backlog: Lot, count: int = 1) -> tuple[Drained, int]:
