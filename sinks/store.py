@@ -22,6 +22,7 @@ from aer.sinks.results import QueryError, Result, TypedResult
 
 # Refusals of a row's content: parse errors, values out of range, strings too large, violated constraints.
 _BAD_ROW_CODES = frozenset({6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 321, 349, 469})
+_ONE_STATEMENT = "send one statement, with no FORMAT clause; --format chooses the output"
 _TOO_MANY_QUERIES = 202
 _WRITING = {"max_partitions_per_insert_block": 0, "async_insert": 0, "optimize_on_insert": 0}
 _READING = {
@@ -75,11 +76,15 @@ class Store:
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
         """Runs a read-only query, with the views usable unqualified. Parameters are written {name:Type}."""
-        body = self.read_raw(sql, "JSONCompact", parameters)
         try:
-            return TypedResult.from_json_compact(body)
+            return TypedResult.from_json_compact(self.read_raw(sql, "JSONCompact", parameters))
         except (json.JSONDecodeError, KeyError, UnicodeDecodeError) as error:
-            raise QueryError("send one statement, with no FORMAT clause; --format chooses the output") from error
+            raise QueryError(_ONE_STATEMENT) from error
+        except QueryError as error:
+            if not re.search("FORMAT (AS )?JSONCompact", str(error)):
+                raise
+            # It quotes the clause that was added, so the fault is sought in the query as it was written.
+            raise self._syntax_error(sql) or QueryError(_ONE_STATEMENT, error.code) from error
 
     def read_raw(self, sql: str, fmt: str, parameters: Mapping[str, Any] | None = None) -> bytes:
         """Like `query`, but gives the answer as ClickHouse writes it in `fmt`. Not for SQL from the network."""
@@ -139,6 +144,13 @@ class Store:
             for clients in self._idle.values():
                 while clients:
                     clients.pop().close()
+
+    def _syntax_error(self, sql: str) -> QueryError | None:
+        try:
+            self.read_raw("SELECT formatQuery({sql:String})", "Null", {"sql": sql})
+        except QueryError as error:
+            return QueryError(re.split(r"[.: ]*(?:In scope SELECT formatQuery\(|$)", str(error))[0], error.code)
+        return None
 
     @contextmanager
     def _client(self, role: _Role) -> Iterator[Client]:

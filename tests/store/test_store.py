@@ -236,3 +236,17 @@ def test_a_filter_never_finds_the_earlier_revision_of_a_step(store):
         store.insert("events", [row])
     assert store.query("SELECT agent FROM steps WHERE agent = 'unknown'").rows == []
     assert store.query("SELECT agent FROM steps").rows == [["rca"]]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELEC 1", r"position 7 \(1\): 1$"),
+        ("SELECT 1 FROM", r"position 14 \(end of query\)$"),
+        ("SELECT (1", "is never closed$"),
+        ("SELECT 1 FORMAT CSV", "no FORMAT clause"),
+    ],
+)
+def test_a_syntax_error_is_about_the_query_as_it_was_written(store, query, cause):
+    with pytest.raises(QueryError, match=cause):
+        store.query(query)
