@@ -45,6 +45,10 @@ def _is_flat(table: dict[Any, Any]) -> bool:
     return True
 
 
+def without_none(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def clean(text: str) -> str:
     """UTF-8 cannot hold half a surrogate pair, so one is written as its escape."""
     if text.isascii():

@@ -18,6 +18,11 @@ def sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def derived_id(*parts: object) -> str:
+    """The same for the same parts, so that work which is done again repeats its ids."""
+    return sha256(json.dumps(parts))[:32]
+
+
 def event_hash(event: Event) -> str:
     """What `event.hash` must be if nothing has changed since it was recorded."""
     return datum_hash(event.model_dump())

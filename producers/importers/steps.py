@@ -9,6 +9,7 @@ from aer.producers.importers.messages import Call, Message, Result, read_message
 from aer.producers.importers.outcomes import BadRecord
 from aer.producers.importers.scalars import first, mapping, number
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
+from aer.producers.values import without_none
 
 Fields = dict[str, Any]
 
@@ -34,7 +35,9 @@ def read_conversation(messages: object, *, error_prefix: str | None = None) -> C
     agent, user = _OpenCalls(), _OpenCalls()
     for position, message in _read_all(messages):
         if message.role == "assistant":
-            calls = [{"tool": call.tool, **_given(input=call.input, call_id=call.call_id)} for call in message.calls]
+            calls = [
+                {"tool": call.tool, **without_none(input=call.input, call_id=call.call_id)} for call in message.calls
+            ]
             agent.open(message.calls, calls)
             talk.steps.append((_step(talk, message, calls), time_of(message.raw)))
             talk.said, talk.asides = [], []
@@ -55,7 +58,7 @@ def read_conversation(messages: object, *, error_prefix: str | None = None) -> C
             if call is None:
                 talk.asides.append(call := _aside("unmatched_result", f"{position}_{n}", result.tool))
             failed = error_prefix and result.output.startswith(error_prefix)
-            call.update(_given(output=result.output, error=result.error or (result.output if failed else None)))
+            call.update(without_none(output=result.output, error=result.error or (result.output if failed else None)))
             if result.structured and "tool" in call:
                 call["output_type"] = "json"
     return talk
@@ -131,12 +134,7 @@ def _arguments(call: Call) -> Fields:
 
 
 def _aside(kind: str, place: str, name: object, **fields: object) -> Fields:
-    return {"span_id": f"message_{place}", "name": name or kind, "type": kind, **_given(**fields)}
-
-
-def _given(**fields: object) -> Fields:
-    """A None inside a step would send all of it down the slow path that mends values."""
-    return {name: value for name, value in fields.items() if value is not None}
+    return {"span_id": f"message_{place}", "name": name or kind, "type": kind, **without_none(**fields)}
 
 
 class _OpenCalls:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import Any
 
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
 from aer.producers.traces.conventions import REASONING, REASONING_SOURCE, STEP_ID
@@ -10,7 +9,7 @@ from aer.producers.traces.digest import CallDigest, SpanDigest, Texts
 from aer.producers.traces.loose import fields_of
 from aer.producers.traces.matching import Draft, Use, drafts_of
 from aer.producers.traces.tree import Tree
-from aer.producers.values import as_text
+from aer.producers.values import as_text, without_none
 from aer.schemas.events import ReasoningSource, Step
 from aer.schemas.fields import MAX_COUNT
 from aer.schemas.well_formed import Dumped, well_formed
@@ -93,7 +92,7 @@ class Steps:
         found: ReasoningSource = "lifted" if source == "lifted" else "reported"
         counted = [span.tokens for span in spans if span.tokens and span.span_id in self._with_tokens]
         costs = [span.cost or 0 for span in spans if span.span_id in self._with_cost]
-        return _without_nulls(
+        return without_none(
             step_id=f"step_{sequence:03d}",
             sequence=sequence,
             intent=intent,
@@ -122,7 +121,7 @@ class Steps:
         if asked and asked.likeness and asked.input not in (merged.input, "={}") and not fields_of(given):
             given = read(asked.input)
         error = read(use.act.first("error")) if use.act else None
-        return _without_nulls(
+        return without_none(
             tool=known.tool or "(missing)",
             input=given,
             output=output,
@@ -137,7 +136,7 @@ class Steps:
         attributes = read(span.attributes)
         if attributes and attributes[-1] != "}":  # an object that was cut ends in a note, and is no longer JSON
             attributes = as_text({"aer.cut": attributes})
-        return _without_nulls(
+        return without_none(
             span_id=span.span_id,
             parent_span_id=span.parent_id,
             name=span.name,
@@ -151,10 +150,6 @@ class Steps:
             tokens=_tokens(*span.tokens) if span.tokens and span.span_id in self._with_tokens else None,
             attributes=attributes,
         )
-
-
-def _without_nulls(**fields: Any) -> Dumped:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _tokens(read: int, written: int) -> Dumped:

@@ -3,9 +3,10 @@
 from sqlite3 import Connection
 
 from aer.schemas.fields import SECOND
+from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import waiting
-from aer.sinks.webhooks.messages import Message, digest
+from aer.sinks.webhooks.messages import Message
 from aer.sinks.webhooks.routes import Route
 
 
@@ -13,7 +14,7 @@ def hold(db: Connection, route: Route, alert: Alert, at: int) -> bool:
     """True if the alert joined a group. Otherwise it is the caller's to send, and a cool-down has begun."""
     if route.cooldown == 0:
         return False
-    key = digest(route.name, alert.agent, alert.rule)
+    key = derived_id(route.name, alert.agent, alert.rule)
     row = db.execute("SELECT message FROM cooldowns WHERE key = ?", (key,)).fetchone()
     if row is None:
         length = round(route.cooldown * SECOND)

@@ -1,14 +1,14 @@
 """A message: one alert, a group of them or a resolution, before any format is chosen."""
 
-import hashlib
-import json
 import shlex
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from aer.schemas.fields import MAX_NAME_CHARS, SECOND
+from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert, Severity
+from aer.schemas.prose import shortened
 
 Kind = Literal["raised", "grouped", "resolved"]
 
@@ -22,10 +22,6 @@ _SEVERITIES = get_args(Severity)
 
 def rank(severity: Severity) -> int:
     return _SEVERITIES.index(severity)
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def next_command(alert: Alert) -> str:
@@ -53,7 +49,7 @@ class Message(BaseModel):
         at = alert.raised_at if alert.resolved_at is None else alert.resolved_at
         kind: Kind = "resolved" if alert.resolved_at is not None else "grouped" if grouped else "raised"
         return cls(
-            id=f"msg_{digest(route, kind, alert.alert_id)}",
+            id=f"msg_{derived_id(route, kind, alert.alert_id)}",
             kind=kind,
             alerts=[_trimmed(alert)],
             count=1,
@@ -109,5 +105,4 @@ def _trimmed(alert: Alert) -> Alert:
 
 
 def _cut(text: str, limit: int) -> str:
-    text = text if len(text) <= limit else text[: limit - 1] + "…"
-    return text.encode(errors="replace").decode()  # half a surrogate pair cannot be written as UTF-8
+    return shortened(text, limit).encode(errors="replace").decode()  # UTF-8 cannot hold half a surrogate pair

@@ -8,10 +8,11 @@ from sqlite3 import Connection
 from pydantic_core import to_json
 
 from aer.schemas.fields import DAY, now
+from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import cooldowns, ledger, waiting
 from aer.sinks.webhooks.database import Database
-from aer.sinks.webhooks.messages import Message, digest
+from aer.sinks.webhooks.messages import Message
 from aer.sinks.webhooks.routes import Route, distinct
 
 _TOO_OLD = DAY
@@ -105,5 +106,5 @@ def _pages(alert: Alert, at: int) -> bool:
 
 
 def _is_new(db: Connection, route: Route, alert: Alert, resolved: bool, at: int) -> bool:
-    mark = digest(route.name, alert.alert_id, resolved)
+    mark = derived_id(route.name, alert.alert_id, resolved)
     return db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (mark, at)).rowcount > 0

@@ -7,10 +7,10 @@ import traceback
 from contextlib import closing
 
 from aer.schemas.failures import Halt, Outage
+from aer.schemas.hashing import derived_id
 from aer.sinks.webhooks import ledger, waiting
 from aer.sinks.webhooks.endpoint import Endpoint
 from aer.sinks.webhooks.formats import render
-from aer.sinks.webhooks.messages import digest
 from aer.sinks.webhooks.outbox import Outbox
 from aer.sinks.webhooks.routes import Route
 
@@ -33,7 +33,7 @@ class Sender:
         """Makes one attempt, unless nothing is due or another process is sending to this route."""
         database, clock, name = self._outbox.database, self._outbox.clock, self.route.name
         self._outbox.catch_up()
-        with database.turn(digest(name)[:12]) as ours:
+        with database.turn(derived_id(name)[:12]) as ours:
             with database.reading() as db:
                 message = waiting.next_due(db, name, clock()) if ours else None
             if message is None:

@@ -1,12 +1,11 @@
 """What a rule finds, and the alert that it becomes."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aer.schemas.events import Event
 from aer.schemas.fields import MAX_NAME_CHARS
+from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert, Severity
 from aer.stream_processors.run_tally import RunTally
 
@@ -23,13 +22,9 @@ class Finding:
     severity: Severity | None = None
 
 
-def alert_id(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
-
-
 def to_alert(rule: str, finding: Finding, severity: Severity, run: Event | RunTally, at: int, silent: bool) -> Alert:
     return Alert(
-        alert_id=alert_id(run.run_id or "", rule),
+        alert_id=derived_id(run.run_id or "", rule),
         rule=rule,
         severity=finding.severity or severity,
         message=shorten(finding.message, MAX_MESSAGE_CHARS),
