@@ -6,10 +6,12 @@ general writers, so a field that is added to Event must be added here.
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any, get_args
+from functools import lru_cache
+from typing import Any, NamedTuple, get_args
 
 from pydantic_core import to_json
 
+from aer.producers.values import without_none
 from aer.schemas.avro_writer import long, size, string
 from aer.schemas.events import Chained, Event
 from aer.schemas.fields import YEAR_2149
@@ -37,29 +39,55 @@ class RunHeader:
     origin: str = "live"
 
 
-_REQUIRED = {"investigation_id", "run_id", "agent", "origin"}
+_REQUIRED = {"agent", "origin"}
 _KNOWN = {*RunHeader.__annotations__, "backfill"}  # an import's header adds that
+
+
+class _Agent(NamedTuple):
+    """The parts of a header that run after run repeats."""
+
+    agent_json: bytes
+    model_json: bytes
+    prompt_json: bytes
+    avro: bytes
+
+
+@lru_cache(maxsize=256, typed=True)
+def _agent(**fields: Any) -> _Agent | None:
+    """None if they may be invalid."""
+    given = without_none(**fields)
+    if not _REQUIRED <= given.keys() <= _KNOWN or well_formed(Event, {**given, "event_id": "-"}) is None:
+        return None
+    names = (_optional(given.get(name)) for name in ("agent", "agent_version", "model", "prompt_version"))
+    return _Agent(
+        _members(given, "agent", "agent_version"),
+        _members(given, "model", "origin"),
+        _members(given, "prompt_version"),
+        b"".join((*names, string(given["origin"]), bytes([given.get("backfill", False)]), _NO_CUTS, _HASH_VERSION)),
+    )
 
 
 class Mould:
     def __init__(self, header: RunHeader) -> None:
         self.header = header
-        given = {name: value for name, value in vars(header).items() if value is not None}
-        self._valid = _REQUIRED <= given.keys() <= _KNOWN and well_formed(Event, {**given, "event_id": "-"}) is not None
-        if not self._valid:
+        shared = vars(header).copy()
+        case, run_id, began = shared.pop("investigation_id"), shared.pop("run_id"), shared.pop("run_started_at")
+        own = without_none(event_id="-", investigation_id=case, run_id=run_id, run_started_at=began)
+        agent = _agent(**shared) if case and run_id and well_formed(Event, own) else None
+        self._valid = agent is not None
+        if agent is None:
             return
+        run_json, began_json = to_json(run_id), b"" if began is None else b',"run_started_at":%d' % began
         self._json = (
-            b'{%b,"cuts":[],"event_id":' % _members(given, "agent", "agent_version"),
-            b',"hash_version":1,%b,"payload":' % _members(given, "investigation_id", "model", "origin"),
-            _members(given, "prompt_version", "run_id", "run_started_at"),
+            b'{%b"cuts":[],"event_id":%b:' % (agent.agent_json, run_json[:-1]),
+            b'","hash_version":1,"investigation_id":%b,%b"payload":' % (to_json(case), agent.model_json),
+            b',%b"run_id":%b%b,"seq":' % (agent.prompt_json, run_json, began_json),
         )
-        began = _NULL if header.run_started_at is None else _SOME + long(header.run_started_at)
-        backfill = bytes([given.get("backfill", False)])
-        names = map(_optional, (header.agent, header.agent_version, header.model, header.prompt_version))
         self._avro = (
             SINGLE_OBJECT + current_schema(Event).fingerprint,
-            _optional(header.investigation_id) + _optional(header.run_id) + _SOME,
-            b"".join((began, *names, string(header.origin), backfill, _NO_CUTS, _HASH_VERSION)),
+            run_id.encode() + b":",
+            _optional(case) + _optional(run_id) + _SOME,
+            (_NULL if began is None else _SOME + long(began)) + agent.avro,
         )
 
     def cast(self, payload: Dumped, seq: int, time: int | None, prev_hash: str | None) -> tuple[str, bytes] | None:
@@ -81,19 +109,20 @@ class Mould:
             payload_avro, payload_json = write_payload(payload)
         except UnknownField:
             return None
-        event_id = f"{self.header.run_id}:{seq}"
+        number = b"%d" % seq
 
         a, b, c = self._json
-        form = b'%b%b%b%b%b,%b,"seq":%d%b}' % (a, to_json(event_id), b, payload_json, link_json, c, seq, time_json)
+        form = b"".join((a, number, b, payload_json, link_json, c, number, time_json, b"}"))
         digest = hashlib.sha256(form).hexdigest()
 
-        a, b, c = self._avro
-        parts = (a, string(event_id), b, size(seq), time_avro, c, link_avro, _HASH_SIZE, digest.encode(), payload_avro)
-        return digest, b"".join(parts)
+        a, run, b, c = self._avro
+        place = (size(len(run) + len(number)), run, number, b, size(seq), time_avro)
+        return digest, b"".join((a, *place, c, link_avro, _HASH_SIZE, digest.encode(), payload_avro))
 
 
 def _members(given: dict[str, Any], *names: str) -> bytes:
-    return to_json({name: given[name] for name in names if name in given})[1:-1]
+    """Each with its comma."""
+    return b"".join(b'"%b":%b,' % (name.encode(), to_json(given[name])) for name in names if name in given)
 
 
 def _optional(text: str | None) -> bytes:

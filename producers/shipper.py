@@ -24,6 +24,7 @@ class Shipper:
         self._spool = spool
         self._publisher = Publisher(cluster)
         self._wanted = threading.Event()
+        self._hurried = threading.Event()
         self._stopped = threading.Event()
         self._progress = threading.Condition()
         self._rounds_begun = 0
@@ -40,6 +41,7 @@ class Shipper:
         with self._progress:
             round_needed = self._rounds_begun + 1
             self._wanted.set()
+            self._hurried.set()
             return self._progress.wait_for(lambda: self._last_good_round >= round_needed, timeout)
 
     def stop(self) -> None:
@@ -50,9 +52,10 @@ class Shipper:
         self._publisher.abandon()
 
     def _keep_shipping(self) -> None:
-        while not self._stopped.wait(_IDLE_SECONDS if self.failure else _LINGER_SECONDS):
+        while self._pause():
             with self._progress:
                 self._wanted.clear()
+                self._hurried.clear()
                 self._rounds_begun += 1
             try:
                 complete = self._ship_all()
@@ -67,6 +70,12 @@ class Shipper:
                     self._last_good_round = self._rounds_begun
                     self._progress.notify_all()
                 self._wanted.wait(_IDLE_SECONDS)
+
+    def _pause(self) -> bool:
+        """False once it has been stopped."""
+        if not self.failure:
+            self._hurried.wait(_LINGER_SECONDS)
+        return not self._stopped.wait(_IDLE_SECONDS if self.failure else 0)
 
     def _ship_all(self) -> bool:
         """False if another process is still shipping a segment that this one wrote."""
