@@ -1,19 +1,17 @@
 import os
 import shutil
 import socket
-import sys
 import uuid
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from aer.producers import rehearsal
 from aer.producers.cluster import Cluster
 from aer.producers.mistakes import mistakes
 from aer.producers.policy import Policy
 from aer.producers.recorder import recorder
-from aer.producers.replaying import sealing
+from aer.producers.replaying.sealing import unseal
 from aer.producers.run_writer import open_writers
 from aer.sinks.migrate import migrate
 from aer.sinks.store import Store
@@ -23,17 +21,6 @@ from tests.services.maven_broker import BrokerUnavailable, MavenBroker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
-
-
-def unseal():
-    """Sealing is for good, but tests know that nothing of the agent is left. The frameworks' guards stay, idle."""
-    with sealing._lock:
-        rehearsal.outside = None
-        for name in (rehearsal.MODE_VARIABLE, rehearsal.HOME_VARIABLE):
-            os.environ.pop(name, None)
-        sealing._patches.undo()
-        if sealing._on_import in sys.meta_path:
-            sys.meta_path.remove(sealing._on_import)
 
 
 @pytest.fixture(autouse=True)

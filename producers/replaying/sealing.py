@@ -41,6 +41,17 @@ def seal(*, live: bool, inherited: bool = False) -> None:
         _guard(name)
 
 
+def unseal() -> None:
+    """For tests, which know that nothing of the agent is left. The frameworks' guards stay, and do nothing."""
+    with _lock:
+        rehearsal.outside = None
+        for name in (rehearsal.MODE_VARIABLE, rehearsal.HOME_VARIABLE):
+            os.environ.pop(name, None)
+        _patches.undo()
+        if _on_import in sys.meta_path:
+            sys.meta_path.remove(_on_import)
+
+
 def replace(owner: object, name: str, wrapper: Callable[[Function], Function]) -> None:
     """A framework whose tools cannot be guarded must not be used at all."""
     if not hasattr(owner, name):
