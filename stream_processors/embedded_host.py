@@ -14,6 +14,7 @@ from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
+from aer.schemas.monitoring import Alert
 from aer.schemas.received import Raw, Received, Write
 from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
@@ -41,7 +42,7 @@ WriteEncoded = Callable[[Sequence[Raw], Decoder], None]
 class EmbeddedHost:
     """`write` and `write_encoded` return once the store has the messages. Only one is called at a time.
 
-    `page` is shown the stages' outputs first, so an alert waits for no insert, and is sent while the store is down.
+    `page` is shown alerts without waiting for an insert, so they are sent while the store is down.
     """
 
     def __init__(
@@ -139,21 +140,23 @@ class EmbeddedHost:
 
     def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> bool:
         """ClickHouse takes the events on one core while the stages read them on another. True if any is an erasure."""
-        erased = False
+        erased, alerts = set[str | None](), list[tuple[str | None, Received[Record]]]()
         with ThreadPoolExecutor(1, "aer-write") as writer:
             writing = _begun(writer, partial(write_encoded, raws, self._decoder))
             for first in range(0, len(raws), _DECODED_AT_ONCE):
-                if first and writing.done():
-                    writing.result()
+                if first and writing.done() and writing.exception() is None:  # a failure waits until the paging is done
                     writing, unwritten = _begun(writer, partial(self._write, unwritten)), []
                 events = self._decoded(raws[first : first + _DECODED_AT_ONCE])
                 # An erasure is written again with the outputs, since it must reach those of earlier events too.
                 erasures = [*filter(_is_erasure, events)]
-                erased = erased or bool(erasures)
-                unwritten += erasures + self._paged(self._outputs(events, self._stages, self._clock()))
+                erased.update(each.message.investigation_id for each in erasures if isinstance(each.message, Event))
+                outputs = self._outputs(events, self._stages, self._clock())
+                alerts += [(each.message.investigation_id, each) for each in outputs if isinstance(each.message, Alert)]
+                unwritten += erasures + outputs
+            self._page([alert for about, alert in alerts if about is None or about not in erased])
             writing.result()
         self._write(unwritten)
-        return erased
+        return bool(erased)
 
     def _paged(self, messages: list[Received[Record]]) -> list[Received[Record]]:
         self._page(messages)

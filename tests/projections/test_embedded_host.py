@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from aer.producers import segments
+from aer.producers.chain import seal
 from aer.producers.spool import Spool
-from aer.schemas.events import Event, Step
+from aer.schemas.events import Erase, Event, Step
 from aer.schemas.failures import Outage
 from aer.schemas.fields import now
 from aer.schemas.monitoring import Alert, MetricRow
@@ -20,6 +21,11 @@ from tests.commands import run_agent
 from tests.runs import make_run, step
 
 ASSEMBLY = Assembly(Rules(RuleSettings()))
+LOOP = [step(n, tool_calls=[ToolCall(tool="df", input="{}")]) for n in (1, 2, 3)]
+
+
+def alerted(paged):
+    return {each.message.run_id for each in paged if isinstance(each.message, Alert)}
 
 
 @pytest.fixture
@@ -64,11 +70,10 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     assert not segments.segments_in(spool.folder)
 
 
-@pytest.mark.parametrize("runs", [1, 3], ids=["a few events", "a backlog"])
+@pytest.mark.parametrize("runs", [1, 30], ids=["a few events", "a backlog"])
 def test_an_alert_is_paged_while_the_store_is_away(tmp_path, backlog, runs):
-    loop = [step(n, tool_calls=[ToolCall(tool="df", input="{}")]) for n in (1, 2, 3)]
     spool, paged = Spool(tmp_path / "spool"), []
-    spool.append([one for n in range(runs) for one in make_run(*loop, run_id=f"run-{n}")])
+    spool.append([one for n in range(runs) for one in make_run(*LOOP, run_id=f"run-{n}")])
 
     def away(*_):
         raise Outage("the store is away")
@@ -77,7 +82,22 @@ def test_an_alert_is_paged_while_the_store_is_away(tmp_path, backlog, runs):
     host = embedded_host.EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], away, now, away, paged.extend)
     with closing(host), pytest.raises(Outage):
         host.catch_up()
-    assert "run-0" in [each.message.run_id for each in paged if isinstance(each.message, Alert)]
+    assert alerted(paged) == {f"run-{n}" for n in range(runs)}
+
+
+def test_an_investigation_erased_later_in_a_backlog_is_not_paged(tmp_path, backlog):
+    spool, paged = Spool(tmp_path / "spool"), []
+    spool.append([one for name in ("gone", "a", "b") for one in make_run(*LOOP, run_id=name, investigation_id=name)])
+    spool.append([seal(Event(event_id="erase:1", investigation_id="gone", time=now(), payload=Erase()))])
+
+    def taken(*_):
+        pass
+
+    state = tmp_path / "state.sqlite"
+    host = embedded_host.EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], taken, now, taken, paged.extend)
+    with closing(host):
+        host.catch_up()
+    assert alerted(paged) == {"a", "b"}
 
 
 def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
