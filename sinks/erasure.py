@@ -8,6 +8,7 @@ from aer.schemas.events import Artifact, Erase, Event, Preference
 from aer.schemas.fields import Record, now
 from aer.schemas.hashing import sha256
 from aer.schemas.projections import DeadLetter
+from aer.schemas.prose import counted
 from aer.schemas.received import Received
 from aer.sinks.mutations import PREFERENCE_SIDES, mutate, tables_of_runs
 from aer.sinks.results import Reader, in_chunks
@@ -93,7 +94,7 @@ def screen(store: Store, messages: Sequence[Received[Record]]) -> list[Received[
         if investigation in erased.investigations and run and run not in erased.runs:
             latecomers.setdefault(investigation, set()).add(run)
     for investigation, runs in latecomers.items():
-        log.warning("%d runs were not stored, because their investigation has been erased", len(runs))
+        log.warning("left out %s of an investigation that has been erased", counted(len(runs), "run"))
         _bury(store, investigation, runs, Erase(), None)
         erased.runs.update(runs)
     _bury_late_artifacts(store, (each.message for each in messages if erased.covers(each.message)))

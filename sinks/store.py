@@ -81,7 +81,7 @@ class Store:
         except (json.JSONDecodeError, KeyError, UnicodeDecodeError) as error:
             raise QueryError(_ONE_STATEMENT) from error
         except QueryError as error:
-            if not re.search("FORMAT (AS )?JSONCompact", str(error)):
+            if not re.search(r"(FORMAT (AS )?|position \d+ \()JSONCompact", str(error)):
                 raise
             # It quotes the clause that was added, so the fault is sought in the query as it was written.
             raise self._syntax_error(sql) or QueryError(_ONE_STATEMENT, error.code) from error

@@ -76,17 +76,20 @@ def with_progress(items: Iterable[T], what: str, counts: Callable[[T], bool] = l
     """A live count on a terminal, and a line now and then in a log."""
     from rich.console import Console
 
+    def tally() -> str:
+        return f"1 run {what.removeprefix('runs ')}" if count == 1 and what.startswith("runs ") else f"{count:,} {what}"
+
     console, count, logged_at = Console(stderr=True), 0, time.monotonic()
     with console.status(what) as line:
         for item in items:
             yield item
             count += counts(item)
             if console.is_terminal:
-                line.update(f"{count:,} {what}")
+                line.update(tally())
             elif time.monotonic() - logged_at > _LOGGED_PROGRESS_SECONDS:
-                notice(f"{count:,} {what} so far")
+                notice(f"{tally()} so far")
                 logged_at = time.monotonic()
-    notice(f"{count:,} {what}")
+    notice(tally())
 
 
 def print_newest(

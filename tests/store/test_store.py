@@ -243,6 +243,8 @@ def test_a_filter_never_finds_the_earlier_revision_of_a_step(store):
     [
         ("SELEC 1", r"position 7 \(1\): 1$"),
         ("SELECT 1 FROM", r"position 14 \(end of query\)$"),
+        *((f"SELECT 1 {end}", r"\(end of query\)$") for end in ("WHERE", "WHERE 1 =", "ORDER BY", "LIMIT", "AS")),
+        ("SELECT 1 FORMAT JSONCompact", "no FORMAT clause"),
         ("SELECT (1", "is never closed$"),
         ("SELECT 1 FORMAT CSV", "no FORMAT clause"),
     ],
