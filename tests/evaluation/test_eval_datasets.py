@@ -98,7 +98,7 @@ def test_every_bad_row_is_named_by_its_line():
         ("a.csv", "input,Input\na,b\n", "more than one column"),
         ("a.csv", "name,text\na,b\n", "header with one of: input"),
         ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
-        ("a.gz", gzip.compress(b"input\na\n" * 99)[:-9], "cut short"),
+        ("a.gz", gzip.compress(b"input\na\n" * 99, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, said):
