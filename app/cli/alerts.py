@@ -138,5 +138,5 @@ def test(custom: tuple[str, ...], chosen: RunFilter, form: str) -> None:
     rules = load_rules(settings(), custom)
     with connect(lengthy=True) as store:
         outcome_of = outcomes(store, chosen)
-        trials = try_rules(store, rules, with_progress(stored_runs(store, list(outcome_of)), "runs read"), outcome_of)
+        trials = try_rules(store, rules, with_progress(stored_runs(store, list(outcome_of)), "read"), outcome_of)
     print_rows(trials, form)

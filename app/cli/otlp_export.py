@@ -37,7 +37,7 @@ def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, head
         if not family.statuses:
             print_listing(Result(["run_id", "trace_id", "spans"], []), form, "No run matches, so nothing was exported.")
             return 0
-        requests = batches(with_progress(_spans(store, family, exported), "runs read"))
+        requests = batches(with_progress(_spans(store, family, exported), "read"))
         if receiver:
             with closing(receiver):
                 accepted = _send(requests, receiver)

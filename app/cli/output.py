@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 
-from aer.schemas.prose import printable
+from aer.schemas.prose import counted, printable
 from aer.sinks.results import Result
 
 T = TypeVar("T")
@@ -72,15 +72,18 @@ def most_rows(limit: int | None, form: str) -> int | None:
     return TABLE_LIMIT if limit is None and form == "table" else limit or None
 
 
-def with_progress(items: Iterable[T], what: str, counts: Callable[[T], bool] = lambda _: True) -> Iterator[T]:
-    """A live count on a terminal, and a line now and then in a log."""
+def with_progress(
+    items: Iterable[T], done: str, counts: Callable[[T], bool] = lambda _: True, total: int | None = None
+) -> Iterator[T]:
+    """A live count of runs on a terminal, and a line now and then in a log."""
     from rich.console import Console
 
     def tally() -> str:
-        return f"1 run {what.removeprefix('runs ')}" if count == 1 and what.startswith("runs ") else f"{count:,} {what}"
+        runs = counted(count, "run") if total is None else f"{count:,} of {counted(total, 'run')}"
+        return f"{runs} {done}"
 
     console, count, logged_at = Console(stderr=True), 0, time.monotonic()
-    with console.status(what) as line:
+    with console.status(tally()) as line:
         for item in items:
             yield item
             count += counts(item)

@@ -19,7 +19,6 @@ from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
 from aer.cli.values import Count, Duration, Named
-from aer.schemas.prose import counted
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:
@@ -199,7 +198,7 @@ def _replay_all(
     try:
         with redirect_stdout(sys.stderr):
             results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
-            done = dict(filter(None, with_progress(results, f"of {counted(len(sources), 'run')} replayed", bool)))
+            done = dict(filter(None, with_progress(results, "replayed", bool, total=len(sources))))
     except BaseException:
         fail_unfinished("interrupted")
         raise

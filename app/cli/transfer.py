@@ -39,7 +39,7 @@ def import_(paths: tuple[Path, ...], agent: str | None, model: str | None, suite
             store.settings, store, lambda item: notice(f"{'Error: ' * isinstance(item, Problem)}{item}")
         )
         found = read_runs(paths, ImportOptions(agent, model, suite, store.settings.policy))
-        importer.run(with_progress(found, "runs read", lambda item: isinstance(item, ImportedRun)))
+        importer.run(with_progress(found, "read", lambda item: isinstance(item, ImportedRun)))
     totals = importer.totals
     if totals.already_imported:
         runs = "1 run was" if totals.already_imported == 1 else f"{totals.already_imported:,} runs were"
@@ -104,7 +104,7 @@ def export(
     with connect(lengthy=True) as store:
         runs = named_or_filtered(store, identifiers, chosen, "run_id, status")
         written = []
-        for run_id, of_run in with_progress(stored_runs(store, list(runs)), "runs written"):
+        for run_id, of_run in with_progress(stored_runs(store, list(runs)), "written"):
             folder = out / folder_name(run_id)
             write_record_folder(of_run, folder, status=runs[run_id]["status"])
             written.append([run_id, str(folder)])

@@ -30,7 +30,7 @@ def verify(targets: tuple[str, ...], allow_unsigned: bool, chosen: RunFilter, fo
         raise click.UsageError("Give IDs and paths, or filters, not both.")
     given = settings()
     keys = Keys([key for key in (given.signing_key, *given.old_signing_keys) if key], allow_unsigned)
-    checked = list(with_progress(_check(targets, chosen, keys), "runs checked"))
+    checked = list(with_progress(_check(targets, chosen, keys), "checked"))
     faults = [[run.run_id, *run.fault, run.where] for run in checked if run.fault]
     if faults or form != "table":
         print_rows(Result(["run_id", *Fault._fields, "folder"], faults), form)
