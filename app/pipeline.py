@@ -7,13 +7,13 @@ from typing import Any
 
 from aer.monitoring import load_monitoring, load_rules, open_outbox
 from aer.schemas.decoder import Decoder
+from aer.schemas.events import erased_investigation
 from aer.schemas.failures import Outage
 from aer.schemas.fields import SECOND, Record
 from aer.schemas.monitoring import Alert
 from aer.schemas.received import Raw, Received
 from aer.settings import Settings
 from aer.sinks.encoded import write_encoded
-from aer.sinks.erasure import erased_investigation
 from aer.sinks.migrate import migrate, store_id
 from aer.sinks.results import Result
 from aer.sinks.store import Store

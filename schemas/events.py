@@ -275,3 +275,8 @@ class Event(Record):
         if isinstance(self.payload, Assessment | Pin):
             return self.run_id or self.event_id
         return self.investigation_id or self.run_id or self.event_id
+
+
+def erased_investigation(message: Record) -> str | None:
+    """The investigation that this message erases, if it is a tombstone."""
+    return message.investigation_id if type(message) is Event and type(message.payload) is Erase else None

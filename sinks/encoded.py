@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import Event
+from aer.schemas.events import Event, erased_investigation
 from aer.schemas.fields import Record
 from aer.schemas.received import Raw, Received
-from aer.sinks.erasure import erased_investigation
 from aer.sinks.staging import stageable, staged
 from aer.sinks.store import Store
 from aer.sinks.writer import write, write_staged

@@ -60,11 +60,6 @@ class Erased(NamedTuple):
         return investigation in self.investigations or run in self.runs or bool(self.artifacts & _compared(message))
 
 
-def erased_investigation(message: Record) -> str | None:
-    """The investigation that this message erases, if it is a tombstone."""
-    return message.investigation_id if type(message) is Event and type(message.payload) is Erase else None
-
-
 def tombstone_count(store: Reader) -> int:
     return int(store.query("SELECT count() FROM aer_store.erasures").rows[0][0])
 

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from aer.schemas.events import MAX_SEQ, Event
+from aer.schemas.events import MAX_SEQ, Event, erased_investigation
 from aer.schemas.failures import BadMessage, Halt
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Raw, Received
 from aer.schemas.wire import encode
-from aer.sinks.erasure import Erased, erased_investigation, screen, tombstone_count
+from aer.sinks.erasure import Erased, screen, tombstone_count
 from aer.sinks.event_rows import event_row
 from aer.sinks.results import PACKED_IDS, Reader, in_chunks, packed
 from aer.sinks.revisions import changed_rows, insert_unrevised, stored_revisions

@@ -8,10 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from aer.producers.segments import Batch, Segment, backlog
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import Event
+from aer.schemas.events import Event, erased_investigation
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
 from aer.schemas.monitoring import Alert
@@ -131,7 +132,7 @@ class EmbeddedHost:
                 erased = self._take_backlog(raws, damaged, self._write_encoded)
             else:
                 events = self._decoded(raws)
-                erased = any(map(_is_erasure, events))
+                erased = any(erased_investigation(each.message) for each in events)
                 self._write(self._paged(self._flow(events + damaged, self._stages, self._clock())))
         for segment, batch in group:
             segment.confirm(batch)
@@ -140,7 +141,7 @@ class EmbeddedHost:
 
     def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> bool:
         """ClickHouse takes the events on one core while the stages read them on another. True if any is an erasure."""
-        erased, alerts = set[str | None](), list[tuple[str | None, Received[Record]]]()
+        erased, alerts = set[str | None](), list[Received[Record]]()
         with ThreadPoolExecutor(1, "aer-write") as writer:
             writing = _begun(writer, partial(write_encoded, raws, self._decoder))
             for first in range(0, len(raws), _DECODED_AT_ONCE):
@@ -148,12 +149,12 @@ class EmbeddedHost:
                     writing, unwritten = _begun(writer, partial(self._write, unwritten)), []
                 events = self._decoded(raws[first : first + _DECODED_AT_ONCE])
                 # An erasure is written again with the outputs, since it must reach those of earlier events too.
-                erasures = [*filter(_is_erasure, events)]
-                erased.update(each.message.investigation_id for each in erasures if isinstance(each.message, Event))
+                erasures = [each for each in events if erased_investigation(each.message)]
+                erased.update(erased_investigation(each.message) for each in erasures)
                 outputs = self._outputs(events, self._stages, self._clock())
-                alerts += [(each.message.investigation_id, each) for each in outputs if isinstance(each.message, Alert)]
+                alerts += [each for each in outputs if type(each.message) is Alert]
                 unwritten += erasures + outputs
-            self._page([alert for about, alert in alerts if about is None or about not in erased])
+            self._page([each for each in alerts if cast(Alert, each.message).investigation_id not in erased])
             writing.result()
         self._write(unwritten)
         return bool(erased)
@@ -230,7 +231,3 @@ def _begun(writer: ThreadPoolExecutor, work: Callable[[], None]) -> Future[None]
         done = Future[None]()
         done.set_result(None)
         return done
-
-
-def _is_erasure(received: Received[Record]) -> bool:
-    return isinstance(event := received.message, Event) and event.seq is None and event.payload.kind == "erase"
