@@ -33,9 +33,9 @@ _SECTIONS = {
     "Move and keep data": {
         "import": ("transfer.import_", "Bring in runs from files, folders and archives."),
         "export": ("transfer.export", "Write runs as record folders, tables or OTLP traces."),
-        "pin": ("keeping.pin", "Put runs in a named set, which exempts them from retention."),
-        "gc": ("keeping.gc", "Apply retention now."),
-        "erase": ("keeping.erase", "Remove an investigation and all its runs, pinned or not."),
+        "pin": ("pin.pin", "Put runs in a named set, which exempts them from retention."),
+        "gc": ("gc.gc", "Apply retention now."),
+        "erase": ("erase.erase", "Remove an investigation and all its runs, pinned or not."),
         "verify": ("trust.verify", "Check hash chains, sequence and signatures."),
         "backup": ("trust.backup", "Copy the whole store into a new folder."),
         "restore": ("trust.restore", "Add a backup to the store."),
