@@ -1,0 +1,27 @@
+"""What the store holds, and what it could not use."""
+
+from collections.abc import Iterator
+
+from aer.schemas.failures import Outage
+from aer.settings import Settings
+from aer.sinks.mutations import drafts
+from aer.sinks.results import Reader
+from aer.status.measure import Measure
+
+
+def in_store(settings: Settings, store: Reader) -> Iterator[Measure]:
+    where = settings.clickhouse_address or str(settings.home / "store")
+    try:
+        ((letters,),) = store.query("SELECT count() FROM dead_letters").rows
+        ((runs, running, gaps),) = store.query(
+            "SELECT count(), countIf(status = 'running'), countIf(status != 'running' AND missing_events > 0) FROM runs"
+        ).rows
+        unfinished = drafts(store)
+    except Outage as error:
+        yield Measure("dead_letters", None, str(error))
+        return
+    yield Measure("dead_letters", letters, "aer dead-letters" if letters else "")
+    if unfinished:
+        yield Measure("unfinished_tables", len(unfinished), "a rebuild or restore is under way, or must be run again")
+    yield Measure("runs_with_gaps", gaps, "ended, with events that have not arrived" if gaps else "")
+    yield Measure("runs", runs, f"{running} running, in {where}")
