@@ -159,7 +159,10 @@ class Closed(Record):
 
 
 class Assessment(Record):
-    """A judgement of a run. The latest for each run, name and assessor stands."""
+    """A judgement of a run. The latest for each run, name and assessor stands.
+
+    If that one is withdrawn, none stands, and its value means nothing.
+    """
 
     kind: Literal["assessment"] = "assessment"
     name: Name
@@ -167,6 +170,7 @@ class Assessment(Record):
     assessor: Name
     reason: str | None = None
     attributes: str | None = None
+    withdrawn: bool | None = None
 
 
 class Preference(Record):

@@ -41,7 +41,7 @@ def test_kcat_reads_a_message_that_plain_fastavro_decodes_with_the_committed_sch
         b"|"
     )
 
-    schema = json.loads((ROOT / "schemas" / "avro" / "event.v3.avsc").read_text())
+    schema = json.loads((ROOT / "schemas" / "avro" / "event.v4.avsc").read_text())
     fingerprint = fastavro.schema.fingerprint(fastavro.schema.to_parsing_canonical_form(schema), "CRC-64-AVRO")
     assert (key, message[:10]) == (b"INC-7", b"\xc3\x01" + bytes.fromhex(fingerprint))
     event = fastavro.schemaless_reader(io.BytesIO(message[10:]), schema)
