@@ -43,6 +43,11 @@ def _discard_letters(opened: OpenStore, ids: list[str]) -> Result:
     return Result([], [])
 
 
+def _acknowledge(opened: OpenStore, totals: list[dict[str, Any]]) -> Result:
+    opened.store.insert("acknowledgements", totals)
+    return Result([], [])
+
+
 def _backup(opened: OpenStore, folder: str) -> Result:
     return backups.back_up(opened.store, Path(folder), opened.settings.home)
 
@@ -61,6 +66,7 @@ _OPERATIONS: dict[str, Callable[..., Result]] = {
     "gc": _gc,
     "rebuild": rebuild,
     "discard-letters": _discard_letters,
+    "acknowledge": _acknowledge,
     "backup": _backup,
     "restore": _restore,
     "save": _save,

@@ -92,7 +92,7 @@ class Exposition(Collector):
             families += [*self._totals(), *self._windows(), *self._scores(), *self._alerts()]
             found = measuring.result(_WAIT_FOR_KAFKA_SECONDS)
             known = {"refused_by_kafka": 0}  # it comes once for each folder that has any
-            for name, value, _ in found:
+            for name, value, *_ in found:
                 if name in _PIPELINE and value is not None:
                     known[name] = known.get(name, 0) + value
             families += [GaugeMetricFamily(*_PIPELINE[name], value=value) for name, value in known.items()]

@@ -30,7 +30,11 @@ def sql(query, home=None):
 
 
 def status():
-    return {row["measure"]: row["value"] for row in rows("status")}
+    """Each measure's value, whether or not a loss is unacknowledged. Every service must have answered."""
+    result = CliRunner().invoke(cli, ["status", "--format", "json"], catch_exceptions=False)
+    found = {row["measure"]: row["value"] for row in json.loads(result.stdout)}
+    assert None not in found.values(), result.output
+    return found
 
 
 def run_agent(source, *arguments, status=0, **environment):

@@ -8,7 +8,7 @@ import click
 
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, format_option, settings
-from aer.cli.output import print_rows
+from aer.cli.output import notice, print_rows
 from aer.cli.values import Count
 from aer.producers.cluster import Cluster
 from aer.settings import Settings, SettingsError
@@ -23,18 +23,23 @@ _heartbeat_option = click.option(
 
 
 @click.command(cls=Sectioned)
+@click.option("--acknowledge", is_flag=True, help="Mark the losses so far as seen, so that only new ones count.")
 @format_option
-def status(form: str) -> None:
-    """Show the spool backlog, consumer lag and dead letters.
+def status(acknowledge: bool, form: str) -> None:
+    """Show the spool backlog, consumer lag, dead letters and losses.
 
-    The exit status is 1 if Kafka or ClickHouse did not answer.
+    The exit status is 1 if Kafka or ClickHouse did not answer, or while a loss is unacknowledged.
     """
-    from aer.status import Measure, measures
+    from aer import status
 
     with connect() as store:
-        found = measures(store.settings, store)
-    print_rows(Result(list(Measure._fields), [list(measure) for measure in found]), form)
-    sys.exit(any(measure.value is None for measure in found) * 1)
+        for row in status.acknowledge(store) if acknowledge else ():
+            notice(f"Acknowledged {row.value:,} of {row.measure}: {row.detail}")
+        found = status.measures(store.settings, store)
+    print_rows(Result(["measure", "value", "detail"], [[row.measure, row.value, row.detail] for row in found]), form)
+    if lost := [row.measure for row in found if row.is_loss and row.fails]:
+        notice(f"Data was lost: see {', '.join(lost)}. Once that is dealt with, run `aer status --acknowledge`.")
+    sys.exit(1 if any(row.fails for row in found) else 0)
 
 
 @click.command(cls=Sectioned)

@@ -1,22 +1,36 @@
-"""Where events are waiting: in the spools, in Kafka, or among the dead letters."""
+"""Where events are waiting, and what has been lost: in the spools, in Kafka, and in the store."""
 
 from contextlib import suppress
 
-from aer.connection import catch_up
+from aer.connection import Connection, catch_up
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.sinks.results import Reader
 from aer.status.kafka import in_kafka
-from aer.status.measure import Measure
+from aer.status.losses import as_rows
+from aer.status.measure import Loss, Measure
 from aer.status.outbox import in_outbox
 from aer.status.spools import in_spools
 from aer.status.store import in_store
 
-__all__ = ["Measure", "measures"]
+__all__ = ["Measure", "acknowledge", "measures"]
 
 
 def measures(settings: Settings, store: Reader) -> list[Measure]:
-    """Taken in the order that events travel, so if nothing is waiting, everything recorded before is stored."""
+    return list(as_rows(_look(settings, store), store))
+
+
+def acknowledge(store: Connection) -> list[Measure]:
+    """Marks every loss so far as seen. Returns the rows that this clears, as they were."""
+    losses = [each for each in _look(store.settings, store) if isinstance(each, Loss)]
+    if cleared := [row for row in as_rows(losses, store) if row.fails]:
+        totals = [{"measure": each.measure, "source": each.source, "total": each.total} for each in losses]
+        store.perform("acknowledge", totals=totals)
+    return cleared
+
+
+def _look(settings: Settings, store: Reader) -> list[Measure | Loss]:
+    """Looks in the order that events travel, so if nothing is waiting, everything recorded before is stored."""
     with suppress(Outage):
         catch_up(store)
     lags = in_kafka(settings.cluster, store) if settings.cluster else ()

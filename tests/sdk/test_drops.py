@@ -19,7 +19,7 @@ from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.settings import load_settings
 from aer.status import measures
-from tests.commands import run_agent
+from tests.commands import run_agent, run_cli, status
 from tests.sdk.test_spool import drain
 
 LIMIT = 2**17
@@ -108,6 +108,23 @@ def test_processes_share_the_limit_and_their_drops_are_shown_after_sigkill(folde
     assert found["dropped_events"].value == dropped
     assert f"{dropped} at the spool's limit" in found["dropped_events"].detail
     assert f"aer_dropped_events {dropped}.0" in page
+
+
+def test_status_fails_for_each_drop_until_it_is_acknowledged(folder, store):
+    def drop(count):
+        with aer.start_investigation(agent="rca") as run:
+            record(run, count, size=LIMIT)
+
+    drop(2)
+    assert "aer status --acknowledge" in run_cli("status", status=1).stderr
+    assert "Acknowledged 2 of dropped_events" in run_cli("status", "--acknowledge").stderr
+    assert "2 acknowledged" in run_cli("status").stdout
+    drop(3)
+    run_cli("status", status=1)
+    assert status()["dropped_events"] == 3
+    (folder / TALLY).unlink()
+    drop(1)
+    assert status()["dropped_events"] == 1
 
 
 def test_a_process_that_starts_at_the_limit_ships_the_backlog_and_then_records(folder, cluster):
