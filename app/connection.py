@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import urllib3
 
 from aer.schemas.failures import Halt, Outage
+from aer.schemas.private_files import make_file
 from aer.settings import Settings
 from aer.sinks.results import QueryError, Reader, Result, TypedResult
 
@@ -117,8 +118,7 @@ class Connection:
     @contextmanager
     def announced(self, owner: Owner) -> Iterator[None]:
         """Tells other commands where to send their queries. The token is readable by this user alone."""
-        self._owner_file.touch(mode=0o600)
-        self._owner_file.write_text(json.dumps(owner._asdict()), encoding="utf-8")
+        make_file(self._owner_file).write_text(json.dumps(owner._asdict()), encoding="utf-8")
         try:
             yield
         finally:
@@ -133,9 +133,8 @@ class Connection:
         raise self._busy()
 
     def _lock(self) -> bool:
-        self.settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as attempt:
-            lock = attempt.enter_context((self.settings.home / "store.lock").open("a"))
+            lock = attempt.enter_context(make_file(self.settings.home / "store.lock").open("a"))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from aer.home import tighten_store
 from aer.monitoring import load_monitoring, load_rules, open_outbox
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import erased_investigation
@@ -96,6 +97,8 @@ class OpenStore:
         if self.outbox is not None:
             self.outbox.close()
         self.store.close()
+        if self.store.is_embedded:
+            tighten_store(self.settings.home)
 
     def _forget(self, erased_investigations: Iterable[str]) -> None:
         if self.outbox is not None:

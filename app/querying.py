@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from aer.home import tighten_home
 from aer.recording import current_settings
 from aer.settings import recall_monitoring
 
@@ -63,7 +64,9 @@ def sql(query: str, parameters: Mapping[str, Any] | None = None, *, dataframe: b
     for name, value in (parameters or {}).items():
         if isinstance(value, datetime) and re.search(rf"\{{{re.escape(name)}:\s*DateTime(?!64)", query):
             plain[name] = plain[name].partition(".")[0]  # that type refuses a fraction of a second
-    with Connection(recall_monitoring(current_settings())) as store:
+    settings = recall_monitoring(current_settings())
+    tighten_home(settings.home)
+    with Connection(settings) as store:
         result = store.query(query, plain)
     rows = Rows(result.columns, getattr(result, "types", ()), result.rows)
     return rows.df() if dataframe else rows

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Never
 
+from aer.home import tighten_home
 from aer.privacy import is_about_privacy
 from aer.producers import rehearsal
 from aer.producers.capture import Capture
@@ -58,6 +59,7 @@ def configure(
             recorder.policy = chosen_policy(load_settings(arguments, problems.append), problems)
     else:
         settings = load_settings(arguments, problems.append)
+        tighten_home(settings.home)
         remember_monitoring(settings)
         _configured[:] = [settings]
         recorder.policy, recorder.home = chosen_policy(settings, problems), settings.home.absolute()

@@ -37,6 +37,7 @@ from aer.producers.policy import DEFAULT_CAPTURE_LIMIT, Policy
 from aer.producers.redaction import Redactor
 from aer.producers.values import describe
 from aer.schemas.fields import Seconds
+from aer.schemas.private_files import make_folder
 
 MONITORING_TABLES = ("rules", "drift", "norms", "routes")
 _RECALLED = (*MONITORING_TABLES, *PRIVACY_SETTINGS, "signing_key", "old_signing_keys", "retention")
@@ -205,7 +206,7 @@ def remember_monitoring(settings: Settings) -> None:
         pointer, path = settings.home / _POINTER, settings.file.absolute()
         with suppress(OSError):  # a home that cannot be written is reported by whatever needs it
             if not pointer.is_symlink() or pointer.readlink() != path:
-                settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                make_folder(settings.home)
                 pointer.unlink(missing_ok=True)
                 pointer.symlink_to(path)
 

@@ -13,6 +13,7 @@ from aer.producers.chain import Sealed
 from aer.producers.segments import SUFFIX, frame, header
 from aer.schemas.events import Event
 from aer.schemas.fields import now
+from aer.schemas.private_files import make_folder, private
 from aer.schemas.wire import current_schema
 
 SEGMENT_BYTES = 16 * 2**20
@@ -84,14 +85,13 @@ class Spool:
         return header(self._schema or current_schema(Event).text)
 
     def _open(self) -> int:
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(exist_ok=True)
+        make_folder(self.folder)
         # If the clock stood still, a new segment would replace the last; if it went back, it would be read first.
         self._named_at = max(time.time_ns(), self._named_at + 1)
         path = self.folder / f"{self._named_at:020d}-{self._writer_id}{SUFFIX}"
         # Readers must never find a segment before it is locked and has its header.
         draft = path.with_suffix(".new")
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        fd = private(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX)
             _write_all(fd, self._header())

@@ -17,6 +17,7 @@ from clickhouse_connect.driver.binding import bind_query
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from aer.schemas.failures import BadMessage, Outage
+from aer.schemas.private_files import make_folder
 from aer.sinks.native import Row, native_block, sent_as
 from aer.sinks.results import QueryError, Result, TypedResult
 
@@ -58,6 +59,7 @@ class Store:
     @classmethod
     def embedded(cls, folder: Path) -> Self:
         """The caller must be the only process with `folder` open."""
+        make_folder(folder)
         return cls(str(folder), partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)))
 
     @classmethod

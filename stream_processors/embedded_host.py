@@ -16,6 +16,7 @@ from aer.schemas.events import Event, erased_investigation
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import Record, now
 from aer.schemas.monitoring import Alert
+from aer.schemas.private_files import make_file
 from aer.schemas.received import Raw, Received, Write
 from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
@@ -64,7 +65,7 @@ class EmbeddedHost:
         self._clock = clock
         self._decoder = Decoder()
         self._lock = threading.Lock()
-        state.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_file(state)
         with self._explained():
             self._db = sqlite3.connect(state, timeout=120, isolation_level=None, check_same_thread=False)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]

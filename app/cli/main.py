@@ -1,5 +1,6 @@
 """The command group, and how failures become messages and exit statuses."""
 
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -112,4 +113,7 @@ def cli(ctx: click.Context, /, **arguments: object) -> None:
     from aer.cli.output import log_as_notices
 
     ctx.obj = arguments
+    # This reaches what a library writes too, such as the embedded engine's files.
+    users_umask = ctx.meta["users_umask"] = os.umask(0o077)
+    ctx.call_on_close(lambda: os.umask(users_umask))
     log_as_notices()

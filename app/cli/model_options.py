@@ -1,6 +1,7 @@
 """The options of the commands that ask models."""
 
 import math
+import os
 import sys
 from contextlib import closing
 from functools import partial, wraps
@@ -69,8 +70,13 @@ def model_options(command: Command) -> Command:
 
 
 def record_here() -> None:
-    """Points the SDK at the command's own home and Kafka, so that its runs and scores go where it reads."""
+    """Points the SDK at the command's own home and Kafka, so that its runs and scores go where it reads.
+
+    The user's agent, tools and scorers run in this process next, so it gets the user's own umask back.
+    """
     from aer.recording import configure
 
     settings()  # a bad setting is an error here, where the SDK would only warn
-    configure(**{name: value for name, value in click.get_current_context().obj.items() if value is not None})
+    context = click.get_current_context()
+    configure(**{name: value for name, value in context.obj.items() if value is not None})
+    os.umask(context.meta["users_umask"])

@@ -11,6 +11,7 @@ from aer.analytics.runs import RunFilter
 from aer.cli.help import FILTERS, shared_option
 from aer.cli.output import TABLE_LIMIT
 from aer.cli.values import Count, Instant
+from aer.home import tighten_home
 from aer.schemas.projections import Status
 from aer.settings import Settings, load_settings, recall_monitoring, remember_monitoring
 
@@ -28,6 +29,7 @@ sql_option = click.option("--sql", is_flag=True, help="Print the SQL in place of
 
 def settings() -> Settings:
     chosen = load_settings(click.get_current_context().obj)
+    tighten_home(chosen.home)
     remember_monitoring(chosen)
     return recall_monitoring(chosen)
 

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from aer.evaluation.models.chat import Ask
 from aer.evaluation.scoring import Attempt, Scorer
 from aer.producers.recorder import recorder
+from aer.schemas.private_files import make_folder
 from aer.sinks.results import QueryError
 
 FORMAT = 1
@@ -63,8 +64,7 @@ def checked_name(name: str) -> str:
 def save(home: Path, name: str, kind: Kind, content: Mapping[str, Any], measured: Mapping[str, Any] = {}) -> int:
     """Gives the new version. Processes that save at the same time each get one of their own."""
     folder = home / "evaluators" / checked_name(name)
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     about = {"kind": kind, "saved_at": datetime.now(UTC).isoformat(timespec="seconds"), "measured": dict(measured)}
     for version in count(max(_versions(folder), default=0) + 1):
         manifest = {"format": FORMAT, "name": name, "version": version, **about, "content": dict(content)}

@@ -19,6 +19,7 @@ from aer.evaluation.models.chat import AskedCall, Reply, Request
 from aer.producers import rehearsal
 from aer.schemas.failures import Halt
 from aer.schemas.parts import Tokens
+from aer.schemas.private_files import make_file, private
 
 _FORMAT = 1
 _JOURNAL_DAYS = 30
@@ -63,9 +64,7 @@ class Ledger:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Raises `Halt` if another process has it. The lock goes with its process, however that ends."""
-        for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._folder / "lock").open("a+") as lock:
+        with make_file(self._folder / "lock").open("a+") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -120,5 +119,5 @@ def _entries(path: Path) -> Iterator[dict[str, Any]]:
 
 def _append(path: Path, entry: dict[str, Any]) -> None:
     """The newline comes first, so that a torn line cannot spoil the next."""
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "ab", opener=private) as file:
         file.write(b"\n" + json.dumps({"format": _FORMAT, **entry}).encode())

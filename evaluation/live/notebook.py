@@ -14,6 +14,7 @@ from aer.evaluation.live.sample import HORIZON_DAYS
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.fields import DAY, now
 from aer.schemas.hashing import sha256
+from aer.schemas.private_files import make_file
 
 _FORMAT = 1
 _SCHEMA = f"""
@@ -25,10 +26,8 @@ PRAGMA user_version = {_FORMAT};
 
 class Notebook:
     def __init__(self, home: Path, name: str) -> None:
-        for folder in (home, home / "watchers"):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path = home / "watchers" / f"{sha256(name)[:24]}.sqlite"
-        self._locks = self._path.with_suffix(".lock").open("ab")
+        self._path = make_file(home / "watchers" / f"{sha256(name)[:24]}.sqlite")
+        self._locks = make_file(self._path.with_suffix(".lock")).open("ab")
         with self._explained():
             self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
             if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:

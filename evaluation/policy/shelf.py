@@ -13,6 +13,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from aer.evaluation.policy.versions import NAME, Definition, Version
+from aer.schemas.private_files import make_folder, private
 from aer.sinks.results import QueryError
 
 MAX_BYTES = 64 * 2**20
@@ -74,10 +75,9 @@ class Shelf:
 
     @contextmanager
     def _draft(self, text: bytes) -> Iterator[Path]:
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         with tempfile.TemporaryDirectory(dir=self.folder, prefix=".saving-") as folder:
-            with (draft := Path(folder, "draft")).open("wb") as file:
+            with open(draft := Path(folder, "draft"), "wb", opener=private) as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aer.schemas.failures import Halt, Outage
+from aer.schemas.private_files import make_file
 
 _FORMAT = 1
 _BUSY_SECONDS = 10
@@ -44,12 +45,10 @@ class Database:
         self._path = path
         self._lock = threading.Lock()
         with self._failures():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_file(path)
             # SQLite does not wait for another process that is switching the same new file to WAL.
             with self._lock_file("open").open("a") as opening:
                 fcntl.flock(opening, fcntl.LOCK_EX)
-                if not path.exists():
-                    path.touch(mode=0o600)
                 self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
                 try:
                     self._prepare()
@@ -103,7 +102,7 @@ class Database:
             self._db.executescript(_SCHEMA)
 
     def _lock_file(self, name: str) -> Path:
-        return self._path.with_name(f"{self._path.name}.{name}.lock")
+        return make_file(self._path.with_name(f"{self._path.name}.{name}.lock"))
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
