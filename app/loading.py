@@ -40,10 +40,11 @@ def load_sdk() -> ModuleType:
 
 
 def flush(timeout: float = 5.0, **misspelt: Never) -> bool:
-    """Makes what has been recorded survive a power cut, then waits up to `timeout` seconds for Kafka, if it is set.
+    """Makes what has been recorded survive a power cut, then waits up to `timeout` seconds for its delivery.
 
-    False means that Kafka has not confirmed everything yet, and the spool keeps it; or that an event
-    was lost since the last flush, with a warning that said why.
+    True means that Kafka has it, if that is set; else the ClickHouse server, if that is set; else this machine's disk.
+    False means that some of it is still only in the spool, or that an event was lost or refused since the last flush,
+    with a warning that said why.
     """
     return (recorder := _recorder()) is None or recorder.flush(timeout, **misspelt)
 

@@ -17,6 +17,11 @@ from aer.producers.recorder import recorder
 from aer.producers.redaction.log_filter import redacting
 from aer.settings import PrivacyProblem, Settings, SettingsError, load_settings, remember_monitoring
 
+# A problem names the unusable setting, or the one that a misspelling is nearest to. An unread file may hold any.
+_ABOUT_DESTINATION = re.compile(
+    r"(?i)(^|^AER_|argument |did you mean )(kafka|clickhouse|topic_prefix)\b|is not a readable UTF-8 TOML"
+)
+
 _configured: list[Settings] = []
 _arguments: dict[str, Any] = {}
 
@@ -63,14 +68,23 @@ def configure(
         remember_monitoring(settings)
         _configured[:] = [settings]
         recorder.policy, recorder.home = chosen_policy(settings, problems), settings.home.absolute()
-        recorder.use(
-            SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit), settings.strict
-        )
+        recorder.use(_outlet(settings, problems), settings.strict)
     for problem in problems:
         withheld = isinstance(problem, PrivacyProblem)
         mistakes.report(
             f"{'all text is withheld until this is fixed' if withheld else 'a setting was ignored'}: {problem}"
         )
+
+
+def _outlet(settings: Settings, problems: list[str]) -> SpoolOutlet:
+    return SpoolOutlet(
+        settings.spool,
+        settings.cluster,
+        settings.exit_timeout,
+        settings.spool_limit,
+        server=settings.clickhouse_address,
+        misdirected=any(map(_ABOUT_DESTINATION.search, problems)),
+    )
 
 
 def current_settings() -> Settings:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from aer.connection import catch_up
 from aer.producers.chain import Sealed
-from aer.producers.segments import unconfirmed
+from aer.producers.segments import REFUSED, unconfirmed
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
 from aer.schemas.failures import Outage
+from aer.schemas.prose import counted
 from aer.schemas.received import Raw
 from aer.schemas.topics import EVENTS
 from aer.settings import Settings
@@ -50,6 +51,9 @@ def await_arrival(settings: Settings, store: Reader, spool: Spool, shipper: Ship
                 raise Outage(f"{shipper.failure}. {kept}")
     finally:
         shipper.stop()
+    if refused := spool.new_refusals():
+        advice = "Raise the topic's max.message.bytes and run `aer ship --refused`."
+        raise Outage(f"Kafka refused {counted(refused, 'event')}, kept in {spool.folder / REFUSED}. {advice}")
 
 
 def on_their_way(settings: Settings, store: Reader) -> Iterator[Raw]:

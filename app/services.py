@@ -16,6 +16,7 @@ from aer.operations import perform
 from aer.owner_api import build_owner_app
 from aer.pipeline import OpenStore
 from aer.producers.cluster import Cluster
+from aer.producers.follower import following
 from aer.producers.outages import outlast
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
@@ -50,6 +51,8 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
             running.callback(Shipper(Spool(settings.spool), cluster).stop)
             if not settings.clickhouse:
                 loops.append(partial(run_sink, cluster, opened.store, opened.write, stop, lambda: None))
+        elif settings.clickhouse:
+            running.enter_context(following(settings.spool))
         log.info("serving %s at %s", opened.store.name, url)
         ready(url)
         _run_together(loops, stop)

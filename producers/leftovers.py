@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from aer.producers.cluster import Cluster
+from aer.producers.follower import is_followed
 from aer.producers.segments import REFUSED, Segment, segments_in, unconfirmed_span
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
@@ -31,6 +32,13 @@ class Leftovers:
                 offsets = (int(raw.position.rpartition("@")[2]) for batch in segment.batches() for raw in batch.entries)
                 total += sum(offset < end for offset in offsets)
         return total
+
+    def await_follower(self, timeout: float) -> bool:
+        """True once they are in the store. It waits only while some process is taking them there."""
+        deadline = time.monotonic() + timeout
+        while not self.gone() and is_followed(self._folder) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, _POLL_SECONDS))
+        return self.gone()
 
     def ship(self, cluster: Cluster, timeout: float) -> None:
         """Also waits for live agents to ship their own part. Raises `Outage` when the time is up."""

@@ -12,7 +12,7 @@ from aer.producers.chain import Sealed
 from aer.producers.cluster import Cluster
 from aer.producers.segments import frame
 from aer.producers.spool import Spool
-from aer.producers.tally import Share
+from aer.producers.tally import Share, Tally
 from aer.schemas.fields import now
 
 if TYPE_CHECKING:
@@ -39,11 +39,28 @@ class SpoolFull(OSError):
 
 
 class SpoolOutlet:
+    """Events are delivered once `cluster` has them, else the ClickHouse `server`, else this machine's disk.
+
+    If `misdirected`, a setting that says where they should go was unusable, so they never count as delivered.
+    """
+
     _shipper: "Shipper | None"
 
-    def __init__(self, folder: Path, cluster: Cluster | None, exit_timeout: float, limit: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        cluster: Cluster | None,
+        exit_timeout: float,
+        limit: int,
+        *,
+        server: str | None = None,
+        misdirected: bool = False,
+    ) -> None:
         self._folder = folder
         self._cluster = cluster
+        self._server = server
+        self._misdirected = misdirected
+        self._advised = False
         self._exit_timeout = exit_timeout
         self._limit = limit
         self._begin()
@@ -55,7 +72,8 @@ class SpoolOutlet:
             self._append(record)
         except OSError as error:
             self._dropped[error.strerror or type(error).__name__] += 1
-            self._share.count_drop(at_limit=isinstance(error, SpoolFull))
+            full = isinstance(error, SpoolFull)
+            self.count(Tally(dropped_at_limit=full, dropped_by_disk=not full, last_drop_at=now()))
             raise
         finally:
             self._ship()  # after a drop too, since shipping is what makes room
@@ -71,17 +89,18 @@ class SpoolOutlet:
         finally:
             self._ship()
 
+    def count(self, more: Tally) -> None:
+        """Adds to the folder's tally. What the disk will not take now goes with the next count."""
+        self._share.count(more)
+
     def flush(self, timeout: float) -> bool:
-        self._share.save_drops()
-        self._spool.sync()
-        delivered = self._shipper.wait(timeout) if self._shipper else not (self._cluster and self._used)
-        self._share.look_again()
-        return delivered
+        confirmed, refused = self._confirmed(timeout), self._spool.new_refusals()
+        return confirmed and not (self._used and (refused or self._misdirected))
 
     def seal(self) -> None:
         self._spool.seal()
         if self._dropped:
-            counted = "`aer status` counts them" if self._share.save_drops() else "The disk would not take this count"
+            counted = "`aer status` counts them" if self._share.save_counts() else "The disk would not take this count"
             causes = "; ".join(f"{count:,} because: {cause}" for cause, count in self._dropped.items())
             total = f"{self._dropped.total():,}"
             log.warning("aer: events dropped in all: %s, for %s (%s). %s.", total, self._folder, causes, counted)
@@ -89,12 +108,12 @@ class SpoolOutlet:
 
     def close(self) -> None:
         try:
-            delivered = self.flush(self._exit_timeout)
+            confirmed = self._confirmed(self._exit_timeout)
         finally:
             shipper, self._shipper, self._used = self._shipper, None, False
             if shipper is not None:
                 shipper.stop()
-        if not delivered:
+        if self._cluster and not confirmed:
             log.warning(
                 "aer: Kafka has not confirmed every event. They are safe in %s, and the next agent, `aer ship` or"
                 " `aer serve` with the same settings will send them.",
@@ -114,6 +133,32 @@ class SpoolOutlet:
         self._dropped: Counter[str] = Counter()
         self._shipper = None
         self._used = False
+
+    def _confirmed(self, timeout: float) -> bool:
+        """Syncs the spool, and waits until nothing that was recorded is left in it for Kafka or the server."""
+        self._share.save_counts()
+        self._spool.sync()
+        if self._cluster is not None:
+            confirmed = self._shipper.wait(timeout) if self._shipper else not self._used
+        else:
+            confirmed = not (self._server and self._used) or self._reached_server(timeout)
+        self._share.look_again()
+        return confirmed
+
+    def _reached_server(self, timeout: float) -> bool:
+        from aer.producers.leftovers import Leftovers
+
+        reached = Leftovers(self._folder).await_follower(timeout)
+        if not (reached or self._advised):
+            self._advised = True
+            log.warning(
+                "aer: events have not reached ClickHouse at %s, and are only in %s. An agent does not write to"
+                " ClickHouse itself: keep `aer serve` running on this machine with the same settings, or run"
+                " `aer ship` before this disk goes away, or set AER_KAFKA.",
+                self._server,
+                self._folder,
+            )
+        return reached
 
     def _append(self, records: bytes) -> None:
         if not self._share.take(len(records) + self._spool.overhead()):

@@ -10,7 +10,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from aer.producers.chain import Sealed
-from aer.producers.segments import SUFFIX, frame, header
+from aer.producers.segments import REFUSED, SUFFIX, frame, header, segments_in
 from aer.schemas.events import Event
 from aer.schemas.fields import now
 from aer.schemas.private_files import make_folder, private
@@ -27,6 +27,7 @@ class Spool:
         self._schema = schema
         self._segment_bytes = segment_bytes or SEGMENT_BYTES
         self._named_at = 0
+        self._refusals_seen = f"{time.time_ns():020d}"  # segments are named for their time
         self._writer_id = f"{os.getpid()}-{secrets.token_hex(4)}"
         self.active: Path | None = None
         self._fd: int | None = None
@@ -68,6 +69,12 @@ class Spool:
 
     def wrote(self, segment: Path) -> bool:
         return segment.stem.endswith(self._writer_id)
+
+    def new_refusals(self) -> int:
+        """Counts the folder's events that Kafka has refused since the last call, whichever process shipped them."""
+        names = [path.name for path in segments_in(self.folder / REFUSED) if path.name > self._refusals_seen]
+        self._refusals_seen = max(names, default=self._refusals_seen)
+        return len(names)
 
     def seal(self) -> None:
         """Ends the active segment, so that whoever delivers it may delete it. The next append starts another."""

@@ -1,7 +1,7 @@
-"""What the processes that share a spool folder know together: how full it is, and what they have dropped.
+"""What the processes that share a spool folder know together: how full it is, and what they have dropped or refused.
 
-The tally is a file of five little-endian u64. It is made with the first event and then overwritten in place, which
-most file systems allow even when they are full.
+The tally is a file of little-endian u64, of which a shorter file lacks the last. It is made with the first event and
+then overwritten in place, which most file systems allow even when they are full.
 """
 
 import fcntl
@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aer.producers.segments import REFUSED, unconfirmed_bytes
-from aer.schemas.fields import now
+from aer.schemas.private_files import make_folder
 
 TALLY = "tally"
-_LAYOUT = struct.Struct("<5Q")
+_LAYOUT = struct.Struct("<9Q")
+_SHORTEST = 5 * 8
 _LARGEST_CLAIM = 2**18
 _MEASURE_EVERY_BYTES = 64 * 2**20  # `aer import` and earlier releases write without claiming
 _LOCK_TRIES = 20
@@ -26,13 +27,26 @@ _LOCK_TRIES = 20
 
 @dataclass
 class Tally:
-    """`claimed` is what the folder held when it was last `measured`, plus what writers have claimed since."""
+    """`claimed` is what the folder held when it was last `measured`, plus what writers have claimed since.
+
+    The last four are the OTLP receiver's. A sender is asked to try a deferred request again, and not a rejected one.
+    """
 
     measured: int = 0
     claimed: int = 0
     dropped_at_limit: int = 0
     dropped_by_disk: int = 0
     last_drop_at: int = 0
+    deferred_requests: int = 0
+    rejected_requests: int = 0
+    rejected_spans: int = 0
+    last_refusal_at: int = 0
+
+    def add(self, more: "Tally") -> None:
+        """Sums the counts, and takes the times of `more`."""
+        for name, number in vars(more).items():
+            if number:
+                setattr(self, name, number if name.endswith("_at") else getattr(self, name) + number)
 
 
 def read_tally(folder: Path) -> Tally:
@@ -62,29 +76,25 @@ class Share:
         self._room -= size
         return True
 
-    def count_drop(self, *, at_limit: bool) -> None:
+    def count(self, more: Tally) -> None:
         with self._saving:
-            self._unsaved.dropped_at_limit += at_limit
-            self._unsaved.dropped_by_disk += not at_limit
-            self._unsaved.last_drop_at = max(now(), 1)
-            self.save_drops()
+            self._unsaved.add(more)
+            self.save_counts()
 
-    def save_drops(self) -> bool:
+    def save_counts(self) -> bool:
         """False if the disk would not take the count. It is kept, and goes with the next one."""
         with self._saving, suppress(OSError):
-            if self._unsaved.last_drop_at:
+            if self._unsaved != Tally():
                 with self._edited(must_lock=True) as tally:
-                    tally.dropped_at_limit += self._unsaved.dropped_at_limit
-                    tally.dropped_by_disk += self._unsaved.dropped_by_disk
-                    tally.last_drop_at = self._unsaved.last_drop_at
+                    tally.add(self._unsaved)
                 self._unsaved = Tally()
-        return not self._unsaved.last_drop_at
+        return self._unsaved == Tally()
 
     def look_again(self) -> None:
         self._full_until = 0.0
 
     def _claim(self, needed: int) -> int:
-        self.save_drops()
+        self.save_counts()
         known = read_tally(self._folder)
         trusted = 0 < known.claimed - known.measured < _MEASURE_EVERY_BYTES and known.claimed + needed <= self.limit
         if not trusted and time.monotonic() < self._full_until:
@@ -105,9 +115,7 @@ class Share:
 
     @contextmanager
     def _edited(self, *, must_lock: bool) -> Iterator[Tally]:
-        if not self._folder.is_dir():
-            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(exist_ok=True)
+        make_folder(self._folder)
         fd = os.open(self._folder / TALLY, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             locked = _lock(fd)
@@ -133,4 +141,4 @@ def _lock(fd: int) -> bool:
 
 
 def _unpack(data: bytes) -> Tally:
-    return Tally(*_LAYOUT.unpack(data)) if len(data) == _LAYOUT.size else Tally()
+    return Tally(*_LAYOUT.unpack_from(data.ljust(_LAYOUT.size, b"\0"))) if len(data) >= _SHORTEST else Tally()

@@ -2,7 +2,7 @@
 
 import time
 
-from aer.connection import Connection
+from aer.connection import Connection, catch_up
 from aer.evaluation.variants import EXPERIMENT
 from aer.loading import flush
 from aer.producers.schema_catalog import decoder_for
@@ -29,10 +29,12 @@ SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts 
 def await_evaluations(store: Connection, experiment: str | None) -> None:
     """Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store."""
     settings = store.settings
+    if settings.cluster is None:
+        catch_up(store)
     if not flush(_PATIENCE_SECONDS) and settings.cluster is None:
         raise Outage("some runs or scores could not be recorded. Mend what the warning says, and run this again.")
     if settings.cluster is None:
-        return  # the store takes in its spool before any answer
+        return
     await_arrival(settings, store, Spool(settings.spool))
     decoder = decoder_for(settings.cluster)
 

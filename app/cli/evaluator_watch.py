@@ -116,9 +116,9 @@ def _look(watcher: "Watcher") -> "Round":
     with redirect_stdout(sys.stderr):
         done = watcher.look()
     if done.scored or done.failed:
-        flush()
         with connect() as store:  # with no server, it takes a reader to bring the scores in and raise their alerts
             catch_up(store)
+        flush()
     return done
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from aer.cli.output import notice, with_progress
 from aer.cli.read import read_run
 from aer.cli.replay_output import print_replays, print_together
 from aer.cli.values import Count, Duration, Named
+from aer.schemas.failures import Outage
 from aer.sinks.results import QueryError, Reader
 
 if TYPE_CHECKING:
@@ -183,7 +184,6 @@ def _replay_all(
     from aer.evaluation.parallel import in_parallel
     from aer.evaluation.replay.comparison import Comparison, compare
     from aer.evaluation.replay.rerun import fail_unfinished
-    from aer.loading import flush
 
     unusable: list[ModelUnusable] = []
 
@@ -204,9 +204,19 @@ def _replay_all(
         raise
     finally:
         signal.signal(signal.SIGTERM, on_term)
-        if not flush(60):
-            notice("Not every replay has reached Kafka yet. They are in the spool; `aer ship` will send them.")
+        _deliver()
     if unusable:
         kept = f" The {len(done):,} that ended are stored; see `aer ls --origin replay`." if done else ""
         raise ModelUnusable(f"{str(unusable[0]).rstrip('.')}.{kept}")
     return [done[at] for at in sorted(done)]
+
+
+def _deliver() -> None:
+    from aer.connection import catch_up
+    from aer.loading import flush
+
+    with connect() as store, suppress(Outage):
+        if store.settings.clickhouse and store.settings.cluster is None:
+            catch_up(store)
+    if not flush(60):
+        notice("Not every replay has been delivered yet. They are in the spool; `aer ship` will send them.")

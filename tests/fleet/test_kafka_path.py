@@ -158,6 +158,6 @@ def test_an_event_too_large_for_the_topic_is_kept_on_disk_and_blocks_nothing(kaf
     ].result()
     with aer.start_investigation(agent="rca") as run:
         run.log_step(observation=os.urandom(100_000).hex())
-    assert aer.flush(60)
+    assert aer.flush(60) is False
     assert len(on_topic(cluster, EVENTS)) == 2
     assert (status()["refused_by_kafka"], status()["spool_backlog"]) == (1, 0)

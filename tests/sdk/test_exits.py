@@ -125,7 +125,7 @@ def test_what_kafka_refused_is_sent_again_once_the_topic_allows_it(kafka, cluste
     admin.create_topics([NewTopic(topic, 1, config={"max.message.bytes": "50000"})])[topic].result()
     with aer.start_investigation(agent="rca") as run:
         run.log_step(observation=os.urandom(100_000).hex())
-    assert aer.flush(60)
+    assert aer.flush(60) is False
     recorder.use(None)
     counts, advice = ship(status=1)
     assert (counts, "--refused" in advice, ship("--refused", status=1)[0]) == ((0, 0, 1), True, (0, 0, 1))
