@@ -35,10 +35,13 @@ _GAUGES = (
 _PIPELINE = {
     "spool_backlog": ("aer_spool_backlog_events", "Events in this machine's spool."),
     "dropped_events": ("aer_dropped_events", "Events that this machine's spool could not take."),
+    "refused_otlp_requests": ("aer_refused_otlp_requests", "Unacknowledged OTLP requests that were not taken."),
+    "rejected_spans": ("aer_rejected_spans", "Unacknowledged spans left out of OTLP requests that were taken."),
     "refused_by_kafka": ("aer_refused_events", "Events that Kafka refused, kept in this machine's spool."),
     "processor_lag": ("aer_processor_lag_messages", "Messages that aer process has not read."),
     "sink_lag": ("aer_sink_lag_messages", "Messages that the sink has not stored."),
     "dead_letters": ("aer_dead_letters", "Messages kept as dead letters."),
+    "runs_with_gaps": ("aer_runs_with_gaps", "Ended runs whose totals are partial."),
     "webhooks_waiting": ("aer_webhooks_waiting", "Alerts waiting to be sent."),
     "webhooks_given_up": ("aer_webhooks_given_up", "Alerts given up on in the last 7 days."),
 }

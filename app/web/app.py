@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -46,8 +47,10 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
     policy = Policy(settings, host)
     exposition, console = Exposition(settings, opened), Guard(opened.store, _JSON_LIMITS)
     queries, scrapes = Turns(), Turns(running=2)  # apart, so that slow SQL does not fail a scrape
+    judging = Turns(waiting=None)  # apart, so that slow SQL does not cost someone's judgement
+    receiver = otlp.Receiver(settings)
 
-    async def ask(question: Callable[[], T]) -> T:
+    async def ask(question: Callable[[], T], turns: Turns = queries) -> T:
         """Asks the store in turn, once it has taken in the spool."""
 
         def caught_up() -> T:
@@ -55,7 +58,7 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
                 opened.catch_up()
             return question()
 
-        return await queries.run(caught_up)
+        return await turns.run(caught_up)
 
     async def query(request: Request) -> Response:
         asked = await read_json(request, _Query)
@@ -75,14 +78,16 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
         needs(Access.NONE, Route("/health", _health)),
         needs(Access.NONE, Route("/ping", _ping)),
         Route("/metrics", metrics),
-        needs(Access.WRITE, Route(otlp.PATH, otlp.Receiver(settings).receive, methods=["POST"])),
+        needs(Access.WRITE, Route(otlp.PATH, receiver.receive, methods=["POST"])),
         Route("/api/v1/query", query, methods=["POST"]),
         *reading_routes(opened.store, ask, load_rules(settings)),
-        *Reviews(opened.store, settings, ask).routes(),
-        *Ranking(opened.store, settings, ask).routes(),
+        *Reviews(opened.store, settings, partial(ask, turns=judging)).routes(),
+        *Ranking(opened.store, settings, partial(ask, turns=judging)).routes(),
     ]
     handlers = dict.fromkeys((*EXPECTED, Exception), error_response)
-    return Starlette(routes=routes, middleware=[Middleware(Gate, policy)], exception_handlers=handlers)
+    app = Starlette(routes=routes, middleware=[Middleware(Gate, policy)], exception_handlers=handlers)
+    app.state.receiver = receiver  # it counts its refusals, including those of the gate
+    return app
 
 
 async def _health(_: Request) -> Response:

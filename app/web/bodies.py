@@ -37,8 +37,29 @@ class BodyLimits(NamedTuple):
 _ORDINARY = BodyLimits()
 
 
+class Body(NamedTuple):
+    """A body as it was sent. It may be a thousand times larger once it is unpacked."""
+
+    sent: bytes
+    encoding: str
+    limits: BodyLimits
+
+    def unpacked(self, *, json: bool) -> bytes:
+        body, most = self.sent, self.limits.decompressed_size
+        if self.encoding != "identity" and len(body := _decompressed(body, self.encoding, most + 1)) > most:
+            raise HTTPException(413, f"the request's body is over {most:,} bytes decompressed. Send less at a time.")
+        if json and _nests_beyond(body, self.limits.nesting):
+            raise HTTPException(400, f"the request's JSON is nested more than {self.limits.nesting} deep.")
+        return body
+
+
 async def read_body(request: Request, limits: BodyLimits = _ORDINARY, *, json: bool = False) -> bytes:
     """The body, decompressed. With `json`, its nesting is checked too. Raises `HTTPException` past a limit."""
+    return await run_in_threadpool((await receive_body(request, limits)).unpacked, json=json)
+
+
+async def receive_body(request: Request, limits: BodyLimits) -> Body:
+    """Raises `HTTPException` if it is too large or too slow."""
     too_large = HTTPException(413, f"the request's body is over {limits.size:,} bytes. Send less at a time.")
     if int(request.headers.get("content-length", 0)) > limits.size:
         raise too_large
@@ -52,7 +73,7 @@ async def read_body(request: Request, limits: BodyLimits = _ORDINARY, *, json: b
     except TimeoutError:
         raise HTTPException(408, f"the request's body did not arrive within {limits.seconds:g} seconds.") from None
     encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
-    return await run_in_threadpool(_unpacked, bytes(body), encoding, limits, json)
+    return Body(bytes(body), encoding, limits)
 
 
 async def read_json(request: Request, model: type[M], limits: BodyLimits = _ORDINARY) -> M:
@@ -61,18 +82,6 @@ async def read_json(request: Request, model: type[M], limits: BodyLimits = _ORDI
         return model.model_validate_json(body)
     except ValidationError as error:
         raise HTTPException(400, f"the request's body is not the JSON expected: {explain(error)}") from error
-
-
-def _unpacked(body: bytes, encoding: str, limits: BodyLimits, json: bool) -> bytes:
-    if encoding != "identity":
-        body = _decompressed(body, encoding, limits.decompressed_size + 1)
-        if len(body) > limits.decompressed_size:
-            raise HTTPException(
-                413, f"the request's body is over {limits.decompressed_size:,} bytes decompressed. Send less at a time."
-            )
-    if json and _nests_beyond(body, limits.nesting):
-        raise HTTPException(400, f"the request's JSON is nested more than {limits.nesting} deep.")
-    return body
 
 
 def _decompressed(body: bytes, encoding: str, at_most: int) -> bytes:

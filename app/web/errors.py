@@ -18,7 +18,8 @@ async def error_response(request: Request, error: Exception) -> Response:
     """{"error": message}, except where ClickHouse's clients and OTLP exporters expect shapes of their own."""
     status, message, headers = _explained(error)
     if request.scope["path"] == otlp.PATH:
-        return otlp.failure(request, status, message, headers)
+        receiver: otlp.Receiver = request.app.state.receiver
+        return receiver.refuse(request, status, message, headers)
     if request.scope["path"] != "/":
         return JSONResponse({"error": message}, status, headers)
     code = error.code if isinstance(error, QueryError) else _CODE_OF_STATUS.get(status)

@@ -1,4 +1,6 @@
-"""What every request passes through: the access policy on the way in, and security headers on the way out."""
+"""What every request passes through: the access policy and admission on the way in, security headers on the way out."""
+
+from contextlib import ExitStack
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -6,7 +8,8 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from aer.web.access import Policy, needed
+from aer.web.access import Access, Policy, needed
+from aer.web.admission import Admission
 from aer.web.errors import error_response
 
 SECURITY_HEADERS = {
@@ -27,6 +30,7 @@ class Gate:
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
         self._app = app
         self._policy = policy
+        self._admissions = {access: Admission() for access in Access}  # apart, so that readers cannot shut out writers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_secured(message: Message) -> None:
@@ -37,12 +41,14 @@ class Gate:
             await send(message)
 
         app = self._app
-        if scope["type"] == "websocket":
-            app = WebSocketClose()
-        elif scope["type"] == "http":
-            request = Request(scope)
-            try:
-                self._policy.check(request.headers, needed(request.app.routes, scope))
-            except HTTPException as refusal:
-                app = await error_response(request, refusal)
-        await app(scope, receive, send_secured)
+        with ExitStack() as held:
+            if scope["type"] == "websocket":
+                app = WebSocketClose()
+            elif scope["type"] == "http":
+                request = Request(scope)
+                try:
+                    self._policy.check(request.headers, access := needed(request.app.routes, scope))
+                    receive = held.enter_context(self._admissions[access].admitted(receive))
+                except HTTPException as refusal:
+                    app = await error_response(request, refusal)
+            await app(scope, receive, send_secured)

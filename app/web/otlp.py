@@ -1,6 +1,8 @@
 """The OTLP/HTTP receiver. A request is acknowledged once its spans are synced to the spool."""
 
+import logging
 import threading
+from collections import Counter
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTracePartialSuccess,
@@ -11,12 +13,17 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from aer.producers.outlet import SpoolOutlet
+from aer.producers.tally import Tally
 from aer.producers.traces.requests import TooManySpans
 from aer.producers.traces.sealer import Sealer
 from aer.schemas.failures import Outage
+from aer.schemas.fields import now
+from aer.schemas.prose import printable
 from aer.settings import Settings
-from aer.web.bodies import BodyLimits, read_body
+from aer.web.bodies import Body, BodyLimits, receive_body
 from aer.web.turns import Turns
+
+log = logging.getLogger("aer")
 
 PATH = "/v1/traces"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -28,25 +35,49 @@ class Receiver:
         self._sealer = Sealer(settings.policy, share=settings.redact_callback is None)
         self._outlet = SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit)
         self._lock = threading.Lock()
-        self._turns = Turns(running=2, waiting=16)
+        self._turns = Turns(running=2, waiting=None)
+        self._warnings: Counter[str] = Counter()
 
     async def receive(self, request: Request) -> Response:
         media_type = _media_type(request)
         if media_type not in (_PROTOBUF, _JSON):
             raise HTTPException(415, f"send {_PROTOBUF} or {_JSON}. OTLP over gRPC is not received.")
-        body = await read_body(request, _LIMITS, json=media_type == _JSON)
-        rejected = await self._turns.run(lambda: self._take(body, media_type))
+        body = await receive_body(request, _LIMITS)  # unpacked in its turn, so that it waits at the size it was charged
+        rejected = await self._turns.run(lambda: self._take(body, is_json=media_type == _JSON))
         reason = f"{len(rejected):,} spans were rejected, the first because {rejected[0]}" if rejected else ""
+        if rejected:
+            self._outlet.count(Tally(rejected_spans=len(rejected), last_refusal_at=now()))
+            self._warn("taken in part", reason)
         if media_type == _JSON:
             partial = {"partialSuccess": {"rejectedSpans": str(len(rejected)), "errorMessage": reason}}
             return JSONResponse(partial if rejected else {})
         counted = ExportTracePartialSuccess(rejected_spans=len(rejected), error_message=reason) if rejected else None
         return Response(ExportTraceServiceResponse(partial_success=counted).SerializeToString(), media_type=_PROTOBUF)
 
-    def _take(self, body: bytes, media_type: str) -> list[str]:
+    def refuse(self, request: Request, status: int, message: str, headers: dict[str, str]) -> Response:
+        """Counts a refused request, and answers with a google.rpc.Status in its own encoding."""
+        if status == 408:  # the specification has exporters retry only 429, 502, 503 and 504
+            status, headers = 503, {"Retry-After": "1"}
+        if request.method == "POST":
+            retry = status == 503
+            self._outlet.count(Tally(deferred_requests=retry, rejected_requests=not retry, last_refusal_at=now()))
+            self._warn(f"refused with {status}", message)
+        if _media_type(request) != _PROTOBUF:
+            return JSONResponse({"message": message}, status, headers)
+        # On the wire a Status is this message too: its text is field 2 in both.
+        answer = ExportTracePartialSuccess(error_message=message)
+        return Response(answer.SerializeToString(), status, headers, _PROTOBUF)
+
+    def _warn(self, outcome: str, reason: str) -> None:
+        """Logs each outcome the 1st, 10th, 100th... time."""
+        self._warnings[outcome] += 1
+        if str(count := self._warnings[outcome]).rstrip("0") == "1":
+            log.warning("an OTLP request was %s (%d so far): %s", outcome, count, printable(reason))
+
+    def _take(self, body: Body, *, is_json: bool) -> list[str]:
         """Returns the reason for each span that was rejected."""
         try:
-            events, rejected = self._sealer.seal(body, media_type == _JSON)
+            events, rejected = self._sealer.seal(body.unpacked(json=is_json), is_json)
         except TooManySpans as error:
             raise HTTPException(413, str(error)) from error
         except ValueError as error:
@@ -57,14 +88,6 @@ class Receiver:
         except OSError as error:
             raise Outage(f"the spool cannot take spans now: {error.strerror}") from error
         return rejected
-
-
-def failure(request: Request, status: int, message: str, headers: dict[str, str]) -> Response:
-    """The specification asks for a google.rpc.Status, in the request's own encoding."""
-    if _media_type(request) != _PROTOBUF:
-        return JSONResponse({"message": message}, status, headers)
-    # On the wire that is this message too: its text is field 2 in both.
-    return Response(ExportTracePartialSuccess(error_message=message).SerializeToString(), status, headers, _PROTOBUF)
 
 
 def _media_type(request: Request) -> str:

@@ -11,15 +11,18 @@ T = TypeVar("T")
 
 
 class Turns:
-    """Runs blocking calls in threads, `running` at a time. Once `waiting` more are in line, it refuses."""
+    """Runs blocking calls in threads, `running` at a time. Once `waiting` more are in line, it refuses.
 
-    def __init__(self, running: int = 4, waiting: int = 32) -> None:
+    With `waiting=None` the line is bounded only by `Admission`, which suits work whose refusal would lose data.
+    """
+
+    def __init__(self, running: int = 4, waiting: int | None = 32) -> None:
         self._running = asyncio.Semaphore(running)
-        self._most = running + waiting
+        self._most = None if waiting is None else running + waiting
         self._admitted = 0
 
     async def run(self, work: Callable[[], T]) -> T:
-        if self._admitted >= self._most:
+        if self._admitted == self._most:
             busy = f"{self._most} queries are already running or waiting. Try again shortly."
             raise HTTPException(429, busy, {"Retry-After": "1"})
         self._admitted += 1
