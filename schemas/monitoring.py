@@ -87,6 +87,7 @@ class Judgement(Record):
     value: Finite
     time: Micros | None = None
     event_id: str
+    withdrawn: bool = False
 
 
 class Evaluation(Record):
@@ -102,6 +103,22 @@ class Evaluation(Record):
     live: bool = False
     time: Micros | None = None
     event_id: str
+    withdrawn: bool = False
+
+
+class Assessments(Record):
+    """Judgements and evaluations, including those that a later one has replaced."""
+
+    judgements: list[Judgement] = []
+    evaluations: list[Evaluation] = []
+
+
+class Member(Record):
+    """One of an investigation's runs. An unknown start is 0."""
+
+    is_child: bool
+    started_at: Micros
+    run_id: Name
 
 
 class ScoreChange(Record):
@@ -122,7 +139,8 @@ class ScoreChange(Record):
 class RunNews(Record):
     """Keyed by run: the summary of a run that has ended, a judgement or evaluation of it, or its erasure.
 
-    heard_at is when its event arrived.
+    heard_at is when its event arrived. run_id may be an investigation's id: it is with a member, and it is with an
+    assessment that was given that id. inherited is all of those that now apply to this run.
     """
 
     run_id: Name
@@ -131,6 +149,8 @@ class RunNews(Record):
     judgement: Judgement | None = None
     erased: bool = False
     evaluation: Evaluation | None = None
+    member: Member | None = None
+    inherited: Assessments | None = None
 
 
 class Contribution(Record):

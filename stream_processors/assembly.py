@@ -13,6 +13,7 @@ from aer.schemas.fields import DAY, MAX_NAME_CHARS, SECOND
 from aer.schemas.monitoring import Alert, Contribution, Judgement, RunNews
 from aer.schemas.received import Received
 from aer.schemas.topics import ALERTS, CONTRIBUTIONS, EVENTS, RUN_NEWS, RUNS
+from aer.stream_processors.investigations import membership
 from aer.stream_processors.rules import Rules, Watch, parent_of
 from aer.stream_processors.run_tally import RunTally
 from aer.stream_processors.scores import evaluation_in
@@ -69,9 +70,10 @@ class Assembly:
         for received in messages:
             event = received.message
             if event.seq is None and isinstance(event.payload, Erase):
-                if key.startswith(PREFIX):
-                    return self.tombstone, []
-                return None, [Output(RUN_NEWS, key, RunNews(run_id=key, heard_at=received.arrived_at, erased=True))]
+                is_tombstone = key.startswith(PREFIX)
+                erased = event.key if is_tombstone else key  # the next stage knows the investigation's id too
+                news = RunNews(run_id=erased, heard_at=received.arrived_at, erased=True)
+                return self.tombstone if is_tombstone else None, [Output(RUN_NEWS, erased, news)]
             if event.run_id != key:
                 others.append(received)
             elif event.seq is None:
@@ -98,6 +100,9 @@ class Assembly:
         whole = state is None and tally.complete
         watch, alerts = self.rules.read_whole(watch, new, tally) if whole else self.rules.read(watch, new)
         outputs += [*alert_outputs(alerts), self._row(tally)]
+        # Again at the end, since the investigation's state may not have outlasted a long run.
+        if tally.origin != "replay" and (tally.complete or any(each.message.seq == 0 for each in new)):
+            outputs.append(membership(tally, heard_at))
         if tally.complete:
             if tally.origin != "replay":
                 news = RunNews(run_id=key, heard_at=heard_at, summary=summary_of(tally, watch))
@@ -165,7 +170,8 @@ def _milestones(tally: RunTally | None) -> list[int]:
 def _judgements(run_id: str, received: Received[Event]) -> Iterator[Output]:
     event, payload = received.message, received.message.payload
     if isinstance(payload, Assessment) and payload.name == "correct" and 0 <= payload.value <= 1:
-        judged = Judgement(assessor=payload.assessor, value=payload.value, time=event.time, event_id=event.event_id)
+        said = {"assessor": payload.assessor, "value": payload.value, "withdrawn": bool(payload.withdrawn)}
+        judged = Judgement(**said, time=event.time, event_id=event.event_id)
         yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, judgement=judged))
     elif scored := evaluation_in(event):
         yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, evaluation=scored))

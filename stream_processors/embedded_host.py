@@ -188,7 +188,11 @@ class EmbeddedHost:
         for stage in stages:
             for received in messages:
                 by_type[type(received.message)].append(received)
-            messages = self._save(stage, advance(stage, partial(self._load, stage), by_type[stage.message_type]), at)
+            messages, unread = [], by_type[stage.message_type]
+            while unread:  # a stage may write to its own source
+                made = self._save(stage, advance(stage, partial(self._load, stage), unread), at)
+                messages += made
+                unread = [each for each in made if type(each.message) is stage.message_type]
             outputs += messages
         return outputs
 

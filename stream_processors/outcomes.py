@@ -1,4 +1,8 @@
-"""The second stage, keyed by run: passes each ended run on once, and then each change in its outcome or scores."""
+"""The second stage, keyed by run: passes each ended run on once, and then each change in its outcome or scores.
+
+An assessment may name an investigation instead. That id then has a state too, which sends the assessment back
+through this stage to the run that it means.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import sub
@@ -7,10 +11,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from aer.schemas.fields import DAY, NANO, unchecked
-from aer.schemas.monitoring import Contribution, Evaluation, RunNews, RunSummary
+from aer.schemas.monitoring import Assessments, Contribution, Evaluation, Judgement, RunNews, RunSummary
 from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS, RUN_NEWS
-from aer.stream_processors.scores import score_changes, with_score
+from aer.stream_processors.investigations import Investigation, inheritance_changes
+from aer.stream_processors.scores import Scores, score_changes, with_score
 from aer.stream_processors.stage import Output
 from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased
 
@@ -22,20 +27,32 @@ _KEPT = _PLACE + _FOR_DRIFT
 _NOT_KEPT = {name: field.default for name, field in RunSummary.model_fields.items()}
 
 
+Judgements = dict[str, tuple[int, str, float | None]]  # by assessor: time, event id, and value unless withdrawn
+
+
 class OutcomeState(BaseModel):
     format: Literal[1]
     touched_at: int = 0
     run: RunSummary | None = None  # only what finds its windows, and what drift in its scores needs
-    judgements: dict[str, tuple[int, str, float]] = Field(default_factory=dict)  # by assessor: time, event id, value
+    judgements: Judgements = Field(default_factory=dict)
     scores: dict[str, Evaluation] = Field(default_factory=dict)
+    inherited: Assessments | None = None
+    investigation: Investigation | None = None  # until the id proves to be a run's
     erased: bool = False
 
     def outcome(self) -> tuple[int, int]:
         """What the run adds to the count and to the sum of outcomes: the mean of its assessors' values."""
-        if not self.judgements or self.run is None:
-            return 0, 0
-        values = sorted(value for _, _, value in self.judgements.values())
-        return 1, round(sum(values) / len(values) * NANO)
+        judgements = self.judgements
+        for judged in self.inherited.judgements if self.inherited else ():
+            judgements = _with_judgement(judgements, judged) or judgements
+        values = sorted(value for _, _, value in judgements.values() if value is not None)
+        return (1, round(sum(values) / len(values) * NANO)) if values and self.run else (0, 0)
+
+    def all_scores(self) -> Scores:
+        scores = self.scores
+        for scored in self.inherited.evaluations if self.inherited else ():
+            scores = with_score(scores, scored) or scores
+        return scores
 
 
 _NOTHING_YET = OutcomeState(format=1)
@@ -69,9 +86,12 @@ class Outcomes:
                 continue
             state, ended = after, before.run is None
             count, nanos = map(sub, after.outcome(), before.outcome())
-            scores = score_changes({} if ended else before.scores, after.scores)
+            scores = score_changes({} if ended else before.all_scores(), after.all_scores())
+            partition, offset = (received.raw.partition, received.raw.offset) if received.raw else (None, None)
+            for run_id, inherited in inheritance_changes(before.investigation, after.investigation):
+                passed_on = RunNews(run_id=run_id, heard_at=news.heard_at, inherited=inherited)
+                outputs.append(Output(RUN_NEWS, run_id, passed_on, offset or 0))
             if after.run is not None and (ended or count or nanos or scores):
-                partition, offset = (received.raw.partition, received.raw.offset) if received.raw else (None, None)
                 contribution = Contribution(
                     about="end" if ended else "outcome",
                     run=(ended and news.summary) or after.run,
@@ -111,16 +131,25 @@ def not_yet_counted(
 
 
 def _with_news(state: OutcomeState, news: RunNews, at: int) -> OutcomeState:
-    touched = {"touched_at": at}
+    changes: dict[str, object] = {}
     if news.summary is not None and state.run is None:
         summary = vars(news.summary)
         run = unchecked(RunSummary, _NOT_KEPT | {name: summary[name] for name in _KEPT})
-        return OutcomeState(format=1, touched_at=at, run=run, judgements=state.judgements, scores=state.scores)
+        changes = {"run": run, "investigation": None}
+    elif news.inherited is not None:
+        changes["inherited"] = news.inherited
+    elif state.run is None:
+        changes["investigation"] = (state.investigation or Investigation()).with_news(news)
     if news.evaluation is not None and (scores := with_score(state.scores, news.evaluation)):
-        return state.model_copy(update={**touched, "scores": scores})
-    if (judged := news.judgement) is not None:
-        latest = (-1 if judged.time is None else judged.time, judged.event_id, judged.value)
-        standing = state.judgements.get(judged.assessor)
-        if latest > standing if standing else len(state.judgements) < MAX_ASSESSORS:
-            return state.model_copy(update={**touched, "judgements": {**state.judgements, judged.assessor: latest}})
-    return state
+        changes["scores"] = scores
+    if news.judgement is not None and (judgements := _with_judgement(state.judgements, news.judgement)):
+        changes["judgements"] = judgements
+    return state.model_copy(update={**changes, "touched_at": at}) if changes else state
+
+
+def _with_judgement(judgements: Judgements, new: Judgement) -> Judgements | None:
+    """A run's judgements after this one, or None if it changes nothing."""
+    latest = (-1 if new.time is None else new.time, new.event_id, None if new.withdrawn else new.value)
+    standing = judgements.get(new.assessor)
+    counts = latest[:2] > standing[:2] if standing else len(judgements) < MAX_ASSESSORS
+    return {**judgements, new.assessor: latest} if counts else None

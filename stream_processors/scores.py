@@ -19,7 +19,7 @@ def evaluation_in(event: Event) -> Evaluation | None:
     given = event.payload
     if not isinstance(given, Assessment) or given.name == "correct":
         return None
-    failed = given.assessor.startswith(FAILURE_OF + SCORER) and given.value > 0
+    failed = given.assessor.startswith(FAILURE_OF + SCORER) and (given.value > 0 or given.withdrawn)
     if not failed and not given.assessor.startswith((SCORER, WATCHER)):
         return None
     version, live = None, False
@@ -34,6 +34,7 @@ def evaluation_in(event: Event) -> Evaluation | None:
         live=live,
         time=event.time,
         event_id=event.event_id,
+        withdrawn=bool(given.withdrawn),
     )
 
 
@@ -50,10 +51,13 @@ def with_score(scores: Scores, new: Evaluation) -> dict[str, Evaluation] | None:
 
 def score_changes(before: Scores, after: Scores) -> list[ScoreChange]:
     changes = []
-    for key, new in after.items():
-        if (old := before.get(key)) != new:
+    for key in {**before, **after}:
+        if (old := before.get(key)) == (new := after.get(key)):
+            continue
+        if old and not old.withdrawn:
+            changes.append(_change(old, runs=-1, fresh=False))
+        if new and not new.withdrawn:
             tested = old is not None and old.live and old.version == new.version
-            changes += [_change(old, runs=-1, fresh=False)] if old else []
             changes.append(_change(new, runs=1, fresh=new.live and not tested))
     return changes
 

@@ -20,6 +20,7 @@ from aer.schemas.projections import EncodedEvent, Revision
 from aer.schemas.received import Received
 from aer.schemas.topics import ALERTS, EVENTS, REVISIONS, RUN_NEWS, RUNS
 from aer.stream_processors.assembly import KEEP_UNFINISHED, alert_outputs
+from aer.stream_processors.investigations import membership
 from aer.stream_processors.rules import Rules, RuleSettings, Watch
 from aer.stream_processors.run_tally import RunTally
 from aer.stream_processors.shared_work import SharedWork
@@ -40,7 +41,7 @@ _BACKLOG = 1_000  # spans in one batch, from which a second process helps
 _ENDED = ("closed", "counted")
 _RANK = {"running": 0, "abandoned": 1, "closed": 2, "counted": 2}
 _UNREAD = Watch()
-_TOPICS = {topic: topic for topic in (ALERTS, REVISIONS, RUNS)}
+_TOPICS = {topic: topic for topic in (ALERTS, REVISIONS, RUN_NEWS, RUNS)}
 
 Applied = tuple[TraceState | None, list[Output]]
 
@@ -169,6 +170,8 @@ class Traces:
             revision = Revision(run_id=run_id, investigation_id=tally.investigation_id, version=version, events=events)
             row = tally.row().model_copy(update={"version": version})
             outputs += [Output(REVISIONS, run_id, revision), Output(RUNS, run_id, row)]
+            if phase != "running":  # until then, a span may yet move it to another investigation
+                outputs.append(membership(tally, state.heard_at))
         if phase == "counted":
             outputs.append(_news(state, summary_of(tally, watch)))
         changes: dict[str, Any] = {"phase": phase, "revised_at": trace.span_count, "raised": state.raised | raised}

@@ -48,6 +48,10 @@ def test_any_order_batching_and_repetition_end_in_the_same_run(order, repeats, s
     assert host.of_type(Alert)[-1] == calm.of_type(Alert)[-1]
 
 
+def summaries(host):
+    return [news for news in host.of_type(RunNews) if news.summary]
+
+
 def test_a_loop_is_raised_before_the_root_arrives_and_counted_once_after_it():
     host = fed(SPANS[:6])
     assert ([alert.rule for alert in host.of_type(Alert)], host.row.status) == (["tool_loop"], "running")
@@ -61,7 +65,7 @@ def test_a_loop_is_raised_before_the_root_arrives_and_counted_once_after_it():
 def test_with_no_root_a_trace_ends_with_its_agents_span_or_is_abandoned_until_more_comes():
     remote = fed([*SPANS[:-1], {**SPANS[-1], "parentSpanId": "f" * 16}])
     remote.tick(T0 + 61 * SECOND)
-    assert (remote.row.status, len(remote.of_type(RunNews))) == ("completed", 1)
+    assert (remote.row.status, len(summaries(remote))) == ("completed", 1)
     cut_off = fed(SPANS[:-1])
     cut_off.tick(T0 + 3_600 * SECOND)
     assert cut_off.row.status == "abandoned"
@@ -96,7 +100,7 @@ def test_a_long_trace_is_not_read_again_for_every_few_spans_and_ends_as_if_it_ca
     whole = fed(spans + root)
     whole.tick(T0 + 11 * SECOND)
     assert (host.row, host.of_type(Revision)[-1]) == (whole.row, whole.of_type(Revision)[-1])
-    assert host.of_type(RunNews) == whole.of_type(RunNews) != []
+    assert summaries(host) == summaries(whole) != []
 
 
 def test_late_spans_of_a_long_trace_show_at_once_or_after_a_short_pause(monkeypatch):
@@ -107,7 +111,7 @@ def test_late_spans_of_a_long_trace_show_at_once_or_after_a_short_pause(monkeypa
         feed(host, [span], T0 + SECOND)
         assert host.row.step_count == 101
     host.tick(T0 + SECOND + SECOND // 5)
-    assert (host.row.step_count, host.of_type(RunNews)) == (102, [])
+    assert (host.row.step_count, summaries(host)) == (102, [])
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="there is no second process on one core")

@@ -35,7 +35,8 @@ def test_any_reordering_and_duplication_assembles_the_same_run(body, closed, dat
     redelivered = data.draw(st.lists(st.sampled_from(events), min_size=1, max_size=15))
     assert stormy.feed(redelivered) == []
     assert sorted(alert.alert_id for alert in stormy.of_type(Alert)) == sorted(a.alert_id for a in calm.of_type(Alert))
-    assert stormy.of_type(RunNews) == calm.of_type(RunNews)
+    told = [[news for news in host.of_type(RunNews) if not news.member] for host in (stormy, calm)]
+    assert told[0] == told[1]
     if closed:  # even after its marker has gone, and the redelivered part is taken for a run that fell silent
         stormy.tick(T0 + KEEP_CLOSED)
         assert stormy.saved == {}

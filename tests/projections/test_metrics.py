@@ -23,6 +23,7 @@ class Pipeline:
     def feed(self, sealed, at=T0):
         first = self.assembly.feed(arrived(sealed, at))
         second = self.outcomes.feed([Received(each, at) for each in first if isinstance(each, RunNews)])
+        second += self.outcomes.feed([Received(each, at) for each in second if isinstance(each, RunNews)])
         contributions = [Received(each, at) for each in first + second if isinstance(each, Contribution)]
         self.windows.feed(contributions)
         return self.fleet.feed(contributions)
