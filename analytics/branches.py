@@ -94,9 +94,9 @@ def run_branches(store: Reader, run_id: str) -> dict[str, Any]:
     forks = stored_forks(store, run_id)
     aside = set_aside(forks)
     made = store.query(
-        "SELECT JSONExtractString(details, 'branch') AS branch, countIf(kind = 'step'),"
+        "SELECT JSONExtractString(details, 'branch') AS branch, uniqExactIf(step_id, kind != 'artifact'),"
         " countIf(kind = 'artifact' AND NOT JSONHas(details, 'branching') AND NOT JSONHas(details, 'choice'))"
-        " FROM events WHERE run_id = {run:String} AND kind IN ('step', 'artifact') GROUP BY branch",
+        " FROM events WHERE run_id = {run:String} AND kind IN ('step', 'progress', 'artifact') GROUP BY branch",
         run,
     )
     sizes = {branch: {"step_count": steps, "artifact_count": saved} for branch, steps, saved in made.rows}

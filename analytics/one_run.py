@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aer.analytics.branches import kept_path, stored_forks
+from aer.analytics.run_record import Folded, folded_steps
 from aer.analytics.runs import OUTCOMES, Row
 from aer.schemas.events import Event
 from aer.sinks.event_rows import stored_runs
@@ -14,24 +15,37 @@ _MOST = 100
 _MOST_STANDING = 2_000  # so that their ids fit in a parameter
 _OURS = "run_id = {run:String}"
 _DECISION = "(kind = 'artifact' AND (JSONHas(details, 'branching') OR JSONHas(details, 'choice')))"
-# What a run did, in order. An amendment has a place only if its step is missing, and a decision only after a gap.
+_ENDED = f"SELECT step_id FROM events WHERE {_OURS} AND kind = 'step'"
+_OPENINGS = f"SELECT min(seq) FROM events WHERE {_OURS} AND kind = 'progress' GROUP BY step_id"
+# Events that are told as part of a step have no place of their own. An unfinished step has that of its first progress.
+_PLACED = f"""
+    SELECT * FROM (
+        SELECT event_id, kind, step_id, seq, time, {_DECISION} AS decision,
+            JSONExtractString(details, 'branch') AS branch, seq + 1 - row_number() OVER (ORDER BY seq) AS missing_so_far
+        FROM events WHERE {_OURS} AND (seq IS NOT NULL OR kind = 'step')
+    )
+    WHERE (kind != 'progress' OR (seq IN ({_OPENINGS}) AND step_id NOT IN ({_ENDED})))
+        AND (kind != 'amended' OR step_id NOT IN (
+            SELECT step_id FROM events WHERE {_OURS} AND kind IN ('step', 'progress')))
+"""
+# What a run did, in order. A decision has a place only after a gap.
 _COURSE = f"""
     SELECT *, row_number() OVER (ORDER BY seq, time, event_id) - 1 AS place FROM (
-        SELECT event_id, kind, step_id, seq, time, {_DECISION} AS decision,
-            JSONExtractString(details, 'branch') AS branch,
-            ifNull(seq - 1 - lagInFrame(ifNull(seq, -1), 1, -1) OVER (ORDER BY seq), 0) AS missing_before
-        FROM events WHERE {_OURS} AND (seq IS NOT NULL OR kind = 'step')
+        SELECT *, ifNull(missing_so_far - lagInFrame(ifNull(missing_so_far, 0), 1, 0) OVER (ORDER BY seq), 0)
+            AS missing_before
+        FROM ({_PLACED})
     )
     WHERE kind != 'started' AND (NOT decision OR missing_before > 0)
         AND ({{branch:String}} = '' OR (branch = {{branch:String}} AND NOT decision))
         AND (empty({{path:Array(String)}}) OR branch = '' OR has({{path:Array(String)}}, branch) OR missing_before > 0)
-        AND (kind != 'amended' OR step_id NOT IN (SELECT step_id FROM events WHERE {_OURS} AND kind = 'step'))
 """
 
 
 class Entry(NamedTuple):
+    """`folded` is there if the event stands for a step."""
+
     event: Event
-    amendments: list[Event]
+    folded: Folded | None
     missing_before: int
 
 
@@ -106,6 +120,7 @@ def run_progress(store: Reader, run_id: str) -> Row:
     return store.query(
         f"""
         SELECT count() AS events, countIf(kind = 'amended') AS amendments, countIf({_DECISION}) AS decisions,
+            countIf(kind = 'progress' AND step_id NOT IN ({_ENDED})) > 0 AS unfinished,
             ifNull(max(seq) + 1 - count(seq), 0) AS missing, toString(groupBitXor(cityHash64(hash))) AS digest,
             (SELECT count() FROM alerts WHERE {_OURS}) AS alerts,
             (SELECT sum(event_count) FROM runs WHERE {_OURS}) AS assembled,
@@ -124,7 +139,7 @@ def kept_course(store: Reader, run_id: str) -> tuple[list[str], int]:
 
 
 def place_of(store: Reader, run_id: str, step_id: str, path: Sequence[str] = ()) -> int | None:
-    query = f"SELECT minOrNull(place) FROM ({_COURSE}) WHERE step_id = {{step:String}} AND kind IN ('step', 'amended')"
+    query = f"SELECT minOrNull(place) FROM ({_COURSE}) WHERE step_id = {{step:String}}"
     place: int | None = store.query(query, {"run": run_id, "step": step_id, "branch": "", "path": list(path)}).rows[0][
         0
     ]
@@ -145,12 +160,9 @@ def course(
     narrowed = _Narrowed(store, [place[3] for place in places], [place[4] for place in places])
     events = dict(stored_runs(narrowed, [run_id])).get(run_id, [])
     by_id = {event.event_id: event for event in events}
-    amendments: dict[str, list[Event]] = {}
-    for event in events:
-        if event.payload.kind == "amended":
-            amendments.setdefault(event.payload.step_id, []).append(event)
+    steps = {folded.events[0].event_id: folded for folded in folded_steps(events)}
     return total, [
-        Entry(found, amendments.get(found.payload.step_id, []) if found.payload.kind == "step" else [], missing)
+        Entry(found, steps.get(event_id), missing)
         for _, event_id, missing, *_ in places
         if (found := by_id.get(event_id))
     ]
@@ -161,13 +173,13 @@ class _Narrowed(NamedTuple):
 
     store: Reader
     events: list[int]
-    amended: list[int]
+    steps: list[int]
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
         narrowed = f"""
             SELECT * FROM ({sql})
             WHERE has({{events:Array(UInt64)}}, cityHash64(event_id))
-                OR (kind = 'amended' AND has({{amended:Array(UInt64)}}, cityHash64(ifNull(step_id, ''))))
+                OR (kind IN ('amended', 'progress') AND has({{steps:Array(UInt64)}}, cityHash64(ifNull(step_id, ''))))
             ORDER BY seq
         """
-        return self.store.query(narrowed, {**(parameters or {}), "events": self.events, "amended": self.amended})
+        return self.store.query(narrowed, {**(parameters or {}), "events": self.events, "steps": self.steps})

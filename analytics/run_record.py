@@ -1,20 +1,29 @@
-"""A run's events, with amendments folded into their steps."""
+"""A run's events, with amendments folded into their steps, and the progress of unfinished steps made into steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from aer.schemas.events import Amended, Event, Step, Verdict
+from aer.schemas.events import Amended, Event, Progress, Step, Verdict
 from aer.schemas.parts import ToolCall
 
 REASONING = ("intent", "observation", "inference")
+_SHARED = (Step.model_fields.keys() & Progress.model_fields.keys()) - {"kind", "tool_calls"}
 
 
 @dataclass
 class Folded:
-    """A step as its amendments left it, and the events it came from."""
+    """A step as all its events leave it. The first of `events` gives it its place in the run."""
 
     step: Step
-    events: list[Event] = field(default_factory=list)
+    events: list[Event]
+
+    @property
+    def unfinished(self) -> bool:
+        return isinstance(self.events[0].payload, Progress)
+
+    @property
+    def amendments(self) -> list[Amended]:
+        return [event.payload for event in self.events[1:] if isinstance(event.payload, Amended)]
 
 
 class RunRecord:
@@ -24,19 +33,41 @@ class RunRecord:
         self.chain = {event.seq: event for event in events if event.seq is not None}
         self.started = self.chain.get(0)
         self.missing = max(self.chain, default=-1) + 1 - len(self.chain)
-        self.verdict: Event | None = None
-        self.by_id: dict[str, Folded] = {}
-        self.by_seq: dict[int, Folded] = {}  # a step's own seq, and those of its amendments
-        for seq, event in self.chain.items():
-            payload = event.payload
-            if isinstance(payload, Step):
-                self.by_seq[seq] = self.by_id[payload.step_id] = Folded(payload, [event])
-            elif isinstance(payload, Amended) and (folded := self.by_id.get(payload.step_id)):
-                folded.step = amend(folded.step, payload)
-                folded.events.append(event)
-                self.by_seq[seq] = folded
-            elif isinstance(payload, Verdict):
-                self.verdict = event
+        verdicts = (event for event in reversed(self.chain.values()) if isinstance(event.payload, Verdict))
+        self.verdict = next(verdicts, None)
+        self.by_seq = {folded.events[0].seq: folded for folded in folded_steps(list(self.chain.values()))}
+        self.by_id = {folded.step.step_id: folded for folded in self.by_seq.values()}
+
+
+def folded_steps(events: Sequence[Event]) -> list[Folded]:
+    """The steps that these events tell of, in the order of the events."""
+    steps: list[Folded] = []
+    latest: dict[str, Folded] = {}
+    ended = {event.payload.step_id for event in events if isinstance(event.payload, Step)}
+    for event in events:
+        match payload := event.payload:
+            case Step():
+                steps.append(Folded(payload, [event]))
+                latest[payload.step_id] = steps[-1]
+            case Progress() if payload.step_id not in ended:
+                if payload.step_id not in latest:
+                    steps.append(Folded(Step(step_id=payload.step_id, sequence=payload.sequence), []))
+                latest.setdefault(payload.step_id, steps[-1]).events.append(event)
+    for folded in steps:
+        if folded.unfinished:
+            folded.step = _so_far([each.payload for each in folded.events if isinstance(each.payload, Progress)])
+    for event in events:
+        if isinstance(event.payload, Amended) and (amended := latest.get(event.payload.step_id)):
+            amended.step = amend(amended.step, event.payload)
+            amended.events.append(event)
+    return steps
+
+
+def _so_far(progress: Sequence[Progress]) -> Step:
+    fields = {name: value for each in progress for name, value in each if name in _SHARED and value is not None}
+    calls = {at: call for each in progress for at, call in enumerate(each.tool_calls, each.position)}
+    fields["reasoning_source"] = "reported" if any(map(fields.get, REASONING)) else "absent"
+    return Step(**fields, tool_calls=[calls[at] for at in sorted(calls)])
 
 
 def amend(step: Step, amendment: Amended) -> Step:

@@ -61,7 +61,8 @@ def _timed(events: Sequence[Event], clock: int, chance: random.Random) -> Iterat
         elif isinstance(payload, Closed):
             began = chains[run_id].header.run_started_at or clock
             payload = payload.model_copy(update={"duration_ms": (clock - began) / _MILLISECOND})
-        last_heard[run_id] = clock
+        if payload.kind != "progress":  # a step's spans begin where the step before it ended
+            last_heard[run_id] = clock
         yield chains[run_id].append(payload, clock)
 
 

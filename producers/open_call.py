@@ -36,7 +36,7 @@ class OpenCall(Block):
         self.error: object = None
         self._asked = {"tool": tool, "input": None if input is None else as_text(input)}
         self._result: dict[str, Any] | None = None
-        self._on_late_result: Callable[[dict[str, Any], bool], None] | None = None
+        self._on_result: Callable[[dict[str, Any], bool], None] | None = None
         self._so_far: Mapping[str, Any] = {}
         self._began = time.perf_counter()
         self._is_generator = False
@@ -52,17 +52,20 @@ class OpenCall(Block):
             if self._result is None:
                 outcome = self._outcome(error)
                 self._result = {**outcome, "duration_ms": duration}
-                if self._on_late_result is not None:
-                    self._on_late_result(self._result, outcome != self._so_far)
+                if self._on_result is not None:
+                    self._on_result(self._result, outcome != self._so_far)
 
     def _abandon(self) -> None:
         """At the end of its run, a generator that is still open has been left."""
         if self._is_generator:
             self._finish()
 
+    def _as_now(self) -> dict[str, Any]:
+        return {**self._asked, **(self._result or self._outcome(None))}
+
     def _fields(self, on_late_result: Callable[[dict[str, Any], bool], None]) -> dict[str, Any]:
         """A call that is still running gives what it has so far, and no duration; the rest comes when it ends."""
-        self._on_late_result, self._so_far = on_late_result, self._result or self._outcome(None)
+        self._on_result, self._so_far = on_late_result, self._result or self._outcome(None)
         strays = {name: value for name, value in set_by_caller(self).items() if name not in ("output", "error")}
         return {**self._asked, **self._so_far, **strays}
 

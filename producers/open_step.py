@@ -1,7 +1,7 @@
 """A step in progress: `with run.step(...)`."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 from aer.producers import scope
 from aer.producers.mistakes import mistakes, never_raises
 from aer.producers.open_call import Block, OpenCall, set_by_caller
+from aer.producers.progress import ProgressWriter
 from aer.producers.recorder import recorder
 from aer.producers.repair import listed, tool_call_fields
-from aer.producers.run_writer import RunWriter, milliseconds_since
+from aer.producers.run_writer import RunWriter, milliseconds_since, open_writers
 from aer.producers.values import describe, plain
 from aer.schemas.profiles import Profile
 
@@ -27,7 +28,10 @@ _UNSET = dict.fromkeys(_SETTABLE)
 
 
 class OpenStep(Block):
-    """Set the reasoning, tokens and cost as they become known. The step is written when the block ends."""
+    """Set the reasoning, tokens and cost as they become known.
+
+    The intent and each call are written as they happen, and the whole step when the block ends.
+    """
 
     intent: str | None
     observation: str | None
@@ -51,8 +55,18 @@ class OpenStep(Block):
         self._numbered = writer.next_step()
         self._plan_version = writer.plan_version
         self._calls: list[OpenCall] = []
+        self._progress = ProgressWriter(writer, self._numbered, vars(self))
         self._began = time.perf_counter()
         writer.unfinished[self] = self._finish_with_run
+        if given:
+            self._write_progress()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # An intent that is built up piece by piece goes with the next call, or each piece would cost an event.
+        is_news = name == "tool_calls" or (name == "intent" and not self.intent)
+        vars(self)[name] = value
+        if is_news:
+            self._write_progress()
 
     @property
     def step_id(self) -> str:
@@ -68,6 +82,8 @@ class OpenStep(Block):
         if self._finished:
             mistakes.lose("a tool call was not recorded, because its step had already ended")
         self._calls.append(call)
+        call._on_result = lambda *_: self._write_call(call)
+        self._write_call(call)
         return call
 
     def __enter__(self) -> Self:
@@ -79,6 +95,30 @@ class OpenStep(Block):
             self._finish(error)
         finally:
             scope.leave()
+
+    def _write_call(self, call: OpenCall) -> None:
+        with recorder.lock:
+            if not self._finished:
+                self._progress.write_call(call, call._as_now(), ended=call._result is not None)
+
+    @never_raises(None)
+    def _write_progress(self) -> None:
+        """Writes whatever has been set and not yet written."""
+        with recorder.lock:
+            if self._finished:
+                return
+            for index, given in enumerate(self._given_calls()):
+                has_result = isinstance(given, dict) and not given.keys().isdisjoint(_OUTCOME)
+                self._progress.write_call(index, given, ended=has_result)
+            for call in self._calls:
+                self._write_call(call)
+            self._progress.write_fields()
+
+    def _given_calls(self) -> list[Any]:
+        """Those in `tool_calls`, which come before the timed ones."""
+        if isinstance(self.tool_calls, Iterator):  # it can be read only once
+            vars(self)["tool_calls"] = list(self.tool_calls)
+        return [*map(tool_call_fields, listed(self.tool_calls))]
 
     def _finish_with_run(self) -> None:
         for call in self._calls:
@@ -94,10 +134,16 @@ class OpenStep(Block):
             self._writer.unfinished.pop(self, None)
             if not self._writer.is_ours():  # a forked child leaving the block; the parent will write this step
                 return
-            given = listed(self.tool_calls)
+            given = self._given_calls()
             timed = [call._fields(partial(self._amend, call, n)) for n, call in enumerate(self._calls, len(given) + 1)]
+            if self._progress.count:
+                for index, each in enumerate(given):
+                    self._progress.settle_call(index, each)
+                for call in self._calls:
+                    self._progress.settle_call(call, call._as_now())
             fields = {
                 **set_by_caller(self),
+                "progress_count": self._progress.count or None,
                 "plan_version": self._plan_version,
                 "tool_calls": given + timed,
                 "duration_ms": milliseconds_since(self._began),
@@ -114,8 +160,18 @@ class OpenStep(Block):
             self._writer.write_amendment({"step_id": self.step_id, "results": [{**result, "position": position}]})
 
 
+def _write_all_progress() -> None:
+    for writer in list(open_writers):
+        for step in list(writer.unfinished):
+            if isinstance(step, OpenStep):
+                step._write_progress()
+
+
+recorder.before_flush.append(_write_all_progress)
+
+
 def _as_it_is_now(name: str, value: object) -> object:
-    """An argument is written only when its block ends, and the agent may change it before then."""
+    """An argument is written again when its block ends, and the agent may change it before then."""
     if value is None or (type(value) is str and name not in ("tool_calls", "spans")):
         return value
     if name == "profile":  # it is meant to be filled in as the step goes on, and must keep its class

@@ -24,6 +24,7 @@ class Recorder:
         self.outlet: Outlet | None = None
         self.policy = Policy()
         self.home: Path | None = None
+        self.before_flush: list[Callable[[], object]] = []
         self.before_exit: list[Callable[[], object]] = []
         self._last_time = 0
         self._exit_hooked = False
@@ -48,6 +49,8 @@ class Recorder:
 
     @never_raises(False)
     def flush(self, timeout: float) -> bool:
+        for hook in self.before_flush:
+            hook()
         lost, mistakes.lost = mistakes.lost, 0
         return (self.outlet is None or self.outlet.flush(timeout)) and not lost
 

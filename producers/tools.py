@@ -39,6 +39,8 @@ class _Recorded:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         call, own_step, self._call, self._own_step = self._call, self._own_step, None, None
         if call is not None:
+            if own_step is not None and not own_step._finished:
+                call._on_result = None  # the step's own event is about to give the result
             call._finish(None if isinstance(error, GeneratorExit) else error)
         if own_step is not None:
             own_step._finish()

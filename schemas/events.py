@@ -86,6 +86,35 @@ class Step(Record):
     spans: list[NestedSpan] = []
     attributes: str | None = None
     branch: str | None = None  # null on the trunk
+    progress_count: Count | None = None  # of the progress events before it; if any, they told of all its calls
+
+
+class Progress(Record):
+    """What is new in a step that is still open. The step's own event repeats it all, and replaces it.
+
+    opens is true in a step's first progress. tool_calls has at most one call, as it is now, which is the step's
+    call at position. call_begins is true in the first progress that has that call, and call_ends in the last.
+    """
+
+    kind: Literal["progress"] = "progress"
+    step_id: Name
+    sequence: Count
+    plan_version: Count | None = None
+    intent: str | None = None
+    observation: str | None = None
+    inference: str | None = None
+    tool_calls: list[ToolCall] = []
+    tokens: Tokens | None = None
+    cost: Amount | None = None
+    user_message: str | None = None
+    agent_message: str | None = None
+    error: str | None = None
+    attributes: str | None = None
+    branch: str | None = None
+    opens: bool = False
+    position: Count = 1
+    call_begins: bool = False
+    call_ends: bool = False
 
 
 class Verdict(Record):
@@ -221,7 +250,7 @@ class Span(Record):
     links: str | None = None
 
 
-Chained = Started | Plan | Step | Verdict | Amended | Artifact | Closed
+Chained = Started | Plan | Step | Progress | Verdict | Amended | Artifact | Closed
 Standalone = Assessment | Preference | Pin | Erase | Span
 Payload = Chained | Standalone
 _CHAINED_KINDS = {model.model_fields["kind"].default for model in get_args(Chained)}

@@ -25,7 +25,7 @@ _STEP = (
 )
 _AMOUNTS = ("cost", "duration_ms")
 _CALL = ("position", "tool", "input", "output", "error", "duration_ms")
-_CALLS_OF = {"step": "tool_calls", "amended": "results"}
+_CALLS_OF = {"step": "tool_calls", "progress": "tool_calls", "amended": "results"}
 _CALL_COLUMNS = tuple(f"call_{name}" for name in _CALL[1:])
 _CALL_REST = tuple(name for name in ToolCall.model_fields if name not in _CALL)
 _STEP_REST = tuple(
@@ -79,14 +79,14 @@ def event_row(event: Event) -> dict[str, Any]:
 
 
 def _put_step(row: dict[str, Any], step: dict[str, Any]) -> None:
-    """Moves what has a column out of a dumped step or amendment. The rest is its body."""
+    """Moves what has a column out of a dumped step, progress or amendment. The rest is its body."""
     row |= {name: step.pop(name, None) for name in _STEP + _AMOUNTS}
     tokens = step.get("tokens", {})
     row |= {"tokens_input": tokens.pop("input", None), "tokens_output": tokens.pop("output", None)}
     calls = step.get(_CALLS_OF[row["kind"]], [])
     row |= {f"call_{name}": [call.pop(name, None) for call in calls] for name in _CALL}
-    if row["kind"] == "step":
-        row["call_position"] = list(range(1, len(calls) + 1))
+    if row["kind"] != "amended":
+        row["call_position"] = [step.get("position", 1) + offset for offset in range(len(calls))]
     for name in ("tokens", "tool_calls", "results"):  # what is left of them may be nothing
         if name in step and not any(step[name]):
             del step[name]
@@ -145,14 +145,15 @@ def row_event(row: dict[str, Any]) -> Event:
             payload["agent_message"] = row["intent"]
         if row["tokens_input"] is not None:
             payload.setdefault("tokens", {}).update(input=row["tokens_input"], output=row["tokens_output"])
-        names = _CALL[1:] if row["kind"] == "step" else _CALL
+        names = _CALL if row["kind"] == "amended" else _CALL[1:]
         calls = payload.setdefault(holder, [{} for _ in row["call_position"]])
         for index, call in enumerate(calls):
             call |= without_nulls({name: row[f"call_{name}"][index] for name in names})
         for call, digest in zip(calls, row["expired_output"], strict=False):
             call |= without_nulls({"output_digest": digest})
-        payload["spans"] = json.loads(row["spans"] or "[]")
-        for span in payload["spans"]:
+        if row["spans"]:
+            payload["spans"] = json.loads(row["spans"])
+        for span in payload.get("spans", ()):
             if "expired_output" in span:
                 span["output_digest"] = span.pop("expired_output")
     envelope = {name: row[name] for name in _ENVELOPE + _TIMES} | json.loads(row["envelope"] or "{}")

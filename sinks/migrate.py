@@ -7,6 +7,7 @@ together, is simply run again.
 import re
 import secrets
 from collections.abc import Iterable
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from aer.schemas.failures import Halt, Outage
@@ -45,14 +46,15 @@ def statements(migration: Path) -> list[str]:
 
 
 def _views_last(pending: Iterable[str]) -> list[str]:
-    """Each view is made once, in its latest form, in the order in which the views first appeared."""
+    """Each view is made once, in its latest form, after the views that it reads."""
     others, views = [], {}
     for statement in pending:
         if view := re.match(r"CREATE OR REPLACE VIEW (\S+)", statement):
             views[view[1]] = statement
         else:
             others.append(statement)
-    return [*others, *views.values()]
+    reads = {name: views.keys() & set(re.findall(r"aer\w*\.\w+", sql)) - {name} for name, sql in views.items()}
+    return [*others, *(views[name] for name in TopologicalSorter(reads).static_order())]
 
 
 def store_id(store: Reader) -> str:

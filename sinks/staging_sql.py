@@ -22,17 +22,21 @@ SETTINGS = {
     "short_circuit_function_evaluation_for_nulls": 0,
     "storage_file_read_method": "mmap",
 }
-_CHAINED = ("started", "plan", "step", "verdict", "amended", "closed")
+_CHAINED = ("started", "plan", "step", "progress", "verdict", "amended", "closed")
 _KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure
 _OF_EVERY_RUN = ("started", "step", "closed")
 _NAMES = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
 _AS_THEY_ARE = (*_NAMES, "prev_hash", "hash", "backfill", "hash_version", "kind")
-_OF_STEP = ("sequence", "plan_version", "reasoning_source", "user_message", "error", "cost", "duration_ms")
-_OF_EITHER = ("step_id", "intent", "observation", "inference")
+_REASONING = ("intent", "observation", "inference")
+_OF_STEP = (
+    *("step_id", "sequence", "plan_version", *_REASONING, "reasoning_source"),
+    *("user_message", "agent_message", "error", "cost", "duration_ms"),
+)
 _OF_CALL = ("position", "tool", "input", "output", "error", "duration_ms")
 _TEXTS = (
     *_NAMES,
-    *_OF_EITHER,
+    "step_id",
+    *_REASONING,
     "prev_hash",
     "hash",
     "run_id",
@@ -53,7 +57,11 @@ _CHECKS = {
     "NOT arrayExists(x -> NOT isValidUTF8(x), {})": ("call_tool", "call_input", "call_output", "call_error"),
     f"NOT match({{}}, {_ESCAPED_OTHERWISE})": ("spans", "body"),
 }
-_CALLS = {"step": ("tool_calls", "ToolCall"), "amended": ("results", "ToolResult")}
+_CALLS = {
+    "step": ("tool_calls", "ToolCall"),
+    "progress": ("tool_calls", "ToolCall"),
+    "amended": ("results", "ToolResult"),
+}
 
 
 Kinds = tuple[str, ...]
@@ -83,27 +91,42 @@ def columns(kinds: Kinds) -> dict[str, str]:
         "seq": "ifNull(seq, -1)",
         **{name: f"fromUnixTimestamp64Micro({name}, 'UTC')" for name in ("time", "run_started_at")},
         "body": _by_kind(bodies),
-        **(_step_columns("amended" in kinds) if "step" in kinds else {}),
+        **(_step_columns([kind for kind in kinds if kind in _CALLS]) if "step" in kinds else {}),
     }
 
 
-def _step_columns(with_amendments: bool) -> dict[str, str]:
-    def joined(function: str, of_step: str, of_amendment: str) -> str:
-        return f"{function}({of_step}, {of_amendment})" if with_amendments else of_step
+def _step_columns(kinds: list[str]) -> dict[str, str]:
+    """Each column from whichever of these kinds a row is. The fields of the others are null or empty."""
 
-    of_results = {name: f"amended.results.{name}" for name in _OF_CALL}
-    of_results |= dict.fromkeys(("tool", "input"), "arrayWithConstant(length(amended.results), NULL)")
-    of_calls = {name: f"step.tool_calls.{name}" for name in _OF_CALL} | {"position": "arrayEnumerate(step.tool_calls)"}
-    spans = joined("arrayConcat", "step.spans", "amended.spans")
+    def of_any(function: str, path: str) -> str:
+        having = [kind for kind in kinds if path.partition(".")[0] in fields_of(kind.capitalize())]
+        return _joined(function, [f"{kind}.{path}" for kind in having])
+
+    own = {name: of_any("coalesce", name) for name in _OF_STEP}
+    spans = of_any("arrayConcat", "spans")
     return {
-        **{name: f"step.{name}" for name in _OF_STEP},
-        **{name: joined("ifNull", f"step.{name}", f"amended.{name}") for name in _OF_EITHER},
-        "said_intent": "ifNull(step.intent = step.agent_message, 0)",
-        "agent_message": "nullIf(step.agent_message, step.intent)",
-        **{f"tokens_{side}": f"step.tokens.{side}" for side in ("input", "output")},
-        **{f"call_{name}": joined("arrayConcat", of_calls[name], of_results[name]) for name in _OF_CALL},
+        **own,
+        "said_intent": f"ifNull({own['intent']} = {own['agent_message']}, 0)",
+        "agent_message": f"nullIf({own['agent_message']}, {own['intent']})",
+        **{f"tokens_{side}": of_any("coalesce", f"tokens.{side}") for side in ("input", "output")},
+        **{f"call_{name}": _joined("arrayConcat", [_of_calls(kind, name) for kind in kinds]) for name in _OF_CALL},
         "spans": f"if(empty({spans}), '', {_json(spans, 'NestedSpan')})",
     }
+
+
+def _of_calls(kind: str, name: str) -> str:
+    holder, model = _CALLS[kind]
+    calls = f"{kind}.{holder}"
+    if name in fields_of(model):
+        return f"{calls}.{name}"
+    if name != "position":
+        return f"arrayWithConstant(length({calls}), NULL)"
+    first = "ifNull(progress.position, 1)" if kind == "progress" else "1"
+    return f"arrayMap(nth -> toInt64(nth + {first} - 1), arrayEnumerate({calls}))"
+
+
+def _joined(function: str, values: list[str]) -> str:
+    return f"{function}({', '.join(values)})" if len(values) > 1 else values[0]
 
 
 @cache
@@ -147,17 +170,17 @@ def _json(value: str, model: str) -> str:
 
 
 def _rest(kind: str) -> str:
-    """The body of a step or an amendment: the texts that it and its calls have no column for."""
+    """The body of a step, a progress or an amendment: what it and its calls have no column for."""
     calls, call_model = _CALLS[kind]
-    in_columns = (*_OF_STEP, *_OF_EITHER, "agent_message", "tokens", "spans", calls)
-    own = [name for name in fields_of(kind.capitalize()) if name not in in_columns]
-    of_call = [name for name in fields_of(call_model) if name not in _OF_CALL]
-    own_values, own_types = _texts(kind, own)
-    call_values, call_types = _texts(f"{kind}.{calls}", of_call)
+    own_values, own_types = _others(kind, kind.capitalize(), (*_OF_STEP, "tokens", "spans", calls))
+    call_values, call_types = _others(f"{kind}.{calls}", call_model, _OF_CALL)
     return f"""if(arrayCount(x -> x IS NOT NULL, arrayConcat({call_values})) > 0,
         toJSONString((arrayZip({call_values}), {own_values})::Tuple({calls} Array(Tuple({call_types})), {own_types})),
         toJSONString(tuple({own_values})::Tuple({own_types})))"""
 
 
-def _texts(record: str, names: list[str]) -> tuple[str, str]:
-    return ", ".join(f"{record}.{name}" for name in names), ", ".join(f"{name} Nullable(String)" for name in names)
+def _others(record: str, model: str, but: Collection[str]) -> tuple[str, str]:
+    """The values and the types of a record's other fields."""
+    nullable = {name: {"anyOf": [field], **field} for name, field in fields_of(model).items() if name not in but}
+    types = {name: column_type(field) for name, field in nullable.items()}
+    return ", ".join(f"{record}.{name}" for name in types), ", ".join(map(" ".join, types.items()))

@@ -9,19 +9,21 @@ from typing import Self
 
 from pydantic import ConfigDict
 
-from aer.schemas.events import Amended, Closed, Event, Plan, Started, Step, Verdict
+from aer.schemas.events import Amended, Closed, Event, Plan, Progress, Started, Step, Verdict
 from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability, unchecked
-from aer.schemas.parts import ToolCall
+from aer.schemas.parts import Tokens, ToolCall
 from aer.schemas.projections import RunRow, Status
 from aer.schemas.prose import shortened
+from aer.stream_processors.unfinished import MAX_TOOLS as MAX_TOOLS
+from aer.stream_processors.unfinished import Unfinished
 
-MAX_TOOLS = 256
 OTHER_TOOLS = "(other)"
 MAX_GAPS = 1_000
 MAX_LABELS = 64
 MAX_TEXT_CHARS = 10_000
 _MAX_LABEL_CHARS = 1_000
 _header = attrgetter("run_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
+_NOTHING_UNFINISHED = Unfinished()
 _STATUS_RANK = {"running": 0, "abandoned": 1, "completed": 2, "failed": 2}
 
 
@@ -80,6 +82,7 @@ class RunTally:
     tool_counts: dict[str, int] = field(default_factory=dict)
     message_chars: int = 0
     answer: tuple[int, int] = (-1, 0)  # the seq and length of the last thing the agent said
+    unfinished: Unfinished = _NOTHING_UNFINISHED
 
     @classmethod
     def of(cls, event: Event) -> Self:
@@ -116,10 +119,12 @@ class RunTally:
         match payload:
             case Step():
                 self._add_step(seq, payload)
+            case Progress():
+                self.unfinished = self.unfinished.after_progress(seq, payload)
             case Started():
                 self._add_start(payload)
             case Closed():
-                self._add_usage(payload)
+                self._add_usage(payload.tokens, payload.cost)
                 self.last_seq, self.status, self.ended_at = payload.last_seq, payload.status, time
                 self.error, self.duration_ms = _capped(payload.error), payload.duration_ms
             case Plan():
@@ -132,10 +137,27 @@ class RunTally:
             self.tool_seqs = self.tool_seqs[bisect_right(self.tool_seqs, self.seen[0][1]) :]
         self.event_count += 1
         self.missing_events = max(self.seen[-1][1], self.last_seq + 1) - self.event_count
+        if self.unfinished.steps and not self.missing_events:
+            self.unfinished = self.unfinished.without_ended()
         return True
 
+    def with_unfinished(self) -> Self:
+        """The totals with what the steps that are still open have done so far."""
+        if not self.unfinished.steps:
+            return self
+        tally = self.copy()
+        tally.unfinished = _NOTHING_UNFINISHED
+        tally.tools = [*self.tools, *(tool for _, _, tool in self.unfinished.tools)][:MAX_TOOLS]
+        for step in self.unfinished.still_open:
+            tally.step_count += 1
+            tally.reasoned_step_count += step.reasoned
+            tally.tool_call_count += step.calls
+            tally.tool_error_count += step.errors
+            tally._add_usage(*step.usage)
+        return tally
+
     def row(self) -> RunRow:
-        return unchecked(RunRow, dict(zip(_IN_ROW, _in_row(self), strict=True)))
+        return unchecked(RunRow, dict(zip(_IN_ROW, _in_row(self.with_unfinished()), strict=True)))
 
     def _mark_seen(self, seq: int) -> bool:
         seen, first, end = self.seen, seq, seq + 1
@@ -162,13 +184,15 @@ class RunTally:
 
     def _add_step(self, seq: int, step: Step) -> None:
         reasoned = step.reasoning_source != "absent"
+        if step.progress_count:
+            self.unfinished = self.unfinished.after_end(step)
         self.step_count += 1
         self.reasoned_step_count += reasoned
         if said := step.agent_message:
             self.message_chars += len(said)
             if step.branch is None and seq > self.answer[0]:  # whether a branch is kept is not known yet
                 self.answer = (seq, len(said))
-        self._add_usage(step)
+        self._add_usage(step.tokens, step.cost)
         if calls := step.tool_calls:
             self.tool_steps += 1
             self.reasoned_tool_steps += reasoned
@@ -193,11 +217,11 @@ class RunTally:
             seqs = (*self.tool_seqs[:before], *[seq] * len(tools), *self.tool_seqs[before:])
             self.tool_seqs = seqs[: len(self.tools) - at + before]
 
-    def _add_usage(self, payload: Step | Closed) -> None:
-        if (tokens := payload.tokens) is not None:
+    def _add_usage(self, tokens: Tokens | None, cost: float | None) -> None:
+        if tokens is not None:
             self.tokens_input = min((self.tokens_input or 0) + tokens.input, MAX_COUNT)
             self.tokens_output = min((self.tokens_output or 0) + tokens.output, MAX_COUNT)
-        if (cost := payload.cost) is not None:
+        if cost is not None:
             self.cost_nanos = (self.cost_nanos or 0) + round(cost * NANO)
 
     def _add_verdict(self, seq: int, verdict: Verdict) -> None:

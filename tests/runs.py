@@ -99,6 +99,21 @@ def with_decisions():
     )
 
 
+def with_progress():
+    """A step that was told as it went, one that never ended, and a withdrawn assessment. Their bytes are frozen too."""
+    first, call = {"step_id": "step_001", "sequence": 1}, p.ToolCall(tool="df", input="{}")
+    ended = call.model_copy(update={"output": "100%", "duration_ms": 0.5})
+    chained = make_run(
+        e.Progress(**first, opens=True, intent="Look", tool_calls=[call], call_begins=True),
+        e.Progress(**first, tool_calls=[ended], call_ends=True),
+        step(1, intent="Look", reasoning_source="reported", tool_calls=[ended], progress_count=2),
+        e.Progress(step_id="step_002", sequence=2, opens=True, intent="Mend", tokens=p.Tokens(input=9), cost=0.5),
+        closed=None,
+    )
+    withdrawn = e.Assessment(name="correct", value=0, assessor="on-call", withdrawn=True)
+    return [*chained, standalone(withdrawn, run_id="r1", time=T0)]
+
+
 TEXTS = st.none() | st.text(max_size=6) | st.sampled_from(["", "\x00", "\\N", "a\tb\n'\"\\", "\u2028😀"])
 AMOUNTS = st.none() | st.floats(0, 1e6) | st.just(-0.0)
 TOKENS = st.none() | st.builds(p.Tokens, input=st.integers(0, 2**53), output=st.integers(0, 99))

@@ -11,7 +11,7 @@ from aer.cli.story_branches import tell_branches, tell_choices, untold
 from aer.cli.story_page import Page, duration, joined
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
 from aer.evaluation.variants import REPLAY_OF
-from aer.schemas.events import Amended, Artifact, Assessment, Closed, Event, Plan, Started, Step, Verdict
+from aer.schemas.events import Amended, Artifact, Assessment, Closed, Event, Plan, Progress, Started, Step, Verdict
 from aer.schemas.parts import Authority
 from aer.schemas.prose import counted, printable
 
@@ -146,14 +146,14 @@ def _tell_course(page: Page, run: Row, record: RunRecord, lost_answers: set[str]
             page.heading(f"! {counted(seq - expected, 'event')} missing here (seq {span})", "yellow")
         expected = seq + 1
         match payload := event.payload:
-            case Step() | Artifact() if payload.branch in hidden:
+            case Step() | Progress() | Artifact() if payload.branch in hidden:
                 continue
-            case Step():
+            case Step() | Progress() if seq in record.by_seq:
                 tell_step(page, record.by_seq[seq], joined(payload.step_id, payload.branch, by=" on "))
                 if payload.step_id in lost_answers:
                     page.field("lost answer", "What the agent said here was replaced as its final output.", "yellow")
                 continue
-            case Amended() if seq not in record.by_seq:
+            case Amended() if payload.step_id not in record.by_id:
                 orphan = Folded(amend(Step(step_id=payload.step_id, sequence=0), payload), [event])
                 tell_step(page, orphan, f"Amendment to {payload.step_id}, which is not in the record")
                 continue

@@ -18,8 +18,9 @@ _DEEPEST_INDENT = 10
 def tell_step(page: Page, folded: Folded, title: str) -> None:
     step = folded.step
     read, written = (step.tokens.input, step.tokens.output) if step.tokens else (None, None)
-    amended = any(getattr(event.payload, name) for event in folded.events[1:] for name in (*REASONING, "results"))
-    facts = joined(duration(step.duration_ms), *spending(read, written, step.cost), amended and "amended")
+    amended = any(getattr(later, name) for later in folded.amendments for name in (*REASONING, "results"))
+    took = "unfinished" if folded.unfinished else duration(step.duration_ms)
+    facts = joined(took, *spending(read, written, step.cost), amended and "amended")
     page.heading(joined(title, facts and f"({facts})", by="  "))
     page.field("user said", step.user_message)
     told: dict[str, str] = {}  # a text, and the label that it has been shown under

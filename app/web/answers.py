@@ -8,8 +8,6 @@ from starlette.responses import JSONResponse
 
 from aer.analytics.one_run import Entry
 from aer.analytics.report import Report
-from aer.analytics.run_record import amend
-from aer.schemas.events import Amended, Step
 from aer.schemas.fields import to_iso
 
 LONGEST_TEXT = 4_000
@@ -47,18 +45,16 @@ def clipped(whole: dict[str, Any]) -> dict[str, Any]:
 
 
 def entry_fields(entry: Entry) -> dict[str, Any]:
-    """A step is given as its amendments left it."""
-    event, payload = entry.event, entry.event.payload
-    for later in entry.amendments:
-        if isinstance(payload, Step) and isinstance(later.payload, Amended):
-            payload = amend(payload, later.payload)
+    """A step is given as all its events leave it."""
+    event, folded = entry.event, entry.folded
     return {
-        **payload.model_dump(mode="json"),
+        **(folded.step if folded else event.payload).model_dump(mode="json"),
         "seq": event.seq,
         "time": to_iso(event.time),
-        "amendments": len(entry.amendments),
+        "amendments": len(folded.amendments) if folded else 0,
+        "unfinished": bool(folded and folded.unfinished),
         "missing_before": entry.missing_before,
-        "cuts": [cut.model_dump() for each in (event, *entry.amendments) for cut in each.cuts],
+        "cuts": [cut.model_dump() for each in (folded.events if folded else [event]) for cut in each.cuts],
     }
 
 

@@ -1,6 +1,6 @@
 """Rules for a run that uses more than it was allowed."""
 
-from aer.schemas.events import Event, Step
+from aer.schemas.events import Event, Progress, Step
 from aer.schemas.fields import NANO
 from aer.schemas.prose import counted
 from aer.stream_processors.rules.findings import Finding
@@ -29,7 +29,7 @@ def cost_budget(run: Watch, event: Event, settings: CostBudget) -> Finding | Non
 def _over(run: Watch, event: Event, used: str, budget: str) -> Finding:
     return Finding(
         f"The run has {used}, over its budget of {budget}; stop it, or raise the budget if the work needs more.",
-        [event.payload.step_id] if isinstance(event.payload, Step) else run.last_step,
+        [event.payload.step_id] if isinstance(event.payload, Step | Progress) else run.last_step,
     )
 
 

@@ -1,12 +1,13 @@
-"""When two tool calls are the same call, and when a tool's name fits a pattern."""
+"""Which calls an event brings news of, when two are the same call, and when a tool's name fits a pattern."""
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from aer.schemas.events import Amended, Payload, Progress, Step
 from aer.schemas.hashing import sha256
-from aer.schemas.parts import ToolCall
+from aer.schemas.parts import ToolCall, ToolResult
 
 _NO_ARGUMENTS = (sha256(""), sha256("{}"))
 
@@ -18,6 +19,31 @@ def _number(text: str) -> float:
 
 _parse = json.JSONDecoder(parse_float=_number).decode
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+def begun_calls(payload: Payload) -> Sequence[ToolCall]:
+    """The calls that this event is the first to tell of."""
+    if isinstance(payload, Step):
+        return () if payload.progress_count else payload.tool_calls
+    return payload.tool_calls if isinstance(payload, Progress) and payload.call_begins else ()
+
+
+def ended_calls(payload: Payload) -> Sequence[ToolCall | ToolResult]:
+    """The calls whose outcome this event is the first to give."""
+    if isinstance(payload, Progress):
+        return payload.tool_calls if payload.call_ends else ()
+    return payload.results if isinstance(payload, Amended) else begun_calls(payload)
+
+
+def comparable_calls(payload: Payload) -> Sequence[ToolCall]:
+    """The calls that can now be compared with earlier ones: by their arguments, or lacking those by their result."""
+    if not isinstance(payload, Progress):
+        return begun_calls(payload)
+    return [call for call in payload.tool_calls if (payload.call_begins if _has_arguments(call) else payload.call_ends)]
+
+
+def _has_arguments(call: ToolCall) -> bool:
+    return call.input is not None or call.input_digest is not None
 
 
 def fingerprint(call: ToolCall) -> str:
@@ -38,7 +64,7 @@ def wording(call: ToolCall) -> str:
 
 def unlabelled_result(call: ToolCall) -> str | None:
     """All that can tell apart calls whose arguments were not recorded. None if they were; empty with no result."""
-    if call.input is not None or call.input_digest is not None:
+    if _has_arguments(call):
         return None
     output = call.output_digest if call.output is None else sha256(call.output)
     return "" if output is None and call.error is None else digest(json.dumps([output, call.error]))

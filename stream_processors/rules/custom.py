@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from aer.schemas.events import Amended, Event, Step
+from aer.schemas.events import Amended, Event, Progress, Step
 from aer.schemas.fields import NANO
 from aer.schemas.monitoring import Severity
 from aer.stream_processors.rules.findings import Finding, quote
@@ -128,7 +128,7 @@ def _finding(result: object, event: Event) -> Finding:
         raise BrokenRule("its step_ids are not a list of text")
     if finding.severity not in (None, *get_args(Severity)):
         raise BrokenRule(f"its severity is none of {', '.join(get_args(Severity))}")
-    if not finding.step_ids and isinstance(event.payload, Step | Amended):
+    if not finding.step_ids and isinstance(event.payload, Step | Progress | Amended):
         return Finding(finding.message, [event.payload.step_id], finding.severity)
     return finding
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from aer.schemas.events import Closed, Event, Step
+from aer.schemas.events import Closed, Event, Progress, Step
 from aer.schemas.monitoring import Alert, Severity
 from aer.schemas.received import Received
 from aer.stream_processors.rules import answers, budgets, evidence, permissions, repetition, silence
@@ -19,18 +19,18 @@ from aer.stream_processors.run_tally import RunTally
 
 _Check = Callable[[Watch, Event, Any], Finding | None]
 _Enabled = tuple[str, _Check, Rule]
-_ANY = ("started", "plan", "step", "verdict", "amended", "artifact", "closed")
+_ANY = ("started", "plan", "step", "progress", "verdict", "amended", "artifact", "closed")
 # Each rule is asked only about the kinds of event that it reads.
 _BUILT_IN: dict[_Check, tuple[str, ...]] = {
-    repetition.tool_loop: ("step",),
-    repetition.tool_cycle: ("step",),
-    repetition.tool_errors: ("step", "amended"),
+    repetition.tool_loop: ("step", "progress"),
+    repetition.tool_cycle: ("step", "progress"),
+    repetition.tool_errors: ("step", "progress", "amended"),
     silence.stall: _ANY,
     budgets.step_budget: _ANY,
     budgets.token_budget: _ANY,
     budgets.cost_budget: _ANY,
     repetition.plan_thrashing: ("plan",),
-    permissions.tool_not_permitted: ("started", "step"),
+    permissions.tool_not_permitted: ("started", "step", "progress"),
     evidence.unsupported_verdict: ("verdict",),
     evidence.missing_evidence: ("step", "verdict", "closed"),
     answers.answer_overwritten: ("step", "verdict", "closed"),
@@ -58,7 +58,7 @@ class Rules:
 
     def read_whole(self, watch: Watch, events: Sequence[Received[Event]], tally: RunTally) -> tuple[Watch, list[Alert]]:
         """`read`, for all the events in `tally`, with none missing and none to come. The Watch suits only a summary."""
-        if self._custom:
+        if self._custom or tally.unfinished.steps:
             return self.read(watch, events)
         run = sorted([received.message for received in events], key=attrgetter("seq"))
         clear = cleared(tally, run, self._settings.of(tally.agent))
@@ -105,7 +105,7 @@ class Rules:
             event = received.message
             payload, judged = event.payload, event.origin != "replay"
             watch.count(payload)
-            if isinstance(payload, Step) and not late:
+            if isinstance(payload, Step | Progress) and not late:
                 watch.follow(payload)
             found = self._ask_built_in(watch, event, payload.kind, late) if judged else []
             watch.trim()

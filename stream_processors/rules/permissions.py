@@ -6,8 +6,8 @@ The rule speaks only when no entry could cover the call.
 
 import re
 
-from aer.schemas.events import Event, Started, Step
-from aer.stream_processors.rules.calls import matches
+from aer.schemas.events import Event, Progress, Started, Step
+from aer.stream_processors.rules.calls import begun_calls, matches
 from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import ToolNotPermitted
 from aer.stream_processors.rules.watch import Watch
@@ -42,9 +42,9 @@ def tool_not_permitted(run: Watch, event: Event, settings: ToolNotPermitted) -> 
     payload = event.payload
     if isinstance(payload, Started):
         _note_scope(run, payload)
-    if not isinstance(payload, Step) or run.scope is None:
+    if not isinstance(payload, Step | Progress) or run.scope is None:
         return None
-    for call in payload.tool_calls:
+    for call in begun_calls(payload):
         if call.tool not in run.scope and not _may_be_covered(call.tool, run.scope, settings):
             granted = quote(", ".join(run.scope), 120) if run.scope else "none"
             return Finding(

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from aer.schemas.events import Amended, Event, Plan, Step
+from aer.schemas.events import Amended, Event, Plan, Progress, Step
 from aer.schemas.fields import MAX_NAME_CHARS
-from aer.schemas.parts import ToolCall, ToolResult
+from aer.schemas.parts import ToolCall
 from aer.schemas.prose import counted
-from aer.stream_processors.rules.calls import digest, matches
+from aer.stream_processors.rules.calls import comparable_calls, digest, ended_calls, matches
 from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import PlanThrashing, ToolCycle, ToolErrors, ToolLoop
 from aer.stream_processors.rules.watch import Call, Watch
@@ -18,8 +18,7 @@ _CHECKBOX = re.compile(r"(?<![^\s*+.)-])\[[ xX*~>/✓✔-]?\]|[☐☑☒⬜✅�
 
 
 def tool_loop(run: Watch, event: Event, settings: ToolLoop) -> Finding | None:
-    if not isinstance(step := event.payload, Step) or not (calls := step.tool_calls):
-        return None
+    calls = comparable_calls(event.payload)
     for at, made in enumerate(calls, len(run.recent) - len(calls)):
         streak = run.recent[at].alike
         if streak >= settings.calls and not matches(made.tool, settings.ignore):
@@ -34,7 +33,7 @@ def tool_loop(run: Watch, event: Event, settings: ToolLoop) -> Finding | None:
 
 
 def tool_cycle(run: Watch, event: Event, settings: ToolCycle) -> Finding | None:
-    if not isinstance(step := event.payload, Step) or not (made := len(step.tool_calls)):
+    if not (made := len(comparable_calls(event.payload))):
         return None
     calls, echoes = run.recent, list(run.echoes or [0] * len(_CYCLE_LENGTHS))
     for at in range(len(calls) - made, len(calls)):
@@ -78,18 +77,17 @@ def _listed(calls: Sequence[Call]) -> str:
 def tool_errors(run: Watch, event: Event, settings: ToolErrors) -> Finding | None:
     """Counts steps, not calls: parallel calls that fail together are one attempt."""
     payload = event.payload
-    if not run.tool_errors or not isinstance(payload, Step | Amended):
+    if not run.tool_errors or not isinstance(payload, Step | Progress | Amended):
         return None
-    results: Sequence[ToolCall | ToolResult] = payload.tool_calls if isinstance(payload, Step) else payload.results
-    errors = [(at, result.error) for at, result in enumerate(results) if result.error is not None]
+    errors = [(call, call.error) for call in ended_calls(payload) if call.error is not None]
     if not errors or any(step_id == payload.step_id for _, step_id in run.failures):
         return None
     since = run.steps - settings.within_steps
     run.failures = (*(failure for failure in run.failures if failure[0] > since), (run.steps, payload.step_id))
     if len(run.failures) < settings.steps:
         return None
-    at, error = errors[-1]
-    source = f" from {quote(payload.tool_calls[at].tool)}" if isinstance(payload, Step) else ""
+    call, error = errors[-1]
+    source = f" from {quote(call.tool)}" if isinstance(call, ToolCall) else ""
     return Finding(
         f"Tool calls failed in {counted(len(run.failures), 'recent step')}, most recently with {quote(error, 120)}"
         f"{source}; check the tool and the arguments it is given.",

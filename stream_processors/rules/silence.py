@@ -1,6 +1,6 @@
 """The stall rule. Silence is found by the host's timer while it lasts, or from event times once it is over."""
 
-from aer.schemas.events import Closed, Event, Step
+from aer.schemas.events import Closed, Event, Progress, Step
 from aer.schemas.fields import SECOND
 from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import Stall
@@ -17,6 +17,9 @@ def stall(run: Watch, event: Event, settings: Stall) -> Finding | None:
         waited_for_user = bool(payload.user_message)
         run.has_user = run.has_user or waited_for_user
         run.users_turn = run.has_user and _replies(payload)
+    elif isinstance(payload, Progress):  # a step may be opened first, and then wait for the user
+        waited_for_user = run.users_turn or bool(payload.user_message)
+        run.users_turn = run.users_turn and not (payload.user_message or payload.tool_calls)
     else:  # a conversation that the user walks away from is closed long after its last reply
         waited_for_user = run.users_turn or (isinstance(payload, Closed) and bool(payload.user_message))
     if waited_for_user or before is None or time is None or time - before < patience(settings):

@@ -4,10 +4,17 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from aer.schemas.events import Amended, Closed, Payload, Plan, Started, Step
+from aer.schemas.events import Amended, Closed, Payload, Plan, Progress, Started, Step
 from aer.schemas.fields import MAX_NAME_CHARS, NANO
 from aer.schemas.parts import ToolCall
-from aer.stream_processors.rules.calls import fingerprint, unlabelled_result, wording
+from aer.stream_processors.rules.calls import (
+    begun_calls,
+    comparable_calls,
+    ended_calls,
+    fingerprint,
+    unlabelled_result,
+    wording,
+)
 from aer.stream_processors.rules.children import Children
 from aer.stream_processors.rules.findings import shorten
 
@@ -107,24 +114,25 @@ class Watch:
     def count(self, payload: Payload) -> None:
         """The totals, which do not depend on the order of events."""
         if isinstance(payload, Step):
-            self.steps += 1
-            for call in payload.tool_calls:
-                self.tool_calls += 1
-                self.tool_errors += call.error is not None
+            self.steps += not payload.progress_count
+            self._count_calls(payload)
             self._count_usage(payload)
+        elif isinstance(payload, Progress):
+            self.steps += payload.opens
+            self._count_calls(payload)
         elif isinstance(payload, Started):
             self.task = payload.task
         elif isinstance(payload, Closed):
             self._count_usage(payload)
         elif isinstance(payload, Amended):
-            self.tool_errors += sum(result.error is not None for result in payload.results)
+            self._count_calls(payload)
         elif isinstance(payload, Plan):
             self.plans += 1
 
-    def follow(self, step: Step) -> None:
-        """Afterwards `recent` ends with all of this step's calls, however many, until `trim` is called."""
+    def follow(self, step: Step | Progress) -> None:
+        """Afterwards `recent` ends with all of this event's comparable calls, however many, until `trim` is called."""
         step_id = self.last_step_id = step.step_id
-        if not (made := step.tool_calls):
+        if not (made := comparable_calls(step)):
             return
         # The same call on another branch is another attempt, and no repeat.
         if (branch := step.branch and step.branch[:MAX_NAME_CHARS]) != self.branch:
@@ -144,6 +152,11 @@ class Watch:
         self.gapped = True
         self.recent = self.echoes = self.failures = self.revisions = self.intended = ()
         self.answer = self.last_time = self.rationale = None
+
+    def _count_calls(self, payload: Payload) -> None:
+        self.tool_calls += len(begun_calls(payload))
+        for call in ended_calls(payload):
+            self.tool_errors += call.error is not None
 
     def _count_usage(self, payload: Step | Closed) -> None:
         if (tokens := payload.tokens) is not None:

@@ -60,7 +60,7 @@ def test_every_recording_call_takes_a_profile_and_keeps_the_callers_attributes(a
     run.close(profile={"branch": "6"}, attributes={"own": 6})
     assert aer_events[0].payload.profile == "coding"
     data = [{"branch": str(n), "files_read": [], "files_changed": []} for n in range(7)]
-    assert [attributes(event.payload) for event in aer_events] == [
+    assert [attributes(event.payload) for event in aer_events if event.payload.kind != "progress"] == [
         {"own": n, "aer.profile": {"profile": "coding", "version": 1, "data": data[n]}} for n in range(7)
     ]
 

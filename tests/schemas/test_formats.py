@@ -18,7 +18,7 @@ from aer.schemas.hashing import event_hash, sha256
 from aer.schemas.parts import ToolCall
 from aer.schemas.projections import RunRow
 from aer.schemas.wire import current_schema, encode, to_confluent, writer_schema
-from tests.runs import BODIES, make_run, one_of_each, step, with_decisions
+from tests.runs import BODIES, make_run, one_of_each, step, with_decisions, with_progress
 
 FROZEN = Path(__file__).with_name("frozen")
 
@@ -45,10 +45,13 @@ def test_the_committed_schema_equals_the_model(model):
 
 
 def test_the_examples_cover_every_kind_of_event():
-    assert {type(event.payload) for event, _ in one_of_each()} == set(get_args(Payload))
+    assert {type(event.payload) for event, _ in one_of_each() + with_progress()} == set(get_args(Payload))
 
 
-@pytest.mark.parametrize(("name", "examples"), [("event.v1.hex", one_of_each), ("event.v3.hex", with_decisions)])
+@pytest.mark.parametrize(
+    ("name", "examples"),
+    [("event.v1.hex", one_of_each), ("event.v3.hex", with_decisions), ("event.v4.hex", with_progress)],
+)
 def test_frozen_events_still_read_the_same_and_keep_their_hashes(name, examples):
     events = [Decoder().decode(message, Event) for message in frozen(name)]
     assert events == [event for event, _ in examples()]

@@ -246,7 +246,7 @@ def test_a_call_that_outlives_its_step_is_amended_with_its_result(aer_events):
             assert isinstance(task.exception(), TimeoutError)
 
     asyncio.run(main())
-    call, (result,) = aer_events.steps[0].tool_calls[1], aer_events[2].payload.results
+    call, (result,) = aer_events.steps[0].tool_calls[1], aer_events[-2].payload.results
     assert (call.tool, call.error, call.duration_ms) == ("slow", None, None)
     assert (result.position, result.error, result.duration_ms is None) == (2, "TimeoutError: db1", False)
 

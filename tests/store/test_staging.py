@@ -119,7 +119,7 @@ def taken_out(store):
 
 
 @pytest.mark.parametrize(
-    ("seen", "kind_count"), [(ALL_KINDS, 8), ({"step"}, 3), ({"span", "pin"}, 1)], ids=["all", "runs", "spans"]
+    ("seen", "kind_count"), [(ALL_KINDS, 9), ({"step"}, 3), ({"span", "pin"}, 1)], ids=["all", "runs", "spans"]
 )
 def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_them(store, monkeypatch, seen, kind_count):
     monkeypatch.setattr(staging, "_sampled_kinds", lambda _: seen)

@@ -196,10 +196,10 @@ def test_migrations_can_run_again_and_a_newer_store_is_refused(store):
         migrate(store)
 
 
-def test_an_applied_migration_is_never_edited():
-    """Stores in use have run these. To change a table or a view, add a migration, and its digest here."""
+def test_a_released_migration_is_never_edited():
+    """Stores in use have run these. To change a table or a view, add a migration. A release adds its digest here."""
     digests = {number: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for number, path in MIGRATIONS.items()}
-    assert digests == {
+    released = {
         1: "05999ee1708e",
         2: "de3021ce6729",
         3: "c56e8c57e436",
@@ -212,6 +212,7 @@ def test_an_applied_migration_is_never_edited():
         10: "216db78b669b",
         11: "b11eb03ceacf",
     }
+    assert released.items() <= digests.items()
 
 
 def test_a_recent_day_reads_no_earlier_steps_or_amendments(store):

@@ -71,12 +71,12 @@ export class Course {
     target?.focus({ preventScroll: true });
   }
 
-  /** Fetches only the new entries, unless an amendment, a late event or a span may have changed those that are shown. */
+  /** Fetches only the new entries, unless an open step, an amendment, a late event or a span may change those shown. */
   update(details) {
     return this.#inTurn(async () => {
       const [before, now] = [this.details.progress, details.progress];
       const shown = this.#list.children.length;
-      const revised = details.run.origin === "otlp";
+      const revised = details.run.origin === "otlp" || before.unfinished || now.unfinished;
       const decided = before.decisions !== now.decisions;
       this.details = details;
       if (revised || before.amendments !== now.amendments || before.missing || now.missing) {

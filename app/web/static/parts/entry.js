@@ -51,6 +51,7 @@ const KINDS = {
         stepLink(step.step_id),
         step.branch && badge(step.branch, "", "The branch that this step is on"),
         step.kind === "amended" && badge("amends a step that is missing", "warn"),
+        step.unfinished && badge("unfinished", "warn", "This step has not ended: it is under way, or its process died"),
         step.amendments > 0 && badge("amended", "", "Part of this step was recorded later"),
         lifted && badge("lifted", "", "The reasoning was lifted from the agent's text, not reported as such"),
         unreasoned && h("span.faint", "no reasoning recorded"),
