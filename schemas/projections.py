@@ -1,12 +1,15 @@
 """The messages computed from events."""
 
 import hashlib
+from collections import defaultdict
+from itertools import accumulate
 from typing import Literal, Self
 
 from aer.schemas.events import Event
 from aer.schemas.fields import Amount, Count, Micros, Name, Probability, Record
 
 Status = Literal["running", "completed", "failed", "abandoned"]
+_PART_BYTES = 4 * 2**20
 
 
 class RunRow(Record):
@@ -68,6 +71,13 @@ class Revision(Record):
     investigation_id: Name
     version: Count
     events: list[bytes]
+
+    def parts(self) -> list[Self]:
+        """Splits it to fit in Kafka's messages. Each part ends with the chain's last event, which gives its length."""
+        groups: defaultdict[int, list[bytes]] = defaultdict(list)
+        for event, end in zip(self.events[:-1], accumulate(map(len, self.events)), strict=False):
+            groups[end // _PART_BYTES].append(event)
+        return [self.model_copy(update={"events": [*some, self.events[-1]]}) for some in groups.values()] or [self]
 
 
 class DeadLetter(Record):

@@ -73,7 +73,9 @@ def changed_rows(revision: Revision, stored: Stored) -> list[dict[str, Any]]:
     rows = [event_row(event) for place, event in places.items() if stored.hashes.get(place) != event.hash]
     for row in rows:
         row["retracted"], row["revision"] = False, revision.version
-    if gone := stored.hashes.keys() - places.keys():
+    seqs = {seq for _, seq in places}
+    last = max(seqs)  # any other seq before it is for another part to revise
+    if gone := [(kind, seq) for kind, seq in stored.hashes.keys() - places.keys() if seq in seqs or seq > last]:
         blank = event_row(events[0]) | {"body": "{}", "envelope": "", "hash": "", "retracted": True}
         blank["revision"] = revision.version
         rows += [blank | {"kind": kind, "seq": seq, "event_id": f"{revision.run_id}:{seq}"} for kind, seq in gone]

@@ -180,15 +180,17 @@ def _revise(store: Store, revisions: Sequence[Received[Revision]], letters: list
 
 def _without_superseded_rows(messages: Sequence[Received[Record]]) -> list[Received[Record]]:
     """A live run has a new row for nearly every event, and only its highest version would ever be seen."""
-    others, latest = [], dict[tuple[Any, ...], tuple[int, Received[Record]]]()
+    others, latest = [], dict[tuple[Any, ...], tuple[int, list[Received[Record]]]]()
     for received in messages:
         if type(row := received.message) is RunRow or type(row) is Revision:
             key = (row.run_id, *((row.investigation_id, row.agent, row.started_at) if type(row) is RunRow else ()))
-            if key not in latest or row.version >= latest[key][0]:
-                latest[key] = (row.version, received)
+            if key in latest and row.version == latest[key][0] and type(row) is Revision:
+                latest[key][1].append(received)  # another of its parts
+            elif key not in latest or row.version >= latest[key][0]:
+                latest[key] = (row.version, [received])
         else:
             others.append(received)
-    return others + [received for _, received in latest.values()]
+    return others + [received for _, parts in latest.values() for received in parts]
 
 
 def _insert_or_bisect(store: Store, table: str, rows: Sequence[_Row]) -> list[DeadLetter]:

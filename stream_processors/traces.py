@@ -36,6 +36,7 @@ KEEP_OPEN = 2 * DAY
 # A revision costs as much as the whole run, so a long one waits until it has grown by a tenth, ended or paused.
 _LONG, _GROWTH = 500, 1.1
 _PAUSE_A_SPAN = SECOND // 1_000  # what is a pause once it has ended: several times what a revision takes
+_MAX_ENDED = 6 * 2**20  # JSON kept as a text in JSON can double, and the state must fit in a Kafka message
 _BACKLOG = 1_000  # spans in one batch, from which a second process helps
 
 _ENDED = ("closed", "counted")
@@ -175,8 +176,8 @@ class Traces:
         if phase == "counted":
             outputs.append(_news(state, summary_of(tally, watch)))
         changes: dict[str, Any] = {"phase": phase, "revised_at": trace.span_count, "raised": state.raised | raised}
-        if phase in _ENDED:
-            changes |= {"trace": None, "ended": trace.model_dump_json(exclude_defaults=True)}
+        if phase in _ENDED and len((ended := trace.model_dump_json(exclude_defaults=True)).encode()) <= _MAX_ENDED:
+            changes |= {"trace": None, "ended": ended}
         summary = summary_of(tally, watch) if phase == "closed" else None
         return state.model_copy(update={**changes, "summary": summary}), outputs
 

@@ -56,7 +56,8 @@ def _brief(run: dict[str, Any]) -> dict[str, Any]:
         "run_id": run["run_id"],
         "started (UTC)": run["started_at"] and run["started_at"][:16].replace("T", " "),
         "investigation": None if run["investigation_id"] == run["run_id"] else run["investigation_id"],
-        **{name: run[name] for name in ("agent", "model", "task", "status")},
+        **{name: run[name] for name in ("agent", "model", "task")},
+        "status": run["status"] + " (partial)" * bool(run["missing_events"] and run["status"] != "running"),
         "replay of": run.get("replay_of")
         or ("a case" if run.get("origin") == "replay" and run.get("source") != "pairs" else None),
         "steps": run["step_count"],

@@ -23,5 +23,5 @@ def in_store(settings: Settings, store: Reader) -> Iterator[Measure]:
     yield Measure("dead_letters", letters, "aer dead-letters" if letters else "")
     if unfinished:
         yield Measure("unfinished_tables", len(unfinished), "a rebuild or restore is under way, or must be run again")
-    yield Measure("runs_with_gaps", gaps, "ended, with events that have not arrived" if gaps else "")
+    yield Measure("runs_with_gaps", gaps, "ended, with partial totals; see missing_events in runs" if gaps else "")
     yield Measure("runs", runs, f"{running} running, in {where}")

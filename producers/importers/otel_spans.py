@@ -10,7 +10,7 @@ from aer.producers.importers.span_fields import any_id, attributes_of, converted
 from aer.producers.traces import otlp_json
 from aer.producers.traces.conventions import type_of
 from aer.producers.traces.loose import fields_of, items_of
-from aer.producers.traces.spans import Rejected, make_span
+from aer.producers.traces.spans import Rejected, make_span, with_dropped
 from aer.schemas.events import Span
 
 Record = dict[str, Any]
@@ -146,7 +146,7 @@ def _flat_span(trace_id: object, raw: Record) -> Span:
         end_ns=end or _after(start, raw.get("duration") if "timestamp" in raw else None),
         status_code=first(status, "code", "status_code") if isinstance(status, dict) else status,
         status_message=first(mapping(status), "message", "description") or raw.get("status_message"),
-        attributes=_logged(events, attributes) | attributes,
+        attributes=with_dropped(_logged(events, attributes) | attributes, *otlp_json.dropped_counts(raw)),
         resource=attributes_of(resource.get("attributes", resource)),
         events=[_event(event) for event in events],
         links=[_link(_context(link) | mapping(link)) for link in items_of(raw.get("links"))],

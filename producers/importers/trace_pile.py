@@ -20,9 +20,10 @@ from aer.producers.importers.outcomes import (
 )
 from aer.producers.importers.span_formats import SpanFormat
 from aer.producers.traces.spans import Rejected
-from aer.producers.traces.trace import MAX_BYTES, MAX_SPANS, Trace
+from aer.producers.traces.trace import Trace
 from aer.producers.values import clean
 from aer.schemas.events import Span
+from aer.schemas.omissions import omissions
 
 # `record` counts the import's records, readable or not. A fault without a trace is an unreadable record.
 _TABLES = """
@@ -116,10 +117,15 @@ class TracePile:
             cause = "an unreadable record may be part of it; fix that and import again"
             yield Notice(where, f"trace {trace_id} was not imported, as {cause}")
         elif trace.is_agent_run:
-            yield ImportedRun(trace_id, self._events(trace, source), source, where, verbatim=False)
-            if trace.is_cut:
-                cost = f"long texts were cut, and {len(trace.left_out):,} spans left out"
-                yield Notice(where, f"trace {trace_id} is over {MAX_BYTES // 2**20} MiB or {MAX_SPANS:,} spans: {cost}")
+            events = self._events(trace, source)
+            yield ImportedRun(trace_id, events, source, where, verbatim=False)
+            if absent := omissions(events[0].event):
+                cause = "over a limit, or cut by their exporter; see Limits in docs/reference/traces.md"
+                yield Notice(
+                    where, f"trace {trace_id} has partial totals: {absent:,} of its spans or calls are {cause}"
+                )
+            elif trace.is_cut:
+                yield Notice(where, f"trace {trace_id} is large, so long texts were cut; its totals are whole")
         else:
             yield NoAgent(where, "it has no model, tool or agent span")
 

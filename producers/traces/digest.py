@@ -71,6 +71,7 @@ class Turn:
     text: Ref | None = None
     thought: Ref | None = None
     calls: list[CallDigest] = field(default_factory=list)
+    calls_left_out: int = 0
 
 
 @dataclass(slots=True)
@@ -78,7 +79,8 @@ class SpanDigest:
     """Of a model's prompt only the end is kept: its own last turn (`echo`), and the `said` and `results` since.
 
     turns counts the model's turns in the prompt. A reply of None was not recorded. phase is set where one call is
-    reported as several spans. size is this digest's own, in bytes.
+    reported as several spans. dropped counts the attributes, events and links that the exporter dropped. An
+    incomplete span may have lost calls or tokens. size is this digest's own, in bytes.
     """
 
     span_id: str
@@ -106,6 +108,8 @@ class SpanDigest:
     phase: tuple[str, str] | None = None
     facts: dict[str, str] = field(default_factory=dict)
     stated: dict[str, Ref] = field(default_factory=dict)
+    dropped: int = 0
+    incomplete: bool = False
     size: int = 0
 
     @property

@@ -14,6 +14,7 @@ from aer.producers.traces.digest import CallDigest, Ref, SpanDigest, Texts, Turn
 from aer.producers.traces.layout import Layout, layout_of
 from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
+from aer.producers.traces.spans import DROPPED
 from aer.producers.values import as_text, clean, describe
 from aer.schemas.events import Span
 from aer.schemas.hashing import sha256
@@ -43,6 +44,7 @@ def digest_of(span: Span) -> tuple[SpanDigest, Texts]:
         _read(span, digest, texts)
     except Exception as error:  # a span of a shape nobody foresaw must not stop its trace, or the stream
         digest.attributes = texts.put(as_text({"aer.unread": describe(error)[:200]}))
+        digest.incomplete = True
         texts = Texts({ref: texts[ref] for ref in digest.refs()})
     stored = _DIGEST.serializer.to_json(digest, exclude_none=True, exclude_defaults=True)
     digest.size = len(stored) + len(digest.span_id) + 16
@@ -50,7 +52,7 @@ def digest_of(span: Span) -> tuple[SpanDigest, Texts]:
 
 
 def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
-    content = Content(fields_of(span.attributes), items_of(span.events) if span.events is not None else [])
+    content = Content(fields_of(_parsed(span.attributes)), items_of(_parsed(span.events)))
     attributes, layout = content.attributes, content.layout
     kind = digest.type = names.type_of(span.name, attributes)
     if layout.has_usage:
@@ -62,7 +64,6 @@ def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
     if layout.own:
         reported = [name for name in layout.own if attributes[name] not in (None, "")]
         digest.stated = {name: texts.ref(as_text(attributes[name])) for name in reported}
-    digest.attributes = texts.put(_other_attributes(span, content))
     if span.error == "error":
         digest.error = texts.put(_error(content))
     if layout.model and kind != "tool":
@@ -84,6 +85,20 @@ def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
         digest.system = digest.system or texts.put(content.system_prompt(request))
     if layout.agent_name:
         digest.agent = as_name(pick(attributes, *(names.AGENT_NAME if kind == "agent" else names.AGENT_NAME[:1])))
+    digest.attributes = texts.put(_other_attributes(span, content))
+    if not attributes.keys().isdisjoint(DROPPED):
+        of_attributes, of_events, of_links = (int(amount(attributes.get(name)) or 0) for name in DROPPED)
+        digest.dropped = of_attributes + of_events + of_links
+        digest.incomplete = (
+            bool(of_attributes or of_events) and kind == "model" and not (digest.tokens and digest.reply)
+        )
+
+
+def _parsed(stored: str | None) -> object:
+    """Raises ValueError for a span's JSON that was cut to fit an event, or is too long to parse."""
+    if isinstance(value := decoded(stored), str):
+        raise ValueError("its attributes or events are over the size limit")
+    return value
 
 
 def _facts(stated: dict[str, Any]) -> dict[str, str]:
@@ -172,10 +187,13 @@ def _read_model_call(content: Content, digest: SpanDigest, texts: Texts) -> None
     prompt, reply = content.prompt(), [message for message in content.reply() if message.role != "user"]
     if not prompt and (raw := content.raw_input()) and isinstance(decoded(raw), str) and not _is_broken(raw):
         prompt = [Message("user", [raw])]
-    if not reply and (raw := content.raw_output()) and not _is_broken(raw):
-        reply = [] if fields_of(raw).keys() & {"choices", "candidates", "usage"} else [Message("assistant", [raw])]
+    if not reply and (raw := content.raw_output()) and not raw.startswith(NOT_CAPTURED):
+        if _is_broken(raw):
+            content.others["aer.reply_cut"] = True
+        elif not fields_of(raw).keys() & {"choices", "candidates", "usage"}:
+            reply = [Message("assistant", [raw])]
     if not prompt:
-        digest.results, digest.reply = _results(reply, texts), _turn(reply, texts)
+        digest.results, digest.reply = _results(reply, content, texts), _turn(reply, texts)
         return
     own = [position for position, message in enumerate(prompt) if message.role == "assistant"]
     first = last = own[-1] + 1 if own else 0
@@ -184,14 +202,18 @@ def _read_model_call(content: Content, digest: SpanDigest, texts: Texts) -> None
         first -= 1
     said = [words for message in prompt[last:] if message.role == "user" and (words := message.text)]
     system = [message.text for message in prompt[: own[0] if own else None] if message.role == "system"]
-    echo, results = _turn(prompt[first:last], texts), _results(prompt[last:] + reply, texts)
+    echo, results = _turn(prompt[first:last], texts), _results(prompt[last:] + reply, content, texts)
     digest.echo, digest.results, digest.reply = echo, results, _turn(reply, texts)
     digest.system, digest.turns = texts.put("\n\n".join(filter(None, system)) or None), len(own)
     digest.said = [*map(texts.ref, said[-_MAX_SAID:])]
+    if len(said) > _MAX_SAID:
+        content.others["aer.messages_left_out"] = len(said) - _MAX_SAID
 
 
-def _results(messages: list[Message], texts: Texts) -> list[CallDigest]:
+def _results(messages: list[Message], content: Content, texts: Texts) -> list[CallDigest]:
     results = [result for message in messages for result in message.results]
+    if len(results) > _MAX_CALLS:
+        content.others["aer.results_left_out"] = len(results) - _MAX_CALLS
     return [_call(None, result, texts) for result in results[:_MAX_CALLS]] if results else []
 
 
@@ -216,6 +238,7 @@ def _turn(messages: list[Message], texts: Texts) -> Turn | None:
         text=texts.put(words or None),
         thought=texts.put("\n\n".join(filter(str.strip, thoughts)) or None),
         calls=[_call(call, None, texts) for call in calls[:_MAX_CALLS]],
+        calls_left_out=max(len(calls) - _MAX_CALLS, 0),
     )
 
 

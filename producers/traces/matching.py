@@ -4,12 +4,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from aer.producers.traces.acts import Act, acts_of, tool_key
 from aer.producers.traces.digest import CallDigest, Texts, Turn
 from aer.producers.traces.tree import Tree
 
-_SEARCHED = 100  # of one step's calls, where there is no id to go by
+_SEARCHED = 100  # of one step's open calls, where there is no id to go by
 
 
 @dataclass(eq=False, slots=True)
@@ -167,9 +168,11 @@ def _take_results(draft: Draft) -> None:
     by_id = defaultdict(list)
     for use in (*earlier, *draft.uses):  # a provider's own tools answer within the same reply
         by_id[use.known.call_id].append(use)
+    unanswered = dict.fromkeys(earlier)
     for result in results:
-        unnamed = (use for use in earlier[:_SEARCHED] if not (result.call_id and use.known.call_id))
+        unnamed = (use for use in islice(unanswered, _SEARCHED) if not (result.call_id and use.known.call_id))
         alike = (use for use in unnamed if not result.tool or tool_key(result.tool) == tool_key(use.known.tool))
         fitting = by_id[result.call_id] if result.call_id and by_id[result.call_id] else alike
         if answered := next((use for use in fitting if not use.shown), None):
             answered.shown = result
+            unanswered.pop(answered, None)

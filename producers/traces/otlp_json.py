@@ -7,14 +7,24 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from aer.producers.traces.spans import Rejected, make_span
+from aer.producers.traces.spans import Rejected, make_span, with_dropped
 from aer.producers.values import MAX_DEPTH, as_text
 from aer.schemas.events import Span
 
-__all__ = ["RESOURCE_LISTS", "SCOPE_LISTS", "Rejected", "make_span", "read_attributes", "read_id", "read_spans"]
+__all__ = [
+    "RESOURCE_LISTS",
+    "SCOPE_LISTS",
+    "Rejected",
+    "dropped_counts",
+    "make_span",
+    "read_attributes",
+    "read_id",
+    "read_spans",
+]
 
 RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
 SCOPE_LISTS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
+_DROPPED_COUNTS = [(f"dropped{of.title()}Count", f"dropped_{of}_count") for of in ("attributes", "events", "links")]
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*")
 
 IdReader = Callable[[Any, int], bytes | str]
@@ -55,7 +65,7 @@ def read_spans(
     if not isinstance(document, dict) or (document and document.keys().isdisjoint(RESOURCE_LISTS)):
         raise ValueError("this is not an OTLP trace document: expected an object with resourceSpans")
     groups = [
-        (read_attributes(_object(batch.get("resource")).get("attributes")), _list(scope, "spans"))
+        (_attributes(_object(batch.get("resource"))), _list(scope, "spans"))
         for batch in _objects(document, *RESOURCE_LISTS)
         for scope in _objects(batch, *SCOPE_LISTS)
     ]
@@ -68,6 +78,15 @@ def read_attributes(pairs: Any, depth: int = 0) -> dict[str, Any]:
         return _object(pairs)
     named = (pair for pair in pairs if isinstance(pair, dict) and isinstance(pair.get("key"), str))
     return {pair["key"]: _value(pair.get("value"), depth) for pair in named}
+
+
+def dropped_counts(raw: dict[str, Any]) -> list[Any]:
+    """The exporter's counts for `with_dropped`."""
+    return [raw.get(camel) or raw.get(snake) for camel, snake in _DROPPED_COUNTS]
+
+
+def _attributes(raw: dict[str, Any]) -> dict[str, Any]:
+    return with_dropped(read_attributes(raw.get("attributes")), *dropped_counts(raw))
 
 
 def _value(boxed: Any, depth: int) -> Any:
@@ -114,7 +133,7 @@ def _span(raw: Any, resource: dict[str, Any], ids: IdReader, times: TimeReader) 
             end_ns=times(_field(raw, "endTimeUnixNano", "end_time_unix_nano")),
             status_code=status.get("code"),
             status_message=status.get("message"),
-            attributes=read_attributes(raw.get("attributes")),
+            attributes=_attributes(raw),
             resource=resource,
             events=[_event(event, times) for event in _objects(raw, "events")],
             links=[_link(link, ids) for link in _objects(raw, "links")],
@@ -126,14 +145,14 @@ def _span(raw: Any, resource: dict[str, Any], ids: IdReader, times: TimeReader) 
 
 def _event(raw: dict[str, Any], times: TimeReader) -> dict[str, Any]:
     time = times(_field(raw, "timeUnixNano", "time_unix_nano"))
-    return {"name": raw.get("name"), "time_ns": time, "attributes": read_attributes(raw.get("attributes"))}
+    return {"name": raw.get("name"), "time_ns": time, "attributes": _attributes(raw)}
 
 
 def _link(raw: dict[str, Any], ids: IdReader) -> dict[str, Any]:
     return {
         "trace_id": ids(_field(raw, "traceId", "trace_id"), 16),
         "span_id": ids(_field(raw, "spanId", "span_id"), 8),
-        "attributes": read_attributes(raw.get("attributes")),
+        "attributes": _attributes(raw),
     }
 
 

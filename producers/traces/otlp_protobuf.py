@@ -6,10 +6,11 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as WireSpan
 
 from aer.producers.traces.otlp_json import Rejected
-from aer.producers.traces.spans import make_span
+from aer.producers.traces.spans import make_span, with_dropped
 from aer.producers.values import as_text
 from aer.schemas.events import Span
 
@@ -21,7 +22,7 @@ def read_spans(body: bytes) -> Iterator[Span | Rejected]:
     except DecodeError as error:
         raise ValueError(str(error)) from error
     for of_resource in request.resource_spans:
-        resource = as_text(table) if (table := _table(of_resource.resource.attributes)) else None
+        resource = as_text(table) if (table := _attributes(of_resource.resource)) else None
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
             try:
                 yield _span(span, resource)
@@ -41,7 +42,9 @@ def _span(span: WireSpan, resource: str | None) -> Span:
         end_ns=span.end_time_unix_nano,
         status_code=status.code,
         status_message=status.message,
-        attributes=_table(span.attributes),
+        attributes=with_dropped(
+            _table(span.attributes), span.dropped_attributes_count, span.dropped_events_count, span.dropped_links_count
+        ),
         resource=resource,
         events=map(_event, span.events) if span.events else (),
         links=map(_link, span.links) if span.links else (),
@@ -49,11 +52,15 @@ def _span(span: WireSpan, resource: str | None) -> Span:
 
 
 def _event(event: WireSpan.Event) -> dict[str, Any]:
-    return {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _table(event.attributes)}
+    return {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _attributes(event)}
 
 
 def _link(link: WireSpan.Link) -> dict[str, Any]:
-    return {"trace_id": link.trace_id, "span_id": link.span_id, "attributes": _table(link.attributes)}
+    return {"trace_id": link.trace_id, "span_id": link.span_id, "attributes": _attributes(link)}
+
+
+def _attributes(holder: Resource | WireSpan.Event | WireSpan.Link) -> dict[str, Any]:
+    return with_dropped(_table(holder.attributes), holder.dropped_attributes_count)
 
 
 def _table(pairs: Iterable[KeyValue]) -> dict[str, Any]:

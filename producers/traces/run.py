@@ -13,6 +13,7 @@ from aer.producers.traces.steps import Steps, duration_ms
 from aer.producers.traces.tree import Tree
 from aer.producers.values import as_text
 from aer.schemas.events import Closed, Started, Verdict
+from aer.schemas.omissions import CALLS_LEFT_OUT, SPANS_INCOMPLETE
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class TracedRun:
 
     def __init__(self, trace_id: str, tree: Tree, texts: Texts) -> None:
         self._trace_id, self._tree, self._texts = trace_id, tree, texts
+        self._steps = Steps(tree, texts)
         self._facts = {fact: value for span in reversed(tree.downwards) for fact, value in span.facts.items()}
         self._began = min((span.start for span in tree.spans if span.start), default=None)
         self._ended = max((span.end for span in tree.spans if span.end), default=None)
@@ -63,7 +65,14 @@ class TracedRun:
         )
         return next(filter(None, names), "unknown_service")
 
-    def started(self, source: str, digest: str, suite: str | None, notes: dict[str, object]) -> Started:
+    def started(self, source: str, digest: str, suite: str | None, limited: dict[str, int]) -> Started:
+        """`limited` says what the trace's own limits cost. The attributes have that, and what else is absent."""
+        counts = limited | {
+            CALLS_LEFT_OUT: self._steps.calls_left_out,
+            SPANS_INCOMPLETE: sum(span.incomplete for span in self._tree.spans),
+            "dropped_by_exporter": sum(span.dropped for span in self._tree.spans),
+        }
+        notes = {name: count for name, count in counts.items() if count}
         calls_first = sorted(self._tree.spans, key=lambda span: span.type != "model")
         task, suite = self._facts.get("task"), as_name(suite)
         return Started(
@@ -81,7 +90,7 @@ class TracedRun:
     def events(self, header: RunHeader, started: Started, policy: Policy, *, closed: bool) -> list[Sealed]:
         chain = Chain(header, policy)
         events = [chain.append(started, self._began)]
-        events += [chain.append(step, time) for step, time in Steps(self._tree, self._texts)]
+        events += [chain.append(step, time) for step, time in self._steps]
         if verdict := self._verdict():
             events.append(chain.append(verdict, self._ended))
         if closed:

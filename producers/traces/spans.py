@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from aer.producers.traces.loose import table_text
+from aer.producers.traces.loose import amount, table_text
 from aer.producers.values import as_text, clean
 from aer.schemas.events import Span
 from aer.schemas.fields import MAX_NAME_CHARS, Micros
 
+# OpenTelemetry's names for what an exporter dropped, in formats that have no field for it, as Jaeger's has not.
+DROPPED = ("otel.dropped_attributes_count", "otel.dropped_events_count", "otel.dropped_links_count")
 _KINDS = {
     word: kind
     for number, kind in enumerate(("internal", "server", "client", "producer", "consumer"), 1)
@@ -70,6 +72,13 @@ def make_span(
         events=as_text(timed) if timed else None,
         links=as_text(linked) if linked else None,
     )
+
+
+def with_dropped(attributes: dict[str, Any], *counts: object) -> dict[str, Any]:
+    """Adds the numbers of attributes, events and links that the exporter says it dropped, in that order."""
+    if not any(counts):
+        return attributes
+    return attributes | {name: int(n) for name, count in zip(DROPPED, counts, strict=False) if (n := amount(count))}
 
 
 def _id(value: object) -> str | None:

@@ -35,6 +35,7 @@ class Steps:
     def __init__(self, tree: Tree, texts: Texts) -> None:
         self._tree, self._texts = tree, texts
         self._drafts = drafts_of(tree, texts) or ([Draft(0)] if tree.spans else [])
+        self.calls_left_out = sum(draft.reply.calls_left_out for draft in self._drafts if draft.reply)
         self._with_tokens = tree.innermost(lambda span: span.tokens)
         self._with_cost = tree.innermost(lambda span: span.cost)
         self._holders = [span for span in tree.downwards if span.type == "agent" or span.parent_id is None]
@@ -48,7 +49,7 @@ class Steps:
                 if not _is_exported(draft):
                     said = [ref for ref in said if (turns, ref) not in heard]
                 heard.update([(turns, ref) for ref in said])
-            if sequence == 1 and not said and not _is_exported(draft):
+            if sequence == 1 and not said and not _is_exported(draft) and not _may_lack_words(draft):
                 said = [span.input for span in self._holders if span.input][:1]
             own = [span for act in draft.acts for span in (act.spans if act.main.phase else act.spans[:1])] or spans
             step = self._step(sequence, draft, spans, said, duration_ms(own))
@@ -159,6 +160,11 @@ def _tokens(read: int, written: int) -> Dumped:
 def _is_exported(draft: Draft) -> bool:
     """aer's own spans hold exactly what their step held, and no history."""
     return draft.model is not None and STEP_ID in draft.model.main.stated
+
+
+def _may_lack_words(draft: Draft) -> bool:
+    """Whether the user's last words may be among what the exporter dropped, and so not those that the run was given."""
+    return draft.model is not None and bool(draft.model.main.dropped and draft.model.main.turns)
 
 
 def _thought(thinking: str | None, words: str | None, calls: list[Dumped]) -> str | None:

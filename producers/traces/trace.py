@@ -17,11 +17,13 @@ from aer.producers.traces.tree import Tree
 from aer.producers.values import clean
 from aer.schemas.events import Span
 from aer.schemas.hashing import sha256
+from aer.schemas.omissions import SPANS_LEFT_OUT
 
 __all__ = ["MAX_BYTES", "MAX_SPANS", "Trace", "is_content"]
 
-MAX_BYTES = 4 * 2**20
-MAX_SPANS = 10_000
+MAX_BYTES = 13 * 2**20  # so that a trace's state, in any of its forms, fits in one Kafka message
+MAX_SPANS = 30_000
+_MAX_TEXT_BYTES = 4 * 2**20  # unless they are at their shortest
 _MAX_COUNTED = 30_000  # spans left out; each takes 15 bytes beyond MAX_BYTES
 _TEXT_LIMITS = tuple(1 << power for power in range(22, 6, -1))
 _TEXT_OVERHEAD = 32
@@ -97,7 +99,7 @@ class Trace(BaseModel):
             for key, text in texts.items():
                 trace.texts[key] = _shortened(text, trace.text_limit)
                 added += text.size
-            if added > 4 * MAX_BYTES:  # so that one long series of spans takes no more memory than many short ones
+            if added > 4 * _MAX_TEXT_BYTES:  # so that one long series takes no more memory than many short ones
                 trace._fit(left_out)
                 added = 0
         if trace.spans.keys() != self.spans.keys():
@@ -127,9 +129,7 @@ class Trace(BaseModel):
         limit = self._shown_limit()
         cut = {key: _shortened(text, limit) for key, text in self.texts.items() if text.size > limit}
         run = TracedRun(self.trace_id, Tree(self.spans.values()), Texts(self.texts | cut))
-        notes: dict[str, object] = {"spans_left_out": len(self.left_out)} if self.left_out else {}
-        if cut:
-            notes["texts_cut_to_bytes"] = limit
+        notes = {SPANS_LEFT_OUT: len(self.left_out), "texts_cut_to_bytes": limit if cut else 0}
         digest = sha256(" ".join(sorted([*map(_mark, self.spans), *self.left_out])))[:24]
         return run.events(
             run.header(origin, agent, model), run.started(source, digest, suite, notes), policy, closed=closed
@@ -145,7 +145,7 @@ class Trace(BaseModel):
         return next(fitting, _TEXT_LIMITS[-1])
 
     def _fit(self, left_out: set[str]) -> None:
-        room = MAX_BYTES - sum(span.size for span in self.spans.values())
+        room = min(_MAX_TEXT_BYTES, MAX_BYTES - sum(span.size for span in self.spans.values()))
         limits = (limit for limit in _TEXT_LIMITS if limit <= self.text_limit and len(self.spans) <= MAX_SPANS)
         limit = next((limit for limit in limits if _fits(self.texts.values(), limit, room)), None)
         if limit is None:

@@ -110,7 +110,10 @@ function introduction(run, live) {
     h("nav.crumbs", h("a", { href: "/runs" }, "Runs"), icon("right"), h("span.mono", run.run_id)),
     heading(title, h("span.row", marks, about), actions),
     run.missing_events > 0 &&
-      h("p.notice", `This record is incomplete: ${format.counted(run.missing_events, "event")} missing.`),
+      h(
+        "p.notice",
+        `This record is incomplete: ${format.counted(run.missing_events, "event")} missing. Its totals are partial.`,
+      ),
     h(
       ".figures.strip",
       figure("Steps", format.count(run.step_count)),
