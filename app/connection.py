@@ -64,6 +64,18 @@ def catch_up(store: Reader) -> None:
     store.query("SELECT 1")
 
 
+def _opened(settings: Settings) -> "OpenStore":
+    """Opening writes a little, so on a full disk it borrows the reserve."""
+    from aer.full_disk import FullDisk, full_disk_explained
+    from aer.pipeline import OpenStore
+    from aer.reserve import Reserve
+
+    with suppress(FullDisk), full_disk_explained(lambda: settings):
+        return OpenStore(settings)
+    with Reserve(settings.home).lent(), full_disk_explained(lambda: settings):
+        return OpenStore(settings)
+
+
 class Connection:
     """Opens the store on first use, or goes through the process that has it open."""
 
@@ -105,9 +117,11 @@ class Connection:
 
     def try_to_open(self) -> "OpenStore | None":
         if self._open is None and (self.settings.clickhouse or self._lock()):
-            from aer.pipeline import OpenStore
-
-            self._open = self._held.enter_context(closing(OpenStore(self.settings)))
+            try:
+                self._open = self._held.enter_context(closing(_opened(self.settings)))
+            except BaseException:
+                self._held.close()  # or the next try would wait for this one's lock
+                raise
         return self._open
 
     def owner(self) -> Owner | None:
@@ -118,7 +132,10 @@ class Connection:
     @contextmanager
     def announced(self, owner: Owner) -> Iterator[None]:
         """Tells other commands where to send their queries. The token is readable by this user alone."""
-        make_file(self._owner_file).write_text(json.dumps(owner._asdict()), encoding="utf-8")
+        try:
+            make_file(self._owner_file).write_text(json.dumps(owner._asdict()), encoding="utf-8")
+        except OSError:  # this command may be the one that makes room, or that copies the store elsewhere
+            log.info("other aer commands must wait for this one, since %s cannot be written", self._owner_file)
         try:
             yield
         finally:

@@ -24,14 +24,19 @@ class Monitoring(BaseModel):
     drift: DriftSettings = Field(default_factory=DriftSettings)
     norms: NormSettings = Field(default_factory=NormSettings)
     routes: Routes = ()
-    retention: Retention = Field(default_factory=Retention)
+
+
+class _WithRetention(Monitoring):
+    """Apart, so that a bad limit stops only what would apply it."""
+
+    retention: Retention
 
 
 def load_monitoring(settings: Settings) -> Monitoring:
     try:
         return Monitoring.model_validate(settings.model_dump(include=set(Monitoring.model_fields), exclude_none=True))
     except ValidationError as error:
-        raise SettingsError("\n".join(_explain(fault, settings) for fault in error.errors()[:10])) from None
+        raise _refusal(error, settings.file) from None
 
 
 def load_rules(settings: Settings, more: Sequence[str] = ()) -> Rules:
@@ -43,8 +48,11 @@ def load_rules(settings: Settings, more: Sequence[str] = ()) -> Rules:
         raise SettingsError(f"a custom rule cannot be used: {error}") from error
 
 
-def load_retention(settings: Settings) -> Retention:
-    return load_monitoring(settings).retention
+def checked_retention(table: object, file: Path) -> Retention:
+    try:
+        return _WithRetention.model_validate({"retention": table}).retention
+    except ValidationError as error:
+        raise _refusal(error, file) from None
 
 
 def open_outbox(settings: Settings) -> Outbox | None:
@@ -53,7 +61,7 @@ def open_outbox(settings: Settings) -> Outbox | None:
     if not routes:
         return None
     # A filter on a misspelt rule would page no one, and say nothing.
-    known = {*load_rules(settings).names, "drift", "beyond_norm"}
+    known = {*load_rules(settings).names, "drift", "beyond_norm", "missed_messages"}
     for route in routes:
         for rule in route.rules or ():
             if rule.removesuffix(":broken") not in known:
@@ -71,18 +79,24 @@ def _function(name: str, settings: Settings) -> Any:
         ) from error
 
 
-def _explain(fault: ErrorDetails, settings: Settings) -> str:
+def _refusal(error: ValidationError, file: Path | None) -> SettingsError:
+    return SettingsError("\n".join(_explain(fault, file) for fault in error.errors()[:10]))
+
+
+def _explain(fault: ErrorDetails, file: Path | None) -> str:
     place = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in fault["loc"]).lstrip(".")
     reason = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
-        schema = Monitoring.model_json_schema()["$defs"].values()
+        schema = _WithRetention.model_json_schema()["$defs"].values()
         names = {name for table in schema for name in table.get("properties", ())} - {fault["loc"][-1]}
         reason = f"there is no such setting here{_suggestion(str(fault['loc'][-1]), names)}"
         if fault["loc"][-1] in MONITORING_TABLES:
             reason = f"this is a table of its own; write [{fault['loc'][-1]}]"
     elif fault["type"] == "tuple_type":
         reason = "write each route as [[routes]]" if place == "routes" else 'expected a list, such as ["a", "b"]'
-    return f"{place} in {settings.file}: {reason}"
+    elif fault["type"] == "model_type" and place == "retention":
+        reason = "write its limits under [retention], or leave it out to keep everything"
+    return f"{place} in {file}: {reason}"
 
 
 def _suggestion(name: str, known: set[str]) -> str:

@@ -1,9 +1,12 @@
 """What commands do to the store beyond reading it. Each runs in the process that has it open, and can be repeated."""
 
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from aer.collecting import apply_retention
+from aer.full_disk import FullDisk
 from aer.pipeline import OpenStore
 from aer.rebuilding import rebuild
 from aer.schemas.events import Event
@@ -15,14 +18,21 @@ from aer.sinks.erasure import discard_letters
 from aer.sinks.mutations import await_cleanup
 from aer.sinks.result_files import save_result
 from aer.sinks.results import Result
-from aer.sinks.retention import Retention, collect
+from aer.sinks.retention import Retention
+
+log = logging.getLogger("aer")
 
 
 def perform(opened: OpenStore, name: str, arguments: Mapping[str, Any]) -> Result:
     if name not in _OPERATIONS:
         raise Halt(f"the aer that has the store open cannot do {name}; restart it with this release")
     with opened.operating:
-        opened.catch_up()
+        try:
+            opened.catch_up()
+        except FullDisk:
+            if name not in ("gc", "backup", "save"):  # the ways out: making room, and copying to another disk
+                raise
+            log.warning("the disk is full, so the newest events are still in the spool")
         return _OPERATIONS[name](opened, **arguments)
 
 
@@ -32,9 +42,7 @@ def _erase(opened: OpenStore, tombstones: list[dict[str, Any]]) -> Result:
 
 
 def _gc(opened: OpenStore, retention: dict[str, Any], dry_run: bool) -> Result:
-    collected = collect(opened.store, Retention(**retention), now(), dry_run=dry_run)
-    if not dry_run and (host := opened.host()) is not None:
-        host.forget(collected.run_ids)  # or a run that is imported again would be taken for a redelivery
+    collected = apply_retention(opened, Retention(**retention), dry_run=dry_run)
     return Result(list(collected._fields), [list(collected)])
 
 

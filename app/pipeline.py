@@ -5,8 +5,10 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from aer.full_disk import full_disk_explained
 from aer.home import tighten_store
 from aer.monitoring import load_monitoring, load_rules, open_outbox
+from aer.reserve import Reserve
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import erased_investigation
 from aer.schemas.failures import Outage
@@ -46,6 +48,7 @@ class OpenStore:
         self._lock = threading.Lock()
         self.operating = threading.Lock()
         self.stages = stages(settings)
+        self.reserve = Reserve(settings.home)
         self.outbox = open_outbox(settings)
         self.store = (
             Store.server(settings.clickhouse) if settings.clickhouse else Store.embedded(settings.home / "store")
@@ -74,14 +77,15 @@ class OpenStore:
             return self._host
 
     def catch_up(self) -> None:
-        if host := self.host():
-            host.catch_up()
+        with full_disk_explained(lambda: self.settings):
+            if host := self.host():
+                host.catch_up()
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
         try:
             self.catch_up()
         except Outage as error:  # a store that cannot be written may still be read
-            log.warning("the newest events are still in the spool, because of %s", error)
+            log.warning("the newest events are still in the spool: %s", error)
         return self.store.query(sql, parameters)
 
     def write(self, messages: Sequence[Received[Record]]) -> None:
@@ -96,6 +100,8 @@ class OpenStore:
             self._host.close()
         if self.outbox is not None:
             self.outbox.close()
+        if self.store.is_embedded:
+            self.reserve.refill(self.store)
         self.store.close()
         if self.store.is_embedded:
             tighten_store(self.settings.home)

@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from aer.connection import Connection, Owner
-from aer.monitoring import load_retention
 from aer.operations import perform
 from aer.owner_api import build_owner_app
 from aer.pipeline import OpenStore
@@ -20,6 +19,7 @@ from aer.producers.follower import following
 from aer.producers.outages import outlast
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
+from aer.retention_policy import RetentionPolicy, chosen_retention
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.sinks.kafka_sink import forward_alerts, run_sink
@@ -32,12 +32,13 @@ log = logging.getLogger("aer")
 
 _SPOOL_POLL_SECONDS = 0.2
 _RETENTION_EVERY_SECONDS = 3_600
+_RESERVE_EVERY_SECONDS = 3
 
 
 def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None] = lambda _: None) -> None:
     """`ready` is given the URL once the server answers."""
     check_exposure(settings, host)
-    stop = _stop_on_signal()
+    retention, stop = chosen_retention(settings), _stop_on_signal()
     with Connection(settings) as connection, ExitStack() as running:
         opened = outlast(connection.open, stop)
         url = running.enter_context(serving(build_app(opened, settings, host), host, port))
@@ -45,7 +46,7 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
         loops: list[Callable[[], None]] = [
             partial(_follow_spool, opened, stop),
             *_paging(opened, settings.cluster, stop),
-            *_retaining(opened, stop),
+            *_retaining(opened, retention, stop),
         ]
         if cluster := settings.cluster:
             running.callback(Shipper(Spool(settings.spool), cluster).stop)
@@ -59,12 +60,12 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
 
 
 def sink(settings: Settings, cluster: Cluster, heartbeat: Callable[[], None]) -> None:
-    stop = _stop_on_signal()
+    retention, stop = chosen_retention(settings), _stop_on_signal()
     with Connection(settings) as connection, ExitStack() as running:
         opened = outlast(connection.open, stop)
         running.enter_context(shared(connection, opened, "sink"))
         storing = partial(run_sink, cluster, opened.store, opened.write, stop, heartbeat)
-        _run_together([storing, *_paging(opened, cluster, stop), *_retaining(opened, stop)], stop)
+        _run_together([storing, *_paging(opened, cluster, stop), *_retaining(opened, retention, stop)], stop)
 
 
 @contextmanager
@@ -78,18 +79,28 @@ def shared(connection: Connection, opened: OpenStore, command: str) -> Iterator[
         yield
 
 
-def _retaining(opened: OpenStore, stop: threading.Event) -> Iterator[Callable[[], None]]:
-    def keep_collecting() -> None:
-        asked = {"retention": retention.model_dump(), "dry_run": False}
+def _retaining(
+    opened: OpenStore, policy: RetentionPolicy | None, stop: threading.Event
+) -> Iterator[Callable[[], None]]:
+    def keep_collecting(policy: RetentionPolicy) -> None:
+        asked = {"retention": policy.limits.model_dump(), "dry_run": False}
         while not stop.is_set():
             ((run_ids, _, letters, stripped),) = outlast(partial(perform, opened, "gc", asked), stop).rows
             if run_ids or letters or stripped:
-                said = "retention removed %d runs and %d dead letters, and the raw output of %d more runs"
-                log.info(said, len(run_ids), letters, stripped)
+                said = "retention removed %d runs and %d dead letters, and the raw output of %d more runs (%s)"
+                log.info(said, len(run_ids), letters, stripped, policy)
             stop.wait(_RETENTION_EVERY_SECONDS)
 
-    if retention := load_retention(opened.settings):
-        yield keep_collecting
+    def keep_reserve() -> None:
+        while not stop.is_set():
+            opened.reserve.refill(opened.store)
+            stop.wait(_RESERVE_EVERY_SECONDS)
+
+    if opened.store.is_embedded:
+        yield keep_reserve
+    if policy is not None:
+        log.info("retention is applied to %s now and hourly: %s", opened.store.name, policy)
+        yield partial(keep_collecting, policy)
 
 
 def _paging(opened: OpenStore, cluster: Cluster | None, stop: threading.Event) -> Iterator[Callable[[], None]]:

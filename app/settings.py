@@ -40,7 +40,7 @@ from aer.schemas.fields import Seconds
 from aer.schemas.private_files import make_folder
 
 MONITORING_TABLES = ("rules", "drift", "norms", "routes")
-_RECALLED = (*MONITORING_TABLES, *PRIVACY_SETTINGS, "signing_key", "old_signing_keys", "retention")
+_RECALLED = (*MONITORING_TABLES, *PRIVACY_SETTINGS, "signing_key", "old_signing_keys")
 _POINTER = "monitoring.toml"
 _NOT_VARIABLES = ("kafka_options", "file", "retention", *MONITORING_TABLES)
 _KAFKA_OPTION_PREFIXES = ("AER_KAFKA_SASL_", "AER_KAFKA_SSL_", "AER_KAFKA_SECURITY_")
@@ -50,6 +50,19 @@ def _split(value: object) -> object:
     return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value or ()
 
 
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):  # false would be taken for a size of 0
+        raise ValueError('it is not a switch. Give a size, such as "64KiB" or "4GiB", or leave it out for the default')
+    return value
+
+
+def _spool_size(size: ByteSize) -> ByteSize:
+    if size < 2**16:
+        raise ValueError(f'{size:,} bytes would drop nearly every event. Give "64KiB" or more, such as "4GiB"')
+    return size
+
+
+Size = Annotated[ByteSize, BeforeValidator(_no_switch)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
 """A list in aer.toml, and text separated by commas in a variable."""
 
@@ -72,22 +85,22 @@ class Settings(BaseModel):
     schema_registry: str | None = Field(default=None, repr=False)
     topic_prefix: str = Field(default="aer", pattern=r"^[A-Za-z0-9._-]{1,100}$")
     partitions: int = Field(default=6, ge=1, le=10_000)
-    abandon_after: Seconds = 1_800
+    abandon_after: Annotated[Seconds, Field(gt=0)] = 1_800  # an abandoned run is no longer spared by retention
     exit_timeout: Seconds = 3
     strict: bool = False
-    spool_limit: ByteSize = Field(default=ByteSize(4 * 2**30), ge=2**16)
+    spool_limit: Annotated[Size, AfterValidator(_spool_size)] = ByteSize(4 * 2**30)
     redact_secrets: bool = True
     redact_fields: Annotated[Words, AfterValidator(checked_fields)] = ()
     redact_patterns: Annotated[Any, AfterValidator(compiled_patterns)] = Field(default=(), repr=False)
     redact_callback: Annotated[Any, AfterValidator(checked_callback)] = None
     capture: Capture = "full"
-    capture_limit: ByteSize = Field(default=ByteSize(DEFAULT_CAPTURE_LIMIT), ge=0, le=2**20)
+    capture_limit: Size = Field(default=ByteSize(DEFAULT_CAPTURE_LIMIT), ge=0, le=2**20)
     signing_key: str | None = Field(default=None, repr=False)
     old_signing_keys: Words = Field(default=(), repr=False)
     read_token: str | None = Field(default=None, repr=False)
     write_token: str | None = Field(default=None, repr=False)
     allowed_hosts: Words = ()
-    retention: Any = None  # checked by whatever applies it
+    retention: Any = None  # read and checked by aer.retention_policy
     # Checked by aer.monitoring, so that an agent loads none of that code.
     rules: Any = Field(default=None, repr=False)
     drift: Any = Field(default=None, repr=False)
@@ -98,9 +111,9 @@ class Settings(BaseModel):
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
-        if str(expanded := _expanded(home)).startswith("~"):
-            raise ValueError(f"there is no home folder for {expanded.parts[0]}; set AER_HOME to a full path")
-        return expanded.absolute()
+        if str(full := expanded(home)).startswith("~"):
+            raise ValueError(f"there is no home folder for {full.parts[0]}; set AER_HOME to a full path")
+        return full.absolute()
 
     @field_validator("clickhouse")
     @classmethod
@@ -134,8 +147,7 @@ class Settings(BaseModel):
 
     @property
     def clickhouse_address(self) -> str | None:
-        """The server's host and port, without the password."""
-        return urlsplit(self.clickhouse).netloc.rpartition("@")[2] if self.clickhouse else None
+        return server_address(self.clickhouse) if self.clickhouse else None
 
     @property
     def store_spool(self) -> Path:
@@ -157,7 +169,12 @@ class Settings(BaseModel):
         return self.home / "spool" / kind
 
 
-def _expanded(path: Path) -> Path:
+def server_address(url: str) -> str:
+    """The host and port, without the password."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def expanded(path: Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
@@ -174,7 +191,8 @@ def load_settings(arguments: Mapping[str, Any] = {}, on_problem: Callable[[str],
         if key.startswith(("AER_REDACT", "AER_CAPTURE")) and value and key not in variables.values():
             environment[key.removeprefix("AER_").lower()] = (value, key)  # to be refused as a misspelling
     home = {**environment, **given}.get("home", ("~/.aer",))[0]
-    return _validated({**_read_file(Path(str(home)), on_problem), **environment, **given}, on_problem)
+    file = find_file(Path(str(home)))
+    return _validated({**(_read(file, on_problem) if file else {}), **environment, **given}, on_problem)
 
 
 def _validated(chosen: dict[str, tuple[Any, str]], on_problem: Callable[[str], None]) -> Settings:
@@ -198,7 +216,7 @@ def _validated(chosen: dict[str, tuple[Any, str]], on_problem: Callable[[str], N
 
 
 def remember_monitoring(settings: Settings) -> None:
-    """Notes in the home which file has its rules, routes, privacy and retention, for `recall_monitoring`."""
+    """Notes in the home which file has its rules, routes and privacy settings, for `recall_monitoring`."""
     if settings.file is None:
         return
     found = _read(settings.file, lambda _: None)  # a variable or argument says nothing of what the file holds
@@ -214,7 +232,8 @@ def remember_monitoring(settings: Settings) -> None:
 def recall_monitoring(settings: Settings) -> Settings:
     """The spool is read only once, so a command run away from aer.toml must still apply its rules and routes.
 
-    Nor may it import what the file would redact. Variables and arguments still come first.
+    Nor may it import what the file would redact. Variables and arguments still come first. Retention is never
+    recalled, since any command may have made the link.
     """
     pointer = settings.home / _POINTER
     if settings.file is not None or not os.path.isfile(pointer):  # noqa: PTH113 (Path.is_file can raise)
@@ -242,11 +261,16 @@ def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _read_file(home: Path, on_problem: Callable[[str], None]) -> dict[str, tuple[Any, str]]:
+def find_file(home: Path) -> Path | None:
+    """The settings file that AER_CONFIG names, or else the working folder's, or else the home's."""
     if named := os.environ.get("AER_CONFIG"):
-        return _read(Path(named), on_problem)
-    found = [path for path in (Path("aer.toml"), _expanded(home) / "aer.toml") if os.path.lexists(path)]
-    return _read(found[0], on_problem) if found else {}
+        return Path(named)
+    return next(filter(os.path.lexists, (Path("aer.toml"), expanded(home) / "aer.toml")), None)
+
+
+def written_in(file: Path) -> dict[str, Any]:
+    """What the file itself says, unchecked, whatever variables and arguments override."""
+    return {name: value for name, (value, _) in _read(file, _refuse).items()}
 
 
 def _read(path: Path, on_problem: Callable[[str], None]) -> dict[str, tuple[Any, str]]:
@@ -263,5 +287,5 @@ def _read(path: Path, on_problem: Callable[[str], None]) -> dict[str, tuple[Any,
     for name in misplaced(table):
         on_problem(PrivacyProblem(f"{name} in {path}: it is inside a table; move it above the first [heading]"))
     if isinstance(table.get("home"), str):  # relative to the file, wherever the command is run
-        table["home"] = path.parent / _expanded(Path(table["home"]))
+        table["home"] = path.parent / expanded(Path(table["home"]))
     return {name: (value, f"{name} in {path}") for name, value in {**table, "file": path}.items()}

@@ -27,24 +27,44 @@ Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 def parse_duration(value: object) -> object:
     """Text such as "90s", "30m" or "7d" as seconds. Anything else is returned as it is."""
-    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", value)):
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*", value)):
         return float(match[1]) * _UNIT_SECONDS[match[2]]
     return value
 
 
 def _as_seconds(value: object) -> object:
     seconds = parse_duration(value)
-    if isinstance(seconds, str) and not re.fullmatch(r"[\d.\s]+", seconds):
+    if isinstance(seconds, bool) or (isinstance(seconds, str) and not re.fullmatch(r"[\d.\s]+", seconds)):
         raise ValueError('expected seconds, or a duration such as "90s", "30m", "2h" or "7d"')
     return seconds
 
 
 Seconds = Annotated[float, BeforeValidator(_as_seconds), Field(ge=0, le=10**9)]
+
+
+def age_seconds(value: object) -> float:
+    """Reads the age at which data is deleted. Raises ValueError for whatever could be meant in two ways.
+
+    A 7 that meant days, or a "6m" that meant months, would otherwise delete nearly everything.
+    """
+    written = str(value).strip()
+    if isinstance(value, bool) or written.lower() in ("", "false", "true", "off", "no", "none", "never"):
+        raise ValueError('it is not a switch. Give an age, such as "90d", or leave it out to keep everything')
+    if re.fullmatch(r"(-[\d.]+|[0.]+)\s*[a-z]*", written):
+        raise ValueError(f'{written} would delete everything. Give an age, such as "90d", or leave it out for no limit')
+    if re.fullmatch(r"\d+(\.\d+)?", written):
+        raise ValueError(f'{written} is not an age until it has a unit: "{written}d" is days, "{written}s" seconds')
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?)\s*[mM]", written):
+        days = 31 * float(found[1])
+        raise ValueError(f'"{written}" could be minutes or months. Write "{found[1]}min", or "{days:g}d" for months')
+    if not isinstance(seconds := parse_duration(written), float):
+        raise ValueError(f'{written!r:.60} is not an age. Write a number and s, min, h, d or w, such as "90d"')
+    return seconds
 
 
 class Record(BaseModel):

@@ -1,7 +1,11 @@
 """Changing stored rows for good, which ClickHouse does by writing their parts again."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
+from aer.schemas.failures import Outage
 from aer.sinks.results import Reader
 from aer.sinks.store import Store
 
@@ -40,6 +44,25 @@ def await_cleanup(store: Store) -> bool:
         time.sleep(0.1)
         waiting &= _replaced_parts(store)
     return not waiting
+
+
+@contextmanager
+def cleaning_up(store: Store) -> Iterator[None]:
+    """Meanwhile has replaced parts deleted as soon as they may be, for mutations that wait for their room."""
+    done = threading.Event()
+
+    def keep_cleaning() -> None:
+        while not done.wait(0.5):
+            with suppress(Outage):  # the mutation meets it too, and reports it
+                store.command("SYSTEM START CLEANUP")
+
+    cleaner = threading.Thread(target=keep_cleaning, name="aer-cleanup")
+    cleaner.start()
+    try:
+        yield
+    finally:
+        done.set()
+        cleaner.join()
 
 
 def _replaced_parts(store: Store) -> set[tuple[str, str]]:

@@ -1,17 +1,19 @@
 """Retention: removing old runs, and dropping old raw output. Pinned and running runs are spared."""
 
+import operator
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from aer.schemas.fields import SECOND, Seconds
+from aer.schemas.fields import MAX_COUNT, SECOND, age_seconds
 from aer.sinks.mutations import PREFERENCE_SIDES, mutate, tables_of_runs
 from aer.sinks.store import Store
 
 # Age is counted from when the store took a run's last event, so it does not depend on an agent's clock.
+# While the workers are behind, a running run has no row yet, and is known by its recent events.
 _UNSPARED = """
 SELECT
     run_id, countIf(seq >= 0) > 0 AS chained, if(chained, maxIf(ingested_at, seq >= 0), max(ingested_at)) AS stored_at,
@@ -21,6 +23,8 @@ WHERE run_id != ''
     AND run_id NOT IN (SELECT run_id FROM aer.pins)
     AND run_id NOT IN (SELECT run_id FROM aer.runs WHERE status = 'running' AND origin != 'import')
 GROUP BY run_id
+HAVING NOT chained OR countIf(kind = 'closed') OR stored_at < now() - INTERVAL 30 MINUTE
+    OR run_id IN (SELECT run_id FROM aer.runs)
 """
 _SPAN_OUTPUT = r"""',"output":"(?:[^"\\\\]|\\\\.)*"'"""
 _HAS_OUTPUT = f"(arrayExists(text -> text IS NOT NULL, call_output) OR match(spans, {_SPAN_OUTPUT}))"
@@ -39,15 +43,34 @@ UPDATE
 """
 
 
+def _checked_age(value: object) -> object:
+    age_seconds(value)
+    return value
+
+
+def _checked_count(value: object) -> object:
+    if type(value) is not int or not 0 < value <= MAX_COUNT:
+        raise ValueError("give how many runs to keep, as a whole number from 1, or leave it out to keep them all")
+    return value
+
+
+_Age = Annotated[str, BeforeValidator(_checked_age)]
+
+
 class Retention(BaseModel):
+    """Limits as they were written, such as "90d", so that each is checked again by the process that applies it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    max_age: Seconds | None = None
-    max_runs: Annotated[int, Field(ge=0, le=2**53, strict=True)] | None = None
-    raw_output_age: Seconds | None = None
+    max_age: _Age | None = None
+    max_runs: Annotated[int, BeforeValidator(_checked_count)] | None = None
+    raw_output_age: _Age | None = None
 
     def __bool__(self) -> bool:
         return bool(self.model_dump(exclude_none=True))
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {limit}" for name, limit in self.model_dump(exclude_none=True).items())
 
 
 class Collected(NamedTuple):
@@ -58,34 +81,44 @@ class Collected(NamedTuple):
     dead_letters: int
     runs_losing_output: int
 
+    def plus(self, other: "Collected") -> "Collected":
+        return Collected(*map(operator.add, self, other))
 
-def collect(store: Store, retention: Retention, at: int, *, dry_run: bool) -> Collected:
+
+def collect(store: Store, retention: Retention, at: int, *, dry_run: bool, spared: Collection[str] = ()) -> Collected:
+    """Removes runs first, since that frees the most room. The runs with the `spared` ids are left as they are."""
     too_old = _before(at, retention.max_age)
     beyond_count = "SELECT '' WHERE false"
     if retention.max_runs is not None:
         newest_first = "ORDER BY stored_at DESC, started_at DESC NULLS LAST, run_id DESC"
         beyond_count = f"SELECT run_id FROM ({_UNSPARED}) WHERE chained {newest_first} OFFSET {retention.max_runs:d}"
-    with _chosen(store, f"stored_at < {too_old} OR run_id IN ({beyond_count})") as doomed:
+    with _chosen(store, f"stored_at < {too_old} OR run_id IN ({beyond_count})", spared) as doomed:
         run_ids = [run_id for (run_id,) in store.query(f"{doomed} ORDER BY run_id").rows]
         events = _count(store, f"aer_store.current_events WHERE run_id IN ({doomed})")
-        stale = f"stored_at < {_before(at, retention.raw_output_age)} AND run_id NOT IN ({doomed})"
-        with _chosen(store, stale) as aged:
-            holding = f"run_id IN ({aged}) AND {_HAS_OUTPUT}"
-            stripped = _count(store, f"(SELECT DISTINCT run_id FROM aer_store.events WHERE {holding})")
-            if stripped and not dry_run:
-                mutate(store, "events", f"{_DROP_OUTPUT} WHERE {holding}")
-            # The spans behind a run hold its raw output too. The events that were made from them stay.
-            spans = f"kind = 'span' AND origin = 'otlp' AND run_id IN ({aged})"
-            if not dry_run and _count(store, f"aer_store.events WHERE {spans}"):
-                mutate(store, "events", f"DELETE WHERE {spans}")
         if run_ids and not dry_run:
             _remove_preferences(store, doomed)
             for table in tables_of_runs(store):
                 mutate(store, table, f"DELETE WHERE run_id IN ({doomed})")
+        stale = f"stored_at < {_before(at, retention.raw_output_age)} AND run_id NOT IN ({doomed})"
+        with _chosen(store, stale, spared) as aged:
+            stripped = _drop_output(store, aged, dry_run=dry_run)
     letters = _count(store, f"aer_store.dead_letters FINAL WHERE ingested_at < {too_old}")
     if letters and not dry_run:
         mutate(store, "dead_letters", f"DELETE WHERE ingested_at < {too_old}")
     return Collected(run_ids, events, letters, stripped)
+
+
+def _drop_output(store: Store, aged: str, *, dry_run: bool) -> int:
+    """Returns how many of those runs had any."""
+    holding = f"run_id IN ({aged}) AND {_HAS_OUTPUT}"
+    stripped = _count(store, f"(SELECT DISTINCT run_id FROM aer_store.events WHERE {holding})")
+    if stripped and not dry_run:
+        mutate(store, "events", f"{_DROP_OUTPUT} WHERE {holding}")
+    # The spans behind a run hold its raw output too. The events that were made from them stay.
+    spans = f"kind = 'span' AND origin = 'otlp' AND run_id IN ({aged})"
+    if not dry_run and _count(store, f"aer_store.events WHERE {spans}"):
+        mutate(store, "events", f"DELETE WHERE {spans}")
+    return stripped
 
 
 def _remove_preferences(store: Store, doomed: str) -> None:
@@ -102,8 +135,9 @@ def _remove_preferences(store: Store, doomed: str) -> None:
         store.command(f"ALTER TABLE aer_store.expiring DROP PARTITION '{name}'")
 
 
-def _before(at: int, age: float | None) -> str:
-    return f"fromUnixTimestamp64Micro(toInt64({0 if age is None else max(0, at - round(age * SECOND)):d}))"
+def _before(at: int, age: str | None) -> str:
+    micros = 0 if age is None else at - round(min(at, age_seconds(age) * SECOND))
+    return f"fromUnixTimestamp64Micro(toInt64({micros:d}))"
 
 
 def _count(store: Store, rows: str) -> int:
@@ -111,11 +145,15 @@ def _count(store: Store, rows: str) -> int:
 
 
 @contextmanager
-def _chosen(store: Store, condition: str) -> Iterator[str]:
+def _chosen(store: Store, condition: str, spared: Collection[str]) -> Iterator[str]:
     """Fixes the runs that meet a condition now, and gives the query that lists them."""
     name = secrets.token_hex(8)
-    store.command(f"INSERT INTO aer_store.expiring SELECT '{name}', run_id FROM ({_UNSPARED}) WHERE {condition}")
+    listed = "SELECT run_id FROM aer_store.expiring WHERE pass = '{}'".format
     try:
-        yield f"SELECT run_id FROM aer_store.expiring WHERE pass = '{name}'"
+        if spared:
+            store.insert("expiring", [{"pass": f"{name}-spared", "run_id": run_id} for run_id in spared])
+        condition = f"({condition}) AND run_id NOT IN ({listed(f'{name}-spared')})"
+        store.command(f"INSERT INTO aer_store.expiring SELECT '{name}', run_id FROM ({_UNSPARED}) WHERE {condition}")
+        yield listed(name)
     finally:
-        store.command(f"ALTER TABLE aer_store.expiring DROP PARTITION '{name}'")
+        store.command(f"ALTER TABLE aer_store.expiring DROP PARTITION '{name}', DROP PARTITION '{name}-spared'")

@@ -74,12 +74,14 @@ class _Group(Suggesting):
     def invoke(self, ctx: click.Context) -> Any:
         from aer.analytics.options import BadOption
         from aer.cli.output import notice
+        from aer.full_disk import full_disk_explained
         from aer.schemas.failures import Halt, Outage
-        from aer.settings import SettingsError
+        from aer.settings import SettingsError, load_settings
         from aer.sinks.results import QueryError
 
         try:
-            return super().invoke(ctx)
+            with full_disk_explained(lambda: load_settings(ctx.obj)):
+                return super().invoke(ctx)
         except click.NoSuchOption as error:
             if any(error.option_name in own.opts for own in self.params if own.expose_value):
                 raise click.UsageError(f"Put {error.option_name} before the command.", error.ctx) from None

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from aer.schemas.fields import MAX_NAME_CHARS, now, parse_duration, to_micros
+from aer.schemas.fields import MAX_NAME_CHARS, age_seconds, now, parse_duration, to_micros
 
 
 class Instant(click.ParamType):
@@ -22,14 +22,16 @@ class Instant(click.ParamType):
 
 
 class Age(click.ParamType):
-    """It needs a unit, since 90 that meant days and was taken for seconds would remove nearly everything."""
+    """The age at which data is deleted. It stays as it was written, to be shown and checked again where it is used."""
 
     name = "age"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if not isinstance(seconds := parse_duration(value), float):
-            self.fail(f"{value!r} is not an age, such as 90m, 12h or 30d")
-        return seconds
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            age_seconds(value)
+        except ValueError as error:
+            self.fail(str(error))
+        return str(value)
 
 
 class Duration(click.ParamType):

@@ -91,7 +91,7 @@ def test_any_output_of_a_call_a_late_result_or_a_span_is_replaced_by_its_digest(
 
     make()
     write(store, arrived(event for run in made.values() for event in run))
-    collect(store, Retention(raw_output_age=1), now() + DAY, dry_run=False)
+    collect(store, Retention(raw_output_age="1s"), now() + DAY, dry_run=False)
     assert sql("SELECT count(output) FROM (SELECT output FROM tool_calls UNION ALL SELECT output FROM spans)") == [(0,)]
     for run_id, sealed in made.items():
         assert [event_hash(event) for event in stored_events(store, run_id)] == [event.hash for event, _ in sealed]

@@ -1,0 +1,46 @@
+"""Saying that a disk is full, and how to make room, in whichever words a library reported it."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from aer.reserve import free_bytes
+from aer.schemas.failures import Outage
+from aer.settings import Settings
+
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full|NOT_ENOUGH_SPACE")
+_MAYBE_NO_ROOM = re.compile(r"disk I/O error|unable to open database file")  # SQLite, when it cannot make its log
+_NEARLY_FULL = 16 * 2**20
+
+
+class FullDisk(Outage):
+    """A write found no room. The message says which disk is full, and what to do."""
+
+
+@contextmanager
+def full_disk_explained(settings: Callable[[], Settings]) -> Iterator[None]:
+    """Turns any error that a full disk caused into `FullDisk`. `settings` is called only then."""
+    try:
+        yield
+    except Exception as error:
+        said = str(error)
+        if _NO_ROOM.search(said) or (_MAYBE_NO_ROOM.search(said) and _home_is_full(settings())):
+            raise FullDisk(_explanation(settings(), said)) from error
+        raise
+
+
+def _explanation(settings: Settings, said: str) -> str:
+    if settings.clickhouse and f"ClickHouse at {settings.clickhouse_address}" in said:
+        return f"the disk of ClickHouse at {settings.clickhouse_address} is full. Give it more room, then run `aer gc`"
+    if not (_home_is_full(settings) or "NOT_ENOUGH_SPACE" in said or "quota" in said):
+        return "the disk that has the output, or TMPDIR, is full. Make room there, or write to another disk"
+    if settings.clickhouse:
+        return f"the disk that has {settings.home} is full. Remove other files there; `aer ship` empties the spool"
+    return (
+        f"the disk that has {settings.home} is full. Remove other files there, or old runs with"
+        " `aer gc --max-age AGE` or `aer gc --max-runs N`; --dry-run counts them first"
+    )
+
+
+def _home_is_full(settings: Settings) -> bool:
+    return free_bytes(settings.home) < _NEARLY_FULL

@@ -1,0 +1,66 @@
+"""Which limits of retention were chosen for the store in use, and where they came from."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aer.monitoring import checked_retention
+from aer.settings import Settings, expanded, find_file, server_address, written_in
+from aer.sinks.retention import Retention
+
+log = logging.getLogger("aer")
+
+
+class RetentionPolicy(NamedTuple):
+    limits: Retention
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.limits}, from {self.source}"
+
+
+def chosen_retention(settings: Settings, on_doubt: Callable[[str], None] = log.warning) -> RetentionPolicy | None:
+    """The settings file's limits, or None if it has none for this store. Raises `SettingsError` for a bad one.
+
+    `on_doubt` is told why, if the file has limits that may be meant for another store.
+    """
+    if settings.file is None or (written := written_in(settings.file)).get("retention", {}) == {}:
+        return None
+    file = settings.file.absolute()
+    store = f"ClickHouse at {settings.clickhouse_address}" if settings.clickhouse else f"the store in {settings.home}"
+    unapplied = f"[retention] in {file} is not applied to {store}"
+    if find_file(settings.home) is None:  # the home's link led to it, and any command may have made that link
+        log.warning("%s. To apply it, run this in that file's folder, or set AER_CONFIG=%s", unapplied, file)
+        return None
+    limits = checked_retention(written["retention"], file)
+    if doubt := _doubt(settings, file, written):
+        on_doubt(f"{unapplied}: {doubt}")
+        return None
+    return RetentionPolicy(limits, str(file))
+
+
+def _doubt(settings: Settings, file: Path, written: dict[str, Any]) -> str | None:
+    """Why the file may not be meant for the store, and how to say that it is. None if it is."""
+    another = "the file names another store. To remove runs from this one, give `aer gc` its limits as options"
+    if server := written.get("clickhouse"):
+        return None if server_address(str(server)) == settings.clickhouse_address else another
+    if not settings.clickhouse and (home := written.get("home")):
+        return None if _is_home(home, settings) else another
+    if os.environ.get("AER_CONFIG"):
+        return None
+    if settings.clickhouse:
+        naming = f'clickhouse = "{settings.clickhouse.partition(":")[0]}://{settings.clickhouse_address}"'
+    elif _is_home(file.parent, settings) or _is_home(os.environ.get("AER_HOME"), settings):
+        return None
+    else:
+        naming = f'home = "{settings.home}"'
+    return (
+        "the file does not name that store, where other projects may keep runs too. To apply it to all of them, put"
+        f" {naming} at the top of the file, or set AER_CONFIG={file}"
+    )
+
+
+def _is_home(folder: object, settings: Settings) -> bool:
+    return bool(folder) and expanded(Path(str(folder))).resolve() == settings.home.resolve()

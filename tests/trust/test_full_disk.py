@@ -1,0 +1,66 @@
+"""On a disk that is really full, `aer gc` makes room, and other commands say what to do."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from aer.producers.chain import standalone
+from aer.producers.policy import Policy
+from aer.producers.spool import Spool
+from aer.schemas.events import Pin
+from aer.schemas.fields import now
+from tests.runs import make_run, step
+from tests.services.small_disk import small_disk
+from tests.trust.rig import looping_run
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch, dead_address):
+    """Has 60 runs in its store, which take about 4 MB."""
+    with small_disk(tmp_path / "disk", 48) as disk:
+        monkeypatch.setenv("AER_HOME", str(disk.folder / "home"))
+        Path("aer.toml").write_text(f'[[routes]]\nurl = "http://{dead_address}"\n')  # the outbox is opened too
+        noise = random.Random(0)
+        for n in range(60):
+            call = {"tool": "cat", "output": noise.randbytes(60_000).hex()}
+            spool(disk, *make_run(step(1, tool_calls=[call]), run_id=f"r{n:02}", investigation_id=f"i{n}"))
+        aer(disk, "ship")
+        yield disk
+
+
+def spool(disk, *events):
+    writer = Spool(disk.outside / "home" / "spool" / "local")
+    writer.append(events)
+    writer.seal()
+
+
+def aer(disk, *arguments, status=0):
+    return disk.run("-m", "aer", *arguments, status=status)
+
+
+def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
+    pin = standalone(Pin(name="golden", pinned=True), run_id="r00", time=now(), policy=Policy())
+    spool(disk, pin, *looping_run("waiting", "waiting"))
+    disk.fill()
+
+    refusal = aer(disk, "pin", "r01", status=1).stderr.rpartition("Error: ")[2]
+    assert f"the disk that has {disk.folder / 'home'} is full" in refusal
+    assert "aer gc --max-age" in refusal
+    assert "Errno" not in refusal
+    assert json.loads(aer(disk, "gc", "--max-runs", "2", "--dry-run", "--format", "json").stdout)[0]["runs"] == 57
+    assert disk.free() < 2**19  # the dry run gave none of the reserve away
+
+    assert json.loads(aer(disk, "gc", "--max-runs", "2", "--format", "json").stdout)[0]["runs"] == 58
+    assert disk.free() > 2 * 2**20
+    kept = aer(disk, "sql", "SELECT run_id FROM runs ORDER BY 1", "--format", "csv").stdout.split()
+    assert kept == ["run_id", "r00", "r59", "waiting"]
+
+
+def test_without_its_reserve_gc_says_how_much_to_free_and_the_store_can_still_be_copied(disk):
+    (disk.outside / "home" / "reserve").unlink(missing_ok=True)
+    Path("aer.toml").unlink()
+    disk.fill()
+    assert "MiB there, and run this again" in aer(disk, "gc", "--max-runs", "2", status=1).stderr
+    assert {"table": "runs", "rows": 60} in json.loads(aer(disk, "backup", "backup", "--format", "json").stdout)
