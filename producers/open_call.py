@@ -9,7 +9,7 @@ from aer.producers.mistakes import never_raises
 from aer.producers.recorder import recorder
 from aer.producers.repair import tool_call_fields
 from aer.producers.run_writer import milliseconds_since
-from aer.producers.values import as_text
+from aer.producers.values import as_text, without_none
 
 
 class Block:
@@ -61,7 +61,7 @@ class OpenCall(Block):
             self._finish()
 
     def _as_now(self) -> dict[str, Any]:
-        return {**self._asked, **(self._result or self._outcome(None))}
+        return without_none(**{**self._asked, **(self._result or self._outcome(None))})
 
     def _fields(self, on_late_result: Callable[[dict[str, Any], bool], None]) -> dict[str, Any]:
         """A call that is still running gives what it has so far, and no duration; the rest comes when it ends."""
