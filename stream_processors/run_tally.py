@@ -11,6 +11,7 @@ from pydantic import ConfigDict
 
 from aer.schemas.events import Amended, Closed, Event, Plan, Progress, Started, Step, Verdict
 from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability, unchecked
+from aer.schemas.omissions import omissions
 from aer.schemas.parts import Tokens, ToolCall
 from aer.schemas.projections import RunRow, Status
 from aer.schemas.prose import shortened
@@ -83,6 +84,7 @@ class RunTally:
     message_chars: int = 0
     answer: tuple[int, int] = (-1, 0)  # the seq and length of the last thing the agent said
     unfinished: Unfinished = _NOTHING_UNFINISHED
+    omissions: int = 0  # missing from the row too, but never to be waited for
 
     @classmethod
     def of(cls, event: Event) -> Self:
@@ -135,6 +137,8 @@ class RunTally:
                 self._add_verdict(seq, payload)
         if self.tool_seqs and self.seen[0][0] == 0:
             self.tool_seqs = self.tool_seqs[bisect_right(self.tool_seqs, self.seen[0][1]) :]
+        if event.cuts or not seq:
+            self.omissions += omissions(event)
         self.event_count += 1
         self.missing_events = max(self.seen[-1][1], self.last_seq + 1) - self.event_count
         if self.unfinished.steps and not self.missing_events:
@@ -157,7 +161,9 @@ class RunTally:
         return tally
 
     def row(self) -> RunRow:
-        return unchecked(RunRow, dict(zip(_IN_ROW, _in_row(self.with_unfinished()), strict=True)))
+        row = dict(zip(_IN_ROW, _in_row(self.with_unfinished()), strict=True))
+        row["missing_events"] += self.omissions
+        return unchecked(RunRow, row)
 
     def _mark_seen(self, seq: int) -> bool:
         seen, first, end = self.seen, seq, seq + 1

@@ -61,7 +61,7 @@ def _introduce(page: Page, run: Row, record: RunRecord) -> None:
     elif run.get("origin", "live") != "live":
         page.field("origin", joined(run["origin"], run.get("source"), by=" from "))
     if missing := max(record.missing, run.get("missing_events") or 0):
-        page.field("incomplete", f"{counted(missing, 'event')} missing", "yellow")
+        page.field("incomplete", f"{counted(missing, 'event')} missing, so its totals are partial", "yellow")
 
 
 def _tell_alerts(page: Page, alerts: Sequence[Row], record: RunRecord) -> None:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 from aer.producers.importers.entries import Entry
@@ -67,8 +69,9 @@ class Dialogues:
         self._open: list[Dialogue] = []
         self._missed: str | None = None
         self._withheld: Counter[str] = Counter()
+        self._released: set[int] = set()  # a hash of each conversation's messages, to notice one that goes on
 
-    def add(self, entry: Entry) -> Iterator[Entry | Problem]:
+    def add(self, entry: Entry) -> Iterator[Entry | Problem | Notice]:
         """Gives back the conversation that has been silent longest, once too many are open."""
         try:
             request, asked = _read_request(entry.value["request"])
@@ -77,6 +80,11 @@ class Dialogues:
             yield Problem(entry.where, str(error))
             return
         continued = [one for one in reversed(self._open) if one.is_continued_by(asked, request["messages"])]
+        if not continued and self._goes_on_after_release(asked):
+            cause = f"over {MAX_OPEN_CONVERSATIONS} others came between its exchanges"
+            yield Notice(
+                entry.where, f"this conversation becomes a second run, as {cause}; sort the log by conversation"
+            )
         dialogue = max(continued, key=lambda one: len(one.asked), default=Dialogue(entry, doubt=self._missed))
         try:
             dialogue.add(entry, request, asked, read_reply(entry.value["response"]))
@@ -104,13 +112,21 @@ class Dialogues:
             )
             yield Notice(where, f"{which} not imported; fix or delete it and import again")
 
+    def _goes_on_after_release(self, asked: list[str]) -> bool:
+        return not self._released.isdisjoint(accumulate(asked, _hashed, initial=0))
+
     def _release(self, keep: int) -> Iterator[Entry]:
         while len(self._open) > keep:
             dialogue = self._open.pop(0)
+            self._released.add(reduce(_hashed, filter(None, [*dialogue.asked, dialogue.answer]), 0))
             if where := dialogue.flaw or dialogue.doubt:
                 self._withheld[where] += 1
             else:
                 yield replace(dialogue.first, value=dialogue)
+
+
+def _hashed(earlier: int, digest: str) -> int:
+    return hash((earlier, digest))
 
 
 def is_exchange(value: object) -> bool:

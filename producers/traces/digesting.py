@@ -89,9 +89,9 @@ def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
     if not attributes.keys().isdisjoint(DROPPED):
         of_attributes, of_events, of_links = (int(amount(attributes.get(name)) or 0) for name in DROPPED)
         digest.dropped = of_attributes + of_events + of_links
-        digest.incomplete = (
-            bool(of_attributes or of_events) and kind == "model" and not (digest.tokens and digest.reply)
-        )
+        lacks_totals = kind == "model" and not (digest.tokens and digest.reply)
+        may_be_a_call = kind == "other" and of_attributes > 0  # its type may be among them
+        digest.incomplete = may_be_a_call or (lacks_totals and of_attributes + of_events > 0)
 
 
 def _parsed(stored: str | None) -> object:

@@ -199,3 +199,12 @@ def test_a_streamed_reply_is_put_together(run_of, stream):
     (step,) = payloads(run, Step)
     assert (step.tool_calls[0].input, step.tokens.input, step.tokens.output) == ('{"a":1}', 9, 4)
     assert payloads(run, Closed)[0].status == "completed"
+
+
+def test_a_conversation_that_is_split_by_too_many_others_is_named(tmp_path):
+    answer = {"role": "assistant", "content": "Yes."}
+    asked = [[{"role": "user", "content": f"Is disk {n} full?"}] for n in range(201)]
+    asked.append([*asked[0], answer, {"role": "user", "content": "Sure?"}])
+    log = [{"request": {"messages": each}, "response": {"choices": [{"message": answer}]}} for each in asked]
+    runs, problems, (notice,) = read(write(tmp_path / "log.jsonl", lines(log)))
+    assert (len(runs), problems, "becomes a second run" in notice) == (202, [], True)
