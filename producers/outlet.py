@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from aer.producers.chain import Sealed
 from aer.producers.cluster import Cluster
+from aer.producers.mistakes import mistakes
 from aer.producers.segments import frame
 from aer.producers.spool import Spool
 from aer.producers.tally import Share, Tally
@@ -113,6 +114,7 @@ class SpoolOutlet:
             shipper, self._shipper, self._used = self._shipper, None, False
             if shipper is not None:
                 shipper.stop()
+        mistakes.lost += not confirmed  # or the next flush, through another outlet, would vouch for them
         if self._cluster and not confirmed:
             log.warning(
                 "aer: Kafka has not confirmed every event. They are safe in %s, and the next agent, `aer ship` or"

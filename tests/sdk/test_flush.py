@@ -14,6 +14,7 @@ from aer.schemas.topics import EVENTS
 from aer.settings import load_settings
 from tests.commands import run_cli, sql
 from tests.services.http_front import http_front
+from tests.services.model_server import ModelServer
 
 
 def record():
@@ -44,6 +45,23 @@ def test_with_only_clickhouse_set_flush_is_true_once_the_server_has_the_events(t
         record()
         assert aer.flush(10**6) is False
         assert sql("SELECT count() FROM runs") == [(3,)]
+
+
+def test_configuring_again_does_not_vouch_for_what_was_left_undelivered(dead_address):
+    aer.configure(clickhouse=f"http://{dead_address}")
+    record()
+    aer.configure(clickhouse=f"http://{dead_address}")
+    assert aer.flush() is False
+
+
+def test_commands_that_record_bring_their_own_events_to_clickhouse(tmp_path, monkeypatch):
+    with http_front(tmp_path / "server") as url, ModelServer(lambda _: "Yes."):
+        monkeypatch.setenv("AER_CLICKHOUSE", url)
+        Path("cases.jsonl").write_text(json.dumps({"id": "a", "input": "Full?", "expected": "Yes."}))
+        run_cli("import", chat_file())
+        for command in (("replay", "--all", "--mode", "mock"), ("eval", "cases.jsonl", "--quiet")):
+            assert "aer ship" not in run_cli(*command, "--model", "m").stderr
+            assert list(unconfirmed(load_settings().spool)) == []
 
 
 def test_an_agent_that_never_flushes_is_told_at_exit_and_no_command_claims_delivery(monkeypatch, dead_address, caplog):
