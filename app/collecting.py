@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from aer.full_disk import FullDisk
 from aer.pipeline import OpenStore
 from aer.producers.segments import unconfirmed_bytes
-from aer.reserve import free_bytes, room_to_delete
+from aer.reserve import room_to_delete
 from aer.schemas.fields import now
 from aer.sending import on_their_way
+from aer.sinks.engine_folder import free_bytes
 from aer.sinks.mutations import await_cleanup, cleaning_up
 from aer.sinks.retention import Collected, Retention, collect
 
@@ -50,7 +51,7 @@ def _room_made(opened: OpenStore, *, dry_run: bool) -> Iterator[None]:
     with opened.reserve.lent():
         await_cleanup(store)
         if not dry_run and (lacking := _lacking(opened)) > 0:
-            raise FullDisk(  # ClickHouse would wait for the room, however long
+            raise FullDisk(
                 f"nothing was removed: the disk that has {home} is full, and too little room was set aside. Free"
                 f" {math.ceil(lacking / 2**20):,} MiB there, and run this again"
             )

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from aer.reserve import free_bytes
 from aer.schemas.failures import Outage
 from aer.settings import Settings
+from aer.sinks.engine_folder import free_bytes
 
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full|NOT_ENOUGH_SPACE")
 _MAYBE_NO_ROOM = re.compile(r"disk I/O error|unable to open database file")  # SQLite, when it cannot make its log
+_OF_THE_STORE = re.compile(r"NOT_ENOUGH_SPACE|on device: '.*/store'")  # it asks for its room before it writes
 _NEARLY_FULL = 16 * 2**20
 
 
@@ -32,8 +33,8 @@ def full_disk_explained(settings: Callable[[], Settings]) -> Iterator[None]:
 def _explanation(settings: Settings, said: str) -> str:
     if settings.clickhouse and f"ClickHouse at {settings.clickhouse_address}" in said:
         return f"the disk of ClickHouse at {settings.clickhouse_address} is full. Give it more room, then run `aer gc`"
-    if not (_home_is_full(settings) or "NOT_ENOUGH_SPACE" in said or "quota" in said):
-        return "the disk that has the output, or TMPDIR, is full. Make room there, or write to another disk"
+    if not (_home_is_full(settings) or _OF_THE_STORE.search(said)):
+        return f"a disk or a quota is full: that of the output, of TMPDIR or of {settings.home}. Make room there"
     if settings.clickhouse:
         return f"the disk that has {settings.home} is full. Remove other files there; `aer ship` empties the spool"
     return (

@@ -4,7 +4,6 @@ ClickHouse deletes rows by writing their part again, and begins only when there 
 """
 
 import os
-import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,23 +11,20 @@ from pathlib import Path
 
 from aer.schemas.failures import Outage
 from aer.schemas.private_files import make_file
+from aer.sinks.engine_folder import free_bytes
+from aer.sinks.mutations import largest_parts, room_to_mutate
 from aer.sinks.results import QueryError
 from aer.sinks.store import Store
 
 _MIB = 2**20
-_WORKING_ROOM = 3 * _MIB  # for the stages' state and the lists of runs; ClickHouse claims a MiB for the least write
+_WORKING_ROOM = 2 * _MIB  # for the stages' state and the lists of runs
 _LARGEST_MERGE = 512 * _MIB
 _MERGE_BOUND = "max_bytes_to_merge_at_max_space_in_pool"
 
 
-def free_bytes(folder: Path) -> int:
-    """On the disk that has `folder`, or would have it."""
-    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
-
-
 def room_to_delete(store: Store) -> int:
     """The free bytes that the embedded store needs before it can delete any of its rows."""
-    return _room_for(_largest_parts(store))
+    return _room_for(largest_parts(store))
 
 
 class Reserve:
@@ -41,7 +37,7 @@ class Reserve:
     def refill(self, store: Store) -> None:
         """Fits the reserve to the store, but never grows into the last eighth of the room. It raises nothing."""
         with self._lock, suppress(OSError, Outage, QueryError):
-            largest, held = _largest_parts(store), self._size()
+            largest, held = largest_parts(store), self._size()
             affordable = max(held, (held + free_bytes(self._path)) * 7 // 8)
             self._resize(min((_room_for(largest) // _MIB + 2) * _MIB, affordable))
             _bound_merges(store, largest)
@@ -74,14 +70,9 @@ class Reserve:
                     file.write(bytes(min(_MIB, size - file.tell())))
 
 
-def _largest_parts(store: Store) -> dict[str, int]:
-    query = "SELECT table, max(bytes_on_disk) FROM system.parts WHERE database = 'aer_store' AND active GROUP BY table"
-    return {table: int(size) for table, size in store.query(query).rows}
-
-
 def _room_for(largest: Mapping[str, int]) -> int:
-    """ClickHouse asks for a tenth more than a part's size, and keeps a replaced part for some seconds."""
-    return _WORKING_ROOM + round(1.15 * sum(largest.values()))
+    """For a part of every table at once, since ClickHouse keeps a replaced part for some seconds."""
+    return _WORKING_ROOM + room_to_mutate(sum(largest.values()))
 
 
 def _bound_merges(store: Store, largest: Mapping[str, int]) -> None:

@@ -22,7 +22,25 @@ WHERE database = 'aer_store' AND match(table, '^(events|runs|alerts|dead_letters
 
 def mutate(store: Store, table: str, change: str) -> None:
     """ClickHouse keeps `change` in its log of mutations, so it must hold nothing that is being removed."""
+    if store.is_embedded:  # without the room, it would wait for ever
+        room = room_to_mutate(largest_parts(store).get(table, 0))
+        try:
+            store.require_room(room)
+        except Outage:
+            await_cleanup(store)
+            store.require_room(room)
     store.command(f"ALTER TABLE aer_store.{table} {change}", settings=_WAITING)
+
+
+def largest_parts(store: Reader) -> dict[str, int]:
+    """The bytes of each table's largest part."""
+    query = "SELECT table, max(bytes_on_disk) FROM system.parts WHERE database = 'aer_store' AND active GROUP BY table"
+    return {table: int(size) for table, size in store.query(query).rows}
+
+
+def room_to_mutate(part_bytes: int) -> int:
+    """ClickHouse begins only when a tenth more than the part's size is free, and claims a MiB at least."""
+    return round(1.1 * part_bytes) + 2**20
 
 
 def drafts(store: Reader) -> list[str]:

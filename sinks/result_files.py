@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from aer.sinks.engine_folder import require_room
 from aer.sinks.results import QueryError
 from aer.sinks.store import Store
 
@@ -37,5 +38,6 @@ def save_result(store: Store, sql: str, parameters: Mapping[str, Any], fmt: str,
         if error.code == _SYNTAX_ERROR:  # for the same error without the clause that was added here
             store.query(sql, parameters)
         raise
+    require_room(path, 2**16)  # the engine says nothing when the disk has cut the file short
     if elsewhere or not path.exists():
         raise QueryError("send one SELECT statement")

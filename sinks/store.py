@@ -17,13 +17,14 @@ from clickhouse_connect.driver.binding import bind_query
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from aer.schemas.failures import BadMessage, Outage
-from aer.schemas.private_files import make_folder
+from aer.sinks import engine_folder
 from aer.sinks.native import Row, native_block, sent_as
 from aer.sinks.results import QueryError, Result, TypedResult
 
 # Refusals of a row's content: parse errors, values out of range, strings too large, violated constraints.
 _BAD_ROW_CODES = frozenset({6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 321, 349, 469})
 _ONE_STATEMENT = "send one statement, with no FORMAT clause; --format chooses the output"
+_DEFINING = re.compile(r"\s*(CREATE|ALTER TABLE \S+\s+(ADD|MODIFY))\b")
 _TOO_MANY_QUERIES = 202
 _WRITING = {"max_partitions_per_insert_block": 0, "async_insert": 0, "optimize_on_insert": 0}
 _READING = {
@@ -59,7 +60,7 @@ class Store:
     @classmethod
     def embedded(cls, folder: Path) -> Self:
         """The caller must be the only process with `folder` open."""
-        make_folder(folder)
+        engine_folder.prepare(folder)
         return cls(str(folder), partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)))
 
     @classmethod
@@ -105,8 +106,16 @@ class Store:
         self, sql: str, parameters: Mapping[str, Any] | None = None, settings: Mapping[str, Any] | None = None
     ) -> None:
         """`settings` last for this statement alone."""
+        if _DEFINING.match(sql):  # the engine cannot start again with a definition that it wrote only in part
+            self.require_room(2**20)
         with self._client(_Role(None, _WRITING)) as client:
             client.command(sql, dict(parameters or {}), settings=dict(settings or {}))
+
+    def require_room(self, size: int) -> None:
+        """Raises `Outage` unless the embedded store's disk has that many bytes free. A server sees to its own."""
+        if self.is_embedded:
+            with self._outages():
+                engine_folder.require_room(Path(self.name), size)
 
     def insert_raw(self, table: str, data: bytes, fmt: str, columns: Sequence[str] | None = None) -> None:
         """Like `insert`, for rows that are already encoded in `fmt`."""

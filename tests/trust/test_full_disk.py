@@ -11,9 +11,10 @@ from aer.producers.policy import Policy
 from aer.producers.spool import Spool
 from aer.schemas.events import Pin
 from aer.schemas.fields import now
+from tests.commands import run_cli, sql
 from tests.runs import make_run, step
 from tests.services.small_disk import small_disk
-from tests.trust.rig import looping_run
+from tests.trust.rig import looping_run, record
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
     assert f"the disk that has {disk.folder / 'home'} is full" in refusal
     assert "aer gc --max-age" in refusal
     assert "Errno" not in refusal
+    assert "is full" in aer(disk, "rebuild", status=1).stderr.rpartition("Error: ")[2]
     assert json.loads(aer(disk, "gc", "--max-runs", "2", "--dry-run", "--format", "json").stdout)[0]["runs"] == 57
     assert disk.free() < 2**19  # the dry run gave none of the reserve away
 
@@ -58,9 +60,17 @@ def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
     assert kept == ["run_id", "r00", "r59", "waiting"]
 
 
+def test_a_store_opens_again_after_a_full_disk_left_an_empty_definition(home):
+    record(looping_run("a", "a"))
+    run_cli("ls")
+    (home / "store" / "metadata" / "aer_store" / "alerts_next.sql").touch()  # as a rebuild once did
+    assert sql("SELECT run_id FROM runs") == [("a",)]
+
+
 def test_without_its_reserve_gc_says_how_much_to_free_and_the_store_can_still_be_copied(disk):
     (disk.outside / "home" / "reserve").unlink(missing_ok=True)
     Path("aer.toml").unlink()
     disk.fill()
     assert "MiB there, and run this again" in aer(disk, "gc", "--max-runs", "2", status=1).stderr
+    assert "is full" in aer(disk, "sql", "SELECT * FROM runs", "--out", disk.folder / "runs.csv", status=1).stderr
     assert {"table": "runs", "rows": 60} in json.loads(aer(disk, "backup", "backup", "--format", "json").stdout)
