@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from aer.analytics.runs import RunFilter
-from aer.cli.help import SectionedGroup, hand_on_format
+from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, filter_option, filter_options, format_option, limit_option, settings
 from aer.cli.output import notice, print_csv, print_newest, print_rows, with_progress
 from aer.cli.story_page import joined
@@ -42,9 +42,6 @@ _OVERLAP_MICROS = 60_000_000  # an insert that began before the last look may ha
 def alerts(ctx: click.Context, /, follow: bool, limit: int | None, form: str, **conditions: Any) -> None:
     """List alerts, newest first."""
     if ctx.invoked_subcommand is not None:
-        if any(value is not None for value in conditions.values()):
-            raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
-        hand_on_format(ctx)
         return
     from aer.analytics.alerts import AlertFilter, list_alerts
 

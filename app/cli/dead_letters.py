@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.runs import SHORTEST_PREFIX
-from aer.cli.help import SectionedGroup, hand_on_format
+from aer.cli.help import SectionedGroup
 from aer.cli.options import connect, format_option, limit_option
 from aer.cli.output import notice, print_listing, print_newest, print_rows
 from aer.schemas.prose import counted
@@ -35,9 +35,7 @@ def dead_letters(context: click.Context, limit: int | None, form: str) -> None:
         with connect() as store:
             return store.query(_LIST + ("" if most is None else f"LIMIT {most:d}"))
 
-    if context.invoked_subcommand is not None:
-        hand_on_format(context)
-    elif not print_newest(fetch, print_rows, limit, form):
+    if context.invoked_subcommand is None and not print_newest(fetch, print_rows, limit, form):
         notice(_NONE)
 
 

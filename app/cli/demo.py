@@ -16,6 +16,7 @@ from aer.analytics.runs import find_runs
 from aer.cli.help import Sectioned
 from aer.cli.output import notice, print_rows
 from aer.cli.read import read_run
+from aer.cli.usage import refuse
 from aer.recording import configure
 from aer.settings import Settings
 
@@ -39,8 +40,8 @@ GROUP BY ALL ORDER BY ALL"""
     metavar="FOLDER",
     help="The demo's own data folder, replaced each time. [.aer-demo]",
 )
-@click.pass_obj
-def demo(arguments: dict[str, Path | None], home: Path | None) -> None:
+@click.pass_context
+def demo(ctx: click.Context, /, home: Path | None) -> None:
     """Record a simulated fleet, ask it two questions, and open the web app.
 
     Outside a terminal it prints the command for the web app and exits. It uses neither AER_HOME, Kafka nor a
@@ -50,7 +51,9 @@ def demo(arguments: dict[str, Path | None], home: Path | None) -> None:
     from aer.sending import spool_events
     from aer.simulated_day import simulate_day
 
-    home = home or arguments["home"] or Path(".aer-demo")
+    refuse(ctx.find_root(), ["--kafka", "--clickhouse"], "on the demo, which has an embedded store of its own")
+    refuse(ctx.find_root(), ["--home"] if home else [], "before `demo`, when another follows it")
+    home = home or ctx.obj["home"] or Path(".aer-demo")
     settings = Settings(home=home)
     _clear(Connection(settings))
     notice(f"Recording a simulated fleet of scripted root-cause agents in {home}")

@@ -12,6 +12,7 @@ from aer.cli.help import Sectioned
 from aer.cli.model_options import model_options
 from aer.cli.options import format_option, settings
 from aer.cli.output import notice, print_listing, print_rows
+from aer.cli.usage import refuse
 from aer.producers.values import describe
 from aer.sinks.results import QueryError, Result
 
@@ -80,7 +81,10 @@ def opened(reference: str | Path, ask: "Ask", encoder: str | None) -> "Evaluator
     from aer.evaluation.evaluators.shelf import load_evaluator
 
     with redirect_stdout(sys.stderr):
-        return load_evaluator(reference, home=settings().home, ask=ask, encoder=encoder)
+        evaluator = load_evaluator(reference, home=settings().home, ask=ask, encoder=encoder)
+    if evaluator.kind != "learned":
+        refuse(click.get_current_context(), ["--encoder"], f"on a {evaluator.kind}, which has no encoder")
+    return evaluator
 
 
 @contextmanager

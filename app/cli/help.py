@@ -5,9 +5,9 @@ from difflib import get_close_matches
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-FILTERS = "Filters"
+from aer.cli.modes import FILTERS
+from aer.cli.usage import check_usage
 
 
 class Shared(click.Option):
@@ -20,7 +20,17 @@ def shared_option(heading: str, *declarations: str, **settings: Any) -> Callable
     return click.option(*declarations, cls=Shared, heading=heading, **settings)
 
 
-class Sectioned(click.Command):
+class Checked(click.Command):
+    """Refuses any option that it would ignore."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, list(args))
+        if not ctx.resilient_parsing:  # as when a shell completes a line
+            check_usage(ctx, args)
+        return rest
+
+
+class Sectioned(Checked):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
@@ -31,7 +41,7 @@ class Sectioned(click.Command):
                 formatter.write_dl(sections[heading])
 
 
-class Suggesting(click.Group):
+class Suggesting(Checked, click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -53,11 +63,3 @@ class SectionedGroup(Sectioned, Suggesting):
         with formatter.section("Commands"):
             formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in self.commands.items()])
         super().format_options(ctx, formatter)
-
-
-def hand_on_format(ctx: click.Context) -> None:
-    """For a group that is a command too. Of its options, only --format means anything to a command that follows."""
-    for option in ctx.command.params:
-        if option.name != "form" and ctx.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
-            click.echo(f"{option.opts[0]} has no effect on `{ctx.invoked_subcommand}`.", err=True)
-    ctx.default_map = {ctx.invoked_subcommand or "": {"form": ctx.params["form"]}}

@@ -10,13 +10,14 @@ from typing import Any
 import click
 
 from aer.cli.help import shared_option
+from aer.cli.modes import ASKING_MODELS
 from aer.cli.options import Command, settings
 from aer.cli.output import notice
 from aer.cli.values import Count, Duration, Named, Rate
 
 
 def _prices(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, tuple[float, float]]:
-    prices = {}
+    prices: dict[str, tuple[float, float]] = {}
     for text in given:
         model, _equals, amounts = text.rpartition("=")
         try:
@@ -25,11 +26,12 @@ def _prices(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
             read = written = math.nan
         if not (0 <= read < math.inf and 0 <= written < math.inf):
             raise click.BadParameter(f"{text!r} is not MODEL=IN,OUT in dollars a million tokens, such as m1=2.5,10")
-        prices[model or "*"] = (read, written)
+        if prices.setdefault(model or "*", (read, written)) != (read, written):
+            raise click.BadParameter(f"{model or 'every model'} is given two prices")
     return prices
 
 
-_option = partial(shared_option, "Asking models")
+_option = partial(shared_option, ASKING_MODELS)
 _OPTIONS = (
     _option("--timeout", type=Duration(), default="120s", help="For each reply. [120s]"),
     _option("--retries", type=Count(0, 100), default=5, help="After a timeout or a busy server. [5]"),

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from aer.analytics.runs import RunFilter
-from aer.cli.help import FILTERS, shared_option
+from aer.cli.help import shared_option
+from aer.cli.modes import FILTERS
 from aer.cli.output import TABLE_LIMIT
 from aer.cli.values import Count, Instant
 from aer.home import tighten_home

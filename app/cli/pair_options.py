@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from aer.cli.help import shared_option
+from aer.cli.modes import PAIR_COLUMNS
 from aer.cli.options import Command
 
 _HELP = {
@@ -30,7 +31,5 @@ def pair_options(command: Command) -> Command:
 
     for field, text in reversed(_HELP.items()):
         flag, metavar = f"--{field.replace('_', '-')}", "A,B[,TIE]" if field == "winner_values" else "COLUMN"
-        shared_option(
-            "Columns of a file of pairs", flag, f"{field}_columns", metavar=metavar, multiple=True, help=text
-        )(named)
+        shared_option(PAIR_COLUMNS, flag, f"{field}_columns", metavar=metavar, multiple=True, help=text)(named)
     return named

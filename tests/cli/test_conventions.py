@@ -7,6 +7,7 @@ import click
 import pytest
 
 from aer.cli.main import cli
+from aer.cli.modes import MODES
 from aer.cli.values import Age, Count, Dollars, Duration, Rate
 from tests.commands import ROOT, run_cli
 
@@ -94,9 +95,10 @@ def test_a_slip_is_told_how_to_mend_it(line, said):
     assert said in run_cli(*line.split(), status=2).stderr
 
 
-def test_a_listings_own_option_before_a_command_is_passed_over_with_a_notice(store):
-    for line in ("alerts -n 5 test", "alerts --follow test", "dead-letters -n 1 redrive"):
-        assert f"has no effect on `{line.split()[-1]}`" in run_cli(*line.split()).stderr
+def test_every_command_checks_its_usage_and_every_mode_names_real_options():
+    for mode in MODES:
+        options = [option for name in mode.commands for option in COMMANDS[name].params]
+        assert set(mode.unused) <= {word for one in options for word in (one.opts[0], getattr(one, "heading", ""))}
 
 
 def test_a_bad_value_names_its_flag_and_an_empty_listing_is_only_a_notice(store):

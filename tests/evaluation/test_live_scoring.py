@@ -48,8 +48,8 @@ def record(*outputs, agent="writer"):
     return run_ids
 
 
-def watch(*more, name="number", status=0):
-    result = run_cli("evaluator", "watch", name, "--once", "--sample=1", "--format=json", *more, status=status)
+def watch(*more, name="number", sample=1, status=0):
+    result = run_cli("evaluator", "watch", name, "--once", f"--sample={sample}", "--format=json", *more, status=status)
     [row] = json.loads(result.stdout)
     return row["scored"], row["skipped"], row["failed"], row["waiting"]
 
@@ -63,7 +63,7 @@ def _saved(monkeypatch):
 def test_falling_quality_shows_in_metrics_and_raises_drift_and_survives_a_rebuild(store, home):
     run_ids = record(*[0.75] * 55)
     half = {run_id for run_id in run_ids if hashlib.sha256(run_id.encode()).digest()[0] < 128}
-    assert watch("--sample=0.5") == (len(half), 0, 0, 0)
+    assert watch(sample=0.5) == (len(half), 0, 0, 0)
     assert {run_id for (run_id,) in sql("SELECT run_id FROM assessments")} == half
     record(*[0.25] * 10)
     for path in (home / "watchers").iterdir():  # as on another machine
