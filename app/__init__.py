@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         start_investigation,
         tool,
         uninstrument,
+        withdraw_assessment,
     )
 else:
 
@@ -52,6 +53,7 @@ __all__ = [
     "start_investigation",
     "tool",
     "uninstrument",
+    "withdraw_assessment",
 ]
 
 if os.environ.get("_AER_REPLAYING"):  # a replayed agent started this process, so its tools must be guarded at once

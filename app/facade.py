@@ -1,7 +1,7 @@
 """What `aer` exports. It is loaded whole when any of it is first used, so that no later call waits for an import."""
 
 from aer.instrumenting import elicit, instrument, uninstrument
-from aer.producers.assessing import assess
+from aer.producers.assessing import assess, withdraw_assessment
 from aer.producers.branch import Branch
 from aer.producers.mistakes import RecordingError
 from aer.producers.open_call import OpenCall
@@ -30,4 +30,5 @@ __all__ = [
     "start_investigation",
     "tool",
     "uninstrument",
+    "withdraw_assessment",
 ]

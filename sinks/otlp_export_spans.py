@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from aer.producers.values import as_text
-from aer.schemas.events import Assessment, Closed, Event, Plan, Started, Step, Verdict
+from aer.schemas.events import Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import Tokens, ToolCall
 from aer.sinks import otlp_export_values as values
+from aer.sinks.assessed_runs import standing_assessments
 from aer.sinks.otlp_export_times import Interval, StepTimes, lay_out, micros
 
 P = TypeVar("P")
@@ -191,17 +192,16 @@ class _Spans:
 
 
 def _events(events: Sequence[Event], otherwise: int) -> Iterator[Span.Event]:
-    latest: dict[object, tuple[str, Event, Attributes]] = {}
+    told: list[tuple[str, Event, Attributes]] = []
     for event in events:
         if isinstance(payload := event.payload, Plan):
             plan = _fields("aer.plan", payload, "plan_version revision_trigger rationale steps_intended attributes")
-            latest[event.seq] = ("aer.plan", event, plan)
-        elif isinstance(payload, Assessment):
-            judged = {"name": payload.name, "score.value": payload.value, "explanation": payload.reason}
-            named = {f"gen_ai.evaluation.{key}": value for key, value in judged.items()}
-            named["aer.assessor"] = payload.assessor
-            latest[payload.name, payload.assessor] = ("gen_ai.evaluation.result", event, named)
-    for name, event, attributes in latest.values():
+            told.append(("aer.plan", event, plan))
+    for assessment, event in standing_assessments(events):
+        judged = {"name": assessment.name, "score.value": assessment.value, "explanation": assessment.reason}
+        named = {f"gen_ai.evaluation.{key}": value for key, value in judged.items()}
+        told.append(("gen_ai.evaluation.result", event, {**named, "aer.assessor": assessment.assessor}))
+    for name, event, attributes in told:
         time = values.nanos(event.time or otherwise)
         yield Span.Event(name=name, time_unix_nano=time, attributes=values.attributes(attributes))
 

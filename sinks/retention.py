@@ -22,10 +22,20 @@ FROM aer_store.events
 WHERE run_id != ''
     AND run_id NOT IN (SELECT run_id FROM aer.pins)
     AND run_id NOT IN (SELECT run_id FROM aer.runs WHERE status = 'running' AND origin != 'import')
+    AND run_id NOT IN (SELECT a.given_id FROM aer_store.assessment_events AS a WHERE a.given_id != a.run_id)
 GROUP BY run_id
 HAVING NOT chained OR countIf(kind = 'closed') OR stored_at < now() - INTERVAL 30 MINUTE
     OR run_id IN (SELECT run_id FROM aer.runs)
 """
+# An assessment by investigation id goes with its run. One that is ambiguous goes with any run that it could mean,
+# or it would come to mean the one that is left.
+_GIVEN_TO_INVESTIGATIONS = """
+SELECT event_id AS id FROM aer_store.assessment_events
+WHERE (given_id != run_id AND run_id IN ({doomed})) OR (unmatched = 'several runs' AND given_id IN (
+    SELECT r.investigation_id FROM aer.runs AS r WHERE r.run_id IN ({doomed}) AND r.parent_run_id IS NULL
+        AND r.origin != 'replay'
+))"""
+_PREFERS_EITHER = f"kind = 'preference' AND ({' OR '.join(f'{side} IN {{ids}}' for side in PREFERENCE_SIDES)})"
 _SPAN_OUTPUT = r"""',"output":"(?:[^"\\\\]|\\\\.)*"'"""
 _HAS_OUTPUT = f"(arrayExists(text -> text IS NOT NULL, call_output) OR match(spans, {_SPAN_OUTPUT}))"
 # The spans' JSON is edited as text. Parsed and written again, a number might change, and the hash with it.
@@ -96,7 +106,10 @@ def collect(store: Store, retention: Retention, at: int, *, dry_run: bool, spare
         run_ids = [run_id for (run_id,) in store.query(f"{doomed} ORDER BY run_id").rows]
         events = _count(store, f"aer_store.current_events WHERE run_id IN ({doomed})")
         if run_ids and not dry_run:
-            _remove_preferences(store, doomed)
+            artifacts = f"SELECT artifact_id AS id FROM aer.artifacts WHERE run_id IN ({doomed})"
+            _remove_events(store, _PREFERS_EITHER, artifacts)
+            assessments = _GIVEN_TO_INVESTIGATIONS.format(doomed=doomed)
+            _remove_events(store, "kind = 'assessment' AND event_id IN {ids}", assessments)
             for table in tables_of_runs(store):
                 mutate(store, table, f"DELETE WHERE run_id IN ({doomed})")
         stale = f"stored_at < {_before(at, retention.raw_output_age)} AND run_id NOT IN ({doomed})"
@@ -121,16 +134,14 @@ def _drop_output(store: Store, aged: str, *, dry_run: bool) -> int:
     return stripped
 
 
-def _remove_preferences(store: Store, doomed: str) -> None:
-    """A preference goes with either of its artifacts. Their ids are fixed first, since the same table is changing."""
+def _remove_events(store: Store, about: str, ids: str) -> None:
+    """Removes the events that are `about` the ids that a query lists. Those are fixed first, as its table changes."""
     name = secrets.token_hex(8)
-    artifacts = f"SELECT '{name}', artifact_id FROM aer.artifacts WHERE run_id IN ({doomed})"
-    store.command(f"INSERT INTO aer_store.expiring {artifacts}")
+    store.command(f"INSERT INTO aer_store.expiring SELECT '{name}', id FROM ({ids})")
     try:
-        going = f"(SELECT run_id FROM aer_store.expiring WHERE pass = '{name}')"
-        about = f"kind = 'preference' AND ({' OR '.join(f'{side} IN {going}' for side in PREFERENCE_SIDES)})"
-        if _count(store, f"aer_store.events WHERE {about}"):
-            mutate(store, "events", f"DELETE WHERE {about}")
+        condition = about.format(ids=f"(SELECT run_id FROM aer_store.expiring WHERE pass = '{name}')")
+        if _count(store, f"aer_store.events WHERE {condition}"):
+            mutate(store, "events", f"DELETE WHERE {condition}")
     finally:
         store.command(f"ALTER TABLE aer_store.expiring DROP PARTITION '{name}'")
 

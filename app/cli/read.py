@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from aer.analytics.assessments import unmatched_assessments
 from aer.analytics.runs import RunFilter, list_runs, named_runs, related_runs
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, settings
@@ -16,6 +17,8 @@ from aer.cli.output import notice, print_json, print_newest, print_rows
 from aer.cli.table_files import FORMATS, write_tables
 from aer.schemas.prose import counted
 from aer.sinks.results import Reader, Result
+
+_MOST_UNMATCHED = 20
 
 
 @click.command(cls=Sectioned)
@@ -76,7 +79,10 @@ def show(identifier: str, full: bool, form: str) -> None:
     JSON gives the run with all its events, and CSV its steps.
     """
     with connect() as store:
+        _tell_unmatched(store, identifier)
         found = named_runs(store, identifier)
+        if len(found.rows) == 1 and (investigation := found.records()[0]["investigation_id"]) != identifier:
+            _tell_unmatched(store, investigation)
         print_it = read_run(store, found.records()[0], form, full=full) if len(found.rows) == 1 else None
     if print_it is None:
         notice(f"{identifier} names {len(found.rows):,} runs. Show one by its run_id.")
@@ -85,18 +91,28 @@ def show(identifier: str, full: bool, form: str) -> None:
         print_it()
 
 
+def _tell_unmatched(store: Reader, identifier: str) -> None:
+    if not (rows := unmatched_assessments(store, identifier)):
+        return
+    for row in rows[:_MOST_UNMATCHED]:
+        said = f"{row['name']} = {row['value']:g}, by {row['assessor']}"
+        notice(f"Unmatched assessment of {identifier} ({row['unmatched']}): {said}.")
+    more = f" {len(rows) - _MOST_UNMATCHED:,} more are in the assessments view." * (len(rows) > _MOST_UNMATCHED)
+    notice(f"What is unmatched counts nowhere. Assess a run by its run_id, and `aer assess --withdraw` this.{more}")
+
+
 def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: bool = False) -> Callable[[], None]:
     """Returns the function that prints it, which needs the store no more."""
     from rich.console import Console
 
     from aer.analytics.alerts import AlertFilter, list_alerts
     from aer.cli.story import tell
-    from aer.sinks.event_rows import stored_events
+    from aer.sinks.assessed_runs import assessed_events
 
     if form == "csv":
         query = "SELECT * FROM steps WHERE run_id = {run:String} ORDER BY sequence"
         return partial(print_rows, store.query(query, {"run": run["run_id"]}), form)
-    events = stored_events(store, run["run_id"])
+    events = assessed_events(store, run["run_id"])
     alerts = list_alerts(store, AlertFilter(run_id=run["run_id"])).records()[::-1]
     if form == "json":
         return partial(print_json, {**run, "alerts": alerts, "events": [e.model_dump(mode="json") for e in events]})

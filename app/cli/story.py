@@ -11,9 +11,10 @@ from aer.cli.story_branches import tell_branches, tell_choices, untold
 from aer.cli.story_page import Page, duration, joined
 from aer.cli.story_steps import cite, parsed, spending, tell_losses, tell_step
 from aer.evaluation.variants import REPLAY_OF
-from aer.schemas.events import Amended, Artifact, Assessment, Closed, Event, Plan, Progress, Started, Step, Verdict
+from aer.schemas.events import Amended, Artifact, Closed, Event, Plan, Progress, Started, Step, Verdict
 from aer.schemas.parts import Authority
 from aer.schemas.prose import counted, printable
+from aer.sinks.assessed_runs import standing_assessments
 
 __all__ = ["printable", "tell"]
 
@@ -222,12 +223,12 @@ def _tell_conclusion(page: Page, verdict: Verdict) -> None:
 
 def _tell_assessments(page: Page, events: Sequence[Event]) -> None:
     page.section("How it was assessed")
-    latest = {(a.name, a.assessor): (a, event) for event in events if isinstance(a := event.payload, Assessment)}
-    for assessment, event in latest.values():
+    standing = standing_assessments(events)
+    for assessment, event in standing:
         page.field("assessment", f"{assessment.name} = {assessment.value:g}, by {assessment.assessor}")
         page.field("  because", assessment.reason)
         tell_losses(page, event)
-    if not latest:
+    if not standing:
         page.note("Not assessed.")
 
 

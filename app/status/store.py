@@ -17,11 +17,20 @@ def in_store(settings: Settings, store: Reader) -> Iterator[Measure]:
             "SELECT count(), countIf(status = 'running'), countIf(status != 'running' AND missing_events > 0) FROM runs"
         ).rows
         unfinished = drafts(store)
+        unmatched = [*_unmatched(store, "assessments"), *_unmatched(store, "preferences")]
     except Outage as error:
         yield Measure("dead_letters", None, str(error))
         return
     yield Measure("dead_letters", letters, "aer dead-letters" if letters else "")
     if unfinished:
         yield Measure("unfinished_tables", len(unfinished), "a rebuild or restore is under way, or must be run again")
+    yield from unmatched
     yield Measure("runs_with_gaps", gaps, "ended, with partial totals; see missing_events in runs" if gaps else "")
     yield Measure("runs", runs, f"{running} running, in {where}")
+
+
+def _unmatched(store: Reader, view: str) -> Iterator[Measure]:
+    """No loss, since what they name may yet arrive."""
+    rows = f"FROM {view} WHERE unmatched IS NOT NULL"
+    if count := store.query(f"SELECT count() {rows}").rows[0][0]:
+        yield Measure(f"unmatched_{view}", count, f'they count nowhere; aer sql "SELECT * {rows}"')

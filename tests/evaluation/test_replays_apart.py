@@ -33,3 +33,11 @@ def test_a_replay_is_linked_to_its_source_and_counts_nowhere_in_production(store
 
     run_cli("erase", "INC-7", "--yes")
     assert sql("SELECT count() FROM events WHERE kind != 'erase'") == [(0,)]
+
+
+def test_what_a_replayed_agent_says_of_its_investigation_is_about_the_replay(store):
+    source = looping(investigation_id="INC-7")
+    with rehearsing(Rehearsal(source, "INC-7", labels={REPLAY_OF: source})):
+        replay = looping()
+        aer.assess("INC-7", "correct", 0)
+    assert sql("SELECT run_id, value FROM assessments ORDER BY value") == [(replay, 0), (source, 1)]
