@@ -29,6 +29,10 @@ _by_option = click.option(
     metavar="GROUP",
     help="What a variant is: model, version, prompt, agent or label:NAME. [an evaluation's own variants; else model]",
 )
+_assessor_option = click.option(
+    "--assessor", multiple=True, metavar="NAME", help="Count only this assessor's scores. Can be repeated. [its own]"
+)
+_all_assessors_option = click.option("--all-assessors", is_flag=True, help="Count everyone's, such as Review's marks.")
 _report_file = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -47,6 +51,8 @@ def ls(form: str) -> None:
 @click.command(cls=Sectioned)
 @click.argument("experiment", required=False)
 @_by_option
+@_assessor_option
+@_all_assessors_option
 @click.option("--sort", metavar="COLUMN", help="Order by this column, highest first. [the first score]")
 @click.option("--ascending", is_flag=True, help="Lowest first.")
 @click.option("--variant", metavar="NAME", help="List this variant's runs, with each one's case and scores.")
@@ -83,6 +89,8 @@ def print_board(report: "Report", form: str, *, sql: bool = False) -> None:
 @click.option("--candidate", required=True, metavar="VARIANT", help="What would replace it.")
 @click.option("--baseline-experiment", metavar="NAME", help="The baseline's experiment, if it is another.")
 @_by_option
+@_assessor_option
+@_all_assessors_option
 @click.option("--score", multiple=True, metavar="NAME", help="A score to test. Can be repeated. [all the baseline's]")
 @click.option("--tolerance", type=float, metavar="AMOUNT", help="The fall in a mean to accept; 0.05 is 5 points. [0]")
 @click.option(

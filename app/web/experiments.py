@@ -16,7 +16,7 @@ from aer.stream_processors.rules import Rules
 from aer.web.answers import report_fields
 from aer.web.parameters import Paged, Parameters, checked, read_filter, read_parameters
 
-_REPEATED = ("score", "critical", "allow")
+_REPEATED = ("score", "critical", "allow", "assessor")
 
 
 class _OfRun(Parameters):
@@ -42,7 +42,10 @@ def _leaderboard(store: Reader, request: Request) -> object:
 
     chosen, options = read_filter(request)
     paging = checked(Paged, {name: options.pop(name) for name in Paged.model_fields if name in options})
-    return report_fields(leaderboard(store, options.pop("experiment", None), chosen, options | paging.model_dump()))
+    experiment, assessors = options.pop("experiment", None), request.query_params.getlist("assessor")
+    return report_fields(
+        leaderboard(store, experiment, chosen, options | paging.model_dump() | {"assessor": assessors})
+    )
 
 
 def _replay(store: Reader, request: Request) -> object:

@@ -8,11 +8,11 @@ from itertools import zip_longest
 from aer.analytics.alignment import MAX_STEPS, Action, align, first_divergence
 from aer.evaluation.experiments.diagnosis_context import ToolChanges, common_start, prompt_diff, tool_changes
 from aer.evaluation.recorded import RecordedRun
-from aer.schemas.events import Assessment, Step
-from aer.schemas.monitoring import Alert
+from aer.schemas.events import Step
+from aer.schemas.monitoring import SCORER, Alert
 from aer.schemas.prose import shortened
 from aer.schemas.received import Received
-from aer.sinks.event_rows import stored_runs
+from aer.sinks.assessed_runs import assessed_runs, standing_assessments
 from aer.sinks.results import Reader
 from aer.stream_processors.rules import Rules, Watch
 from aer.stream_processors.rules.calls import fingerprint
@@ -64,7 +64,7 @@ def diagnose(store: Reader, pairs: Sequence[tuple[str, str, str]], rules: Rules)
     for first in range(0, len(pairs), _PAIRS_A_QUERY):
         some = pairs[first : first + _PAIRS_A_QUERY]
         ids = sorted({run_id for pair in some for run_id in pair[:2]})
-        runs = {run_id: RecordedRun.of(events) for run_id, events in stored_runs(store, ids)}
+        runs = {run_id: RecordedRun.of(events) for run_id, events in assessed_runs(store, ids)}
         for before, after, score in some:
             yield diagnosis_of(runs[before], runs[after], score, rules) if before in runs and after in runs else None
 
@@ -153,7 +153,8 @@ def _overwritten(run: RecordedRun, alert: Alert) -> str | None:
 
 
 def _reason(run: RecordedRun, score: str) -> str | None:
-    """The scorer's own, from the latest assessment."""
-    given = [event.payload for event in run.events if isinstance(event.payload, Assessment)]
-    reason = next((each.reason for each in reversed(given) if each.name == score), None)
+    """A scorer's, if one gave this score. Otherwise that of any assessment that stands."""
+    given = [each for each, _ in standing_assessments(run.events) if each.name == score]
+    scorers = [each for each in given if each.assessor.startswith(SCORER)]
+    reason = next((each.reason for each in reversed(scorers or given)), None)
     return reason and shortened(reason, _SHOWN_CHARS)

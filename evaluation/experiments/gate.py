@@ -13,7 +13,7 @@ from aer.evaluation.experiments.diagnosis import diagnose
 from aer.evaluation.experiments.gate_cases import Case, ScoredRun, pair_up
 from aer.evaluation.experiments.gate_decision import ScoreCheck, decide
 from aer.evaluation.experiments.gate_sides import OWN_REFERENCE, means_sources, names_in, sides
-from aer.evaluation.experiments.results import Experiment, ExperimentOptions
+from aer.evaluation.experiments.results import Experiment, ExperimentOptions, left_out
 from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader
 from aer.stream_processors.rules import Rules, RuleSettings
@@ -88,12 +88,13 @@ def gate(
 ) -> Gate:
     """Raises `QueryError` for a name that matches nothing, so that a misspelling never passes."""
     asked = checked(Options, options)
-    new = old = Experiment.find(store, experiment, chosen, asked.by)
+    new = old = Experiment.find(store, experiment, chosen, asked, asked.score)
     if asked.baseline_experiment not in (None, experiment):
-        old = Experiment.find(store, asked.baseline_experiment, chosen, asked.by)
+        old = Experiment.find(store, asked.baseline_experiment, chosen, asked, asked.score)
+    uncounted = left_out(store, asked, *([new] if old is new else [old, new]))
     recorded = means_sources(store, old, asked.baseline)
     (baseline, before), (candidate, after) = sides(
-        store, (old, asked.baseline), (new, asked.candidate), asked.score, recorded=recorded
+        store, (old, asked.baseline), (new, asked.candidate), asked, asked.score, recorded=recorded
     )
     if old is new and baseline == candidate:
         raise QueryError(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
@@ -110,7 +111,7 @@ def gate(
     _judge_gaps(result, unpaired, _SCORE_SOURCES if recorded else "Score both")
     _judge_unseen(result, before, after)
     _judge_size(result)
-    result.warnings += _mismatches(before, after)
+    result.warnings += [*_mismatches(before, after), *uncounted]
     if recorded and (own := [check.name for check in checks if check.name in OWN_REFERENCE]):
         result.holds_alpha = False
         result.warnings.append(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from aer.evaluation.experiments.dataset_runs import whole_runs
 from aer.evaluation.experiments.gate_cases import ScoredRun, scored_runs
 from aer.evaluation.experiments.rescoring import attempt_of
-from aer.evaluation.experiments.results import Experiment
+from aer.evaluation.experiments.results import Experiment, ExperimentOptions
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
 from aer.evaluation.scoring import scores_of
@@ -34,6 +34,7 @@ def sides(
     store: Reader,
     baseline: tuple[Experiment, str],
     candidate: tuple[Experiment, str],
+    options: ExperimentOptions,
     scores: Collection[str],
     *,
     recorded: bool,
@@ -45,7 +46,7 @@ def sides(
     else:
         ((new_name, after),) = scored_runs(store, new, new_name)
         if recorded:
-            before = _source_runs(store, old, {*scores, *names_in(after)})
+            before = _source_runs(store, old, options, {*scores, *names_in(after)})
         else:
             ((old_name, before),) = scored_runs(store, old, old_name)
         if not old.evaluated:  # a stored run is of the case that replays it, whatever that is called
@@ -62,14 +63,16 @@ def names_in(runs: list[ScoredRun]) -> set[str]:
     return {name for run in runs for name in run.scores}
 
 
-def _source_runs(store: Reader, experiment: Experiment, scores: Collection[str]) -> list[ScoredRun]:
+def _source_runs(
+    store: Reader, experiment: Experiment, options: ExperimentOptions, scores: Collection[str]
+) -> list[ScoredRun]:
     """With those of `scores` that they have. The built-in ones are worked out here, so as not to mark production."""
     cases = experiment.query(store, _SOURCES).rows
     found = []
     for first in range(0, len(cases), _CASES_A_CHUNK):
         some = cases[first : first + _CASES_A_CHUNK]
         runs = whole_runs(store, {run_id for _, run_id, _ in some})
-        stored = Experiment.of_runs(list(runs), SOURCE)
+        stored = Experiment.of_runs(list(runs), SOURCE, options, scores)
         by_id = {run.run_id: run for run in scored_runs(store, stored, SOURCE)[0][1]} if runs else {}
         for case, run_id, expected in some:
             if run := by_id.get(run_id):

@@ -13,7 +13,7 @@ from aer.analytics.runs import Row, RunFilter
 from aer.analytics.statistics import Estimate, mean_interval, wilson
 from aer.analytics.transcript import Transcript
 from aer.analytics.wording import NO_RUNS, bounded
-from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions
+from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, left_out
 from aer.evaluation.experiments.variant_names import without_shared_parts
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
 from aer.schemas.prose import counted, listed
@@ -110,12 +110,14 @@ def leaderboard(
 ) -> Report:
     """Raises `QueryError` for an experiment, a variant or a column that there is not."""
     asked, transcript = checked(Options, options), Transcript(store)
-    found = Experiment.find(store, experiment, chosen or RunFilter(), asked.by)
+    found = Experiment.find(store, experiment, chosen or RunFilter(), asked)
+    uncounted = left_out(store, asked, found)
     scores = _score_columns(found.query(store, _NAMES).rows)
     if asked.variant is None:
         report = _board(transcript, found, scores, asked)
     else:
         report = _runs(transcript, found, scores, asked, found.variants(store, asked.variant)[0])
+    report.findings = [*report.findings, *uncounted]
     report.sql = transcript.queries
     return report
 

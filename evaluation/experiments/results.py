@@ -1,17 +1,20 @@
 """The stored runs that make up an experiment, and which of them count."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
+from aer.analytics.assessments import FROM_REVIEW
+from aer.analytics.options import BadOption
 from aer.analytics.population import GroupName
 from aer.analytics.reports.compare_names import column_of, spoken
 from aer.analytics.runs import RunFilter
 from aer.evaluation.experiments.variant_names import matching
 from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT
-from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER_FAILED
-from aer.schemas.prose import listed, suggestion
+from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER, SCORER_FAILED
+from aer.schemas.prose import counted, listed, suggestion
 from aer.sinks.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
@@ -31,9 +34,19 @@ _EVALUATED = f"""
     LIMIT 1 BY labels['{VARIANT}'], if(labels['{CASE}'] = '', run_id, labels['{CASE}']), labels['{REPEAT}']"""
 _STORED = f"""
     SELECT {_COLUMNS}, task AS case_name FROM runs WHERE {{among}} AND {{where}}"""
+# An experiment's own scores are those of the first rank that it has any of. `web` was once Review's default name.
+_IN_REVIEW = f"ifNull(attributes, '') = '{FROM_REVIEW}' OR assessor = 'web'"
+_OF_EVALUATED = f"multiIf(startsWith(assessor, '{SCORER}'), 0, {_IN_REVIEW}, 2, 1)"
+_OF_STORED = f"if({_IN_REVIEW}, 1, 0)"
+_OWN = f"""name = '{SCORER_FAILED}'
+        OR rank = if(has({{named:Array(String)}}, name), min(rank) OVER (PARTITION BY name), min(rank) OVER ())"""
+_BY_THOSE = f"has({{assessors:Array(String)}}, replaceRegexpOne(assessor, '^{FAILURE_OF}', ''))"
 _TABLES = f"""WITH chosen AS ({{runs}}
+), given AS (
+    SELECT run_id, name, value, assessor, reason, {{rank}} AS rank, {{counts}} AS counts
+    FROM assessments WHERE run_id IN (SELECT run_id FROM chosen{{completed}})
 ), assessed AS (
-    SELECT * FROM assessments WHERE run_id IN (SELECT run_id FROM chosen{{completed}})
+    SELECT * FROM given WHERE counts
 ), scores AS (
     SELECT run_id, name, avg(value) AS score FROM assessed
     WHERE name NOT IN ('{SCORER_FAILED}', '{FAILED}') GROUP BY run_id, name
@@ -47,6 +60,9 @@ EACH_RUN = """(
 ) AS each USING run_id LEFT JOIN (
     SELECT run_id, mapFromArrays(groupArray(scorer), groupArray(failure)) AS failed FROM failures GROUP BY run_id
 ) AS faults USING run_id"""
+_ASSESSORS = f"""
+SELECT assessor, countIf(NOT counts) AS left_out FROM given WHERE name NOT IN ('{SCORER_FAILED}', '{FAILED}')
+GROUP BY assessor ORDER BY left_out DESC, assessor LIMIT 10000"""
 _VARIANTS = """
 SELECT DISTINCT variant FROM chosen
 ORDER BY variant IN {given:Array(String)} DESC,
@@ -71,17 +87,34 @@ SELECT * FROM (
 
 
 class ExperimentOptions(BaseModel):
-    """`by` is what a variant is. Without it, that is the variant of `aer eval run`, or else the model."""
+    """`by` is what a variant is. Without it, that is the variant of `aer eval run`, or else the model.
+
+    The experiment's own scores count, unless `assessor` says whose do, or `all_assessors` is set.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     by: GroupName | None = None
+    assessor: tuple[str, ...] = ()
+    all_assessors: bool = False
+
+    @field_validator("all_assessors")
+    @classmethod
+    def _is_the_only_choice(cls, wanted: bool, info: ValidationInfo) -> bool:
+        if wanted and info.data.get("assessor"):
+            raise ValueError("name assessors or ask for all of them, not both")
+        return wanted
+
+    @property
+    def counts(self) -> str:
+        """The condition on an assessment."""
+        return "true" if self.all_assessors else _BY_THOSE if self.assessor else _OWN
 
 
 class Experiment(NamedTuple):
     """`tables` begins a query. It defines `chosen`, the runs that count, their `scores`, and scorers' `failures`.
 
-    `kind` is what its variants are, in words. A run's score is the mean over its assessors.
+    `kind` is what its variants are, in words. A run's score is the mean over the assessors who count.
     """
 
     name: str | None
@@ -91,8 +124,19 @@ class Experiment(NamedTuple):
     parameters: dict[str, Any]
 
     @classmethod
-    def find(cls, store: Reader, name: str | None, chosen: RunFilter, by: str | None = None) -> Self:
-        """The runs of the evaluation with this name, else of the pinned set; with no name, all but replays."""
+    def find(
+        cls,
+        store: Reader,
+        name: str | None,
+        chosen: RunFilter,
+        options: ExperimentOptions | None = None,
+        named: Collection[str] = (),
+    ) -> Self:
+        """The runs of the evaluation with this name, else of the pinned set; with no name, all but replays.
+
+        A score that is `named` is taken from others if the experiment has none of its own by that name.
+        """
+        options = options or ExperimentOptions()
         evaluated, pinned = store.query(_KINDS, {"name": name}).rows[0] if name else (0, 0)
         if name and not evaluated and not pinned:
             names = [row[0] for row in experiments(store).rows]
@@ -101,20 +145,22 @@ class Experiment(NamedTuple):
             )
         where, parameters = chosen.where()
         own = f"coalesce(nullIf(labels['{VARIANT}'], ''), model)" if evaluated else "model"
-        column, more = column_of(by) if by else (own, {})
+        column, more = column_of(options.by) if options.by else (own, {})
         among = "run_id IN (SELECT run_id FROM pins WHERE name = {experiment:String})" if name else "origin != 'replay'"
         runs = (_EVALUATED if evaluated else _STORED).format(by=column, where=where, among=among)
-        tables = _TABLES.format(runs=runs, completed=" WHERE status = 'completed'" if evaluated else "")
-        kind = spoken(by) if by else "variant" if evaluated else "model"
-        parameters |= more | {"experiment": name or ""}
+        rank, completed = (_OF_EVALUATED, " WHERE status = 'completed'") if evaluated else (_OF_STORED, "")
+        tables = _TABLES.format(runs=runs, completed=completed, rank=rank, counts=options.counts)
+        kind = spoken(options.by) if options.by else "variant" if evaluated else "model"
+        parameters |= more | {"experiment": name or "", "assessors": list(options.assessor), "named": sorted(named)}
         return cls(name or None, kind, bool(evaluated), tables, parameters)
 
     @classmethod
-    def of_runs(cls, run_ids: Sequence[str], variant: str) -> Self:
+    def of_runs(cls, run_ids: Sequence[str], variant: str, options: ExperimentOptions, named: Collection[str]) -> Self:
+        """Stored runs, to stand beside an evaluation's."""
         runs = _STORED.format(by="{called:String}", where="true", among="run_id IN {run_ids:Array(String)}")
-        return cls(
-            None, "variant", False, _TABLES.format(runs=runs, completed=""), {"called": variant, "run_ids": run_ids}
-        )
+        tables = _TABLES.format(runs=runs, completed="", rank=_OF_EVALUATED, counts=options.counts)
+        given = {"called": variant, "run_ids": run_ids, "assessors": list(options.assessor), "named": sorted(named)}
+        return cls(None, "variant", False, tables, given)
 
     def query(self, store: Reader, rest: str, **parameters: Any) -> Result:
         return store.query(self.tables + rest, self.parameters | parameters)
@@ -136,6 +182,19 @@ class Experiment(NamedTuple):
             problem = f"no {self.kind} {place} is called {given!r}{suggestion(given, names) or '; no runs match'}"
             raise QueryError(problem if self.name else f"{problem}. {NAME_IT}")
         return starting[0]
+
+
+def left_out(store: Reader, options: ExperimentOptions, *found: Experiment) -> list[str]:
+    """A sentence on the marks that do not count unasked, if there are any. Raises for an assessor who gave none."""
+    marks = Counter[str]()
+    for experiment in found:
+        marks.update(dict(experiment.query(store, _ASSESSORS).rows))
+    if unknown := [name for name in options.assessor if name not in marks]:
+        raise BadOption("assessor", f"{unknown[0]!r} gave no score here; choose from {listed([*marks]) or 'none'}")
+    if options.assessor or not marks.total():
+        return []
+    whose = f"{counted(marks.total(), 'mark')} by {listed([*+marks])}"
+    return [f"Only the experiment's own scores count, which leaves out {whose}. --all-assessors counts every one."]
 
 
 def experiments(store: Reader) -> Result:

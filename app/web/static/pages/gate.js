@@ -3,7 +3,7 @@ import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { badge, card, facts, heading } from "../parts/blocks.js";
-import { gateChooser, scopeOf } from "../parts/gate_chooser.js";
+import { assessorMenu, gateChooser, scopeOf } from "../parts/gate_chooser.js";
 import { icon } from "../parts/icons.js";
 import { load } from "../parts/states.js";
 import { table } from "../parts/table.js";
@@ -15,7 +15,7 @@ const MOST_CASES = 200;
 export async function gatePage({ root, query, signal }) {
   const [chooser, body, scope] = [h("div"), h(".stack.wide"), scopeOf(query)];
   const back = h("a.button", { href: url("/experiments/leaderboard", scope) }, icon("left"), "Leaderboard");
-  fill(root, heading("Gate", query.get("experiment") ?? "Stored runs", back), chooser, body);
+  fill(root, heading("Gate", query.get("experiment") ?? "Stored runs", assessorMenu(query), back), chooser, body);
   await load(body, async () => {
     const board = await get(url("/leaderboard", scope), signal);
     fill(chooser, gateChooser(query, board.tables[0].rows));

@@ -5,7 +5,7 @@ import * as format from "../format.js";
 import { card, heading, pager, select, status } from "../parts/blocks.js";
 import { downloadButton } from "../parts/csv.js";
 import { filterBar } from "../parts/filters.js";
-import { canGate, gateChooser, scopeOf } from "../parts/gate_chooser.js";
+import { assessorMenu, canGate, gateChooser, scopeOf } from "../parts/gate_chooser.js";
 import { icon } from "../parts/icons.js";
 import { cell, statements } from "../parts/report.js";
 import { groupChoices } from "../parts/report_options.js";
@@ -21,7 +21,8 @@ export async function leaderboardPage({ root, query, signal }) {
   const [body, name] = [h(".stack.wide"), experiment ?? "Stored runs"];
   if (variant === null) {
     const about = "Sort by any column. Each cell leads to the runs behind it.";
-    fill(root, heading(name, about), filterBar(query, { after: grouping(query), without: ["outcome"] }), body);
+    const menus = [grouping(query), assessorMenu(query)];
+    fill(root, heading(name, about), filterBar(query, { after: menus, without: ["outcome"] }), body);
   } else {
     const back = h("a.button", { href: url(location.pathname, scopeOf(query)) }, icon("left"), "Leaderboard");
     fill(root, heading(variant, name, back), body);

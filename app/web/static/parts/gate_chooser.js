@@ -1,13 +1,23 @@
 // The form that asks for the gate between two variants.
 import { h } from "../dom.js";
-import { filtersOf, go, url } from "../urls.js";
+import { filtersOf, go, here, url } from "../urls.js";
 import { card, field, form, select } from "./blocks.js";
 
-/** The parameters that say which runs make up the experiment. */
+/** The parameters that say which runs make up the experiment, and whose scores count. */
 export function scopeOf(query) {
   const scope = filtersOf(query);
-  for (const name of ["experiment", "by"]) if (query.has(name)) scope.set(name, query.get(name));
+  for (const name of ["experiment", "by", "assessor", "all_assessors"]) {
+    for (const value of query.getAll(name)) scope.append(name, value);
+  }
   return scope;
+}
+
+export function assessorMenu(query) {
+  const named = query.getAll("assessor").join(", ");
+  const choices = { "": "The experiment's own", true: "All assessors", ...(named && { named }) };
+  const set = (next) => go(here({ assessor: null, all_assessors: next || null }));
+  const menu = select("all_assessors", "Scores", choices, named ? "named" : query.get("all_assessors"), set);
+  return h("label.inline", h("span", "Scores"), menu);
 }
 
 const sourced = (rows) => rows.some((row) => row.has_sources);
