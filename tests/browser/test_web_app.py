@@ -83,7 +83,7 @@ def test_verdicts_are_reviewed_by_keyboard(page, opened):
     press("Enter", then="You skipped 1 run")
     press("b", then="The third verdict")
     expect(page.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "true")
-    stored = opened.query("SELECT run_id, value, reason FROM assessments WHERE assessor = 'web' ORDER BY run_id")
+    stored = opened.query("SELECT run_id, value, reason FROM assessments WHERE assessor LIKE 'web-%' ORDER BY run_id")
     assert stored.rows == [["first", 0, "was worse"], ["third", 1, None]]
     page.reload()
     expect(page.locator(".conclusion")).to_have_text("The second verdict")

@@ -1,7 +1,8 @@
 // Choosing the better of two artifacts, without leaving the keyboard. Nothing here says what made either.
 import { post } from "../api.js";
-import { fill, h, kept } from "../dom.js";
+import { fill, h } from "../dom.js";
 import * as format from "../format.js";
+import { assessorField } from "../parts/assessor.js";
 import { card, field, heading } from "../parts/blocks.js";
 import { filterBar } from "../parts/filters.js";
 import { empty, failure, loading } from "../parts/states.js";
@@ -11,8 +12,6 @@ const SAID = { a: "Left is better", b: "Right is better", tie: "A tie" };
 const EXAMPLE = `with aer.start_investigation(agent="writer") as run:
     for draft in drafts:
         run.save_artifact(draft, task="Explain the outage to a customer")`;
-
-const assessor = () => kept.get("assessor") || "web";
 
 export async function rankPage({ root, query, signal }) {
   const [subject, progress] = [h(".stack", loading()), h("span.muted", { role: "status" })];
@@ -39,9 +38,11 @@ export async function rankPage({ root, query, signal }) {
     if (shown === null) return;
     const [artifact_a, artifact_b] = idsOf(shown);
     const saved = { winner, reason: panel.reason.value.trim() || null };
-    await post("/preferences", { artifact_a, artifact_b, assessor: assessor(), ...saved }, { access: "write" });
+    const choice = { artifact_a, artifact_b, assessor: assessor.name(), ...saved };
+    const { replaced } = await post("/preferences", choice, { access: "write" });
+    const unseen = replaced && (replaced.winner !== shown.saved?.winner || replaced.reason !== shown.saved.reason);
     shown.saved = saved;
-    await goOn(`Saved: ${SAID[winner].toLowerCase()}.`);
+    await goOn([`Saved: ${SAID[winner].toLowerCase()}. `, unseen && replacement(choice.assessor, replaced)]);
   });
   const skip = act(() => shown && goOn(shown.saved ? "Left as it was." : "Skipped."));
   /** A slip is noticed at once, while the next pair is loading, so this key waits its turn. */
@@ -53,8 +54,8 @@ export async function rankPage({ root, query, signal }) {
     const said = shown.saved && SAID[shown.saved.winner].toLowerCase();
     panel.say(said ? `You said: ${said}. That stands until you choose again.` : "You skipped this pair.");
   });
-  const rename = () => go(here({}), { replace: true });
-  const panel = choicePanel({ choose, skip, undo, rename });
+  const assessor = assessorField(() => go(here({}), { replace: true }));
+  const panel = choicePanel({ choose, skip, undo, name: assessor.input });
 
   async function goOn(message) {
     past.push(shown);
@@ -68,7 +69,7 @@ export async function rankPage({ root, query, signal }) {
     subject.classList.add("waiting");
     const skipped = past.filter((each) => !each.saved).map(idsOf);
     try {
-      const found = await post(url("/rank", filtersOf(query)), { assessor: assessor(), skipped }, { signal });
+      const found = await post(url("/rank", filtersOf(query)), { assessor: assessor.name(), skipped }, { signal });
       progress.textContent = format.joined(
         `${format.count(found.judged)} ranked`,
         skipped.length > 0 && `${format.count(skipped.length)} skipped`,
@@ -116,6 +117,11 @@ export async function rankPage({ root, query, signal }) {
 
 const idsOf = ({ pair }) => [pair.a.artifact_id, pair.b.artifact_id];
 
+function replacement(assessor, { winner, reason }) {
+  const said = format.joined(SAID[winner].toLowerCase(), reason && format.shortened(reason, 500));
+  return h("b", `That replaced an earlier choice by ${assessor}: ${said}`);
+}
+
 function side(title, { text, length }) {
   const held = [...text].length;
   const body = text.trim() ? h("div", { dir: "auto" }, text) : h("em.muted", "This answer is empty.");
@@ -143,7 +149,7 @@ function finished({ tasks }, skipped, query) {
   );
 }
 
-function choicePanel({ choose, skip, undo, rename }) {
+function choicePanel({ choose, skip, undo, name }) {
   const button = (selector, action, label, key) =>
     h(`button.button${selector}`, { type: "button", onclick: action }, label, h("kbd", key));
   const choices = {
@@ -154,15 +160,6 @@ function choicePanel({ choose, skip, undo, rename }) {
   const [back, pass] = [button("", undo, "Undo", "U"), button("", skip, "Skip", "S")];
   const onkeydown = (event) => ["Enter", "Escape"].includes(event.key) && !event.isComposing && event.target.blur();
   const reason = h("input", { maxlength: 20_000, placeholder: "Optional; then Enter", onkeydown });
-  const name = h("input", {
-    value: assessor(),
-    maxlength: 1000,
-    onkeydown,
-    onchange: () => {
-      kept.set("assessor", name.value.trim());
-      rename();
-    },
-  });
   const message = h("span.muted", { role: "status" });
   const reset = (turn, canUndo) => {
     for (const [winner, choice] of Object.entries(choices)) {

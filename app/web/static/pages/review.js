@@ -1,30 +1,36 @@
 // Marking verdicts right or wrong, without leaving the keyboard.
 import { get, post } from "../api.js";
-import { fill, h, kept } from "../dom.js";
+import { fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { alertList } from "../parts/alert_list.js";
-import { card, facts, field, form, heading, outcome, select, status } from "../parts/blocks.js";
+import { assessorField } from "../parts/assessor.js";
+import { card, facts, heading, outcome, select, status } from "../parts/blocks.js";
 import { Course } from "../parts/course.js";
 import { filterBar } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
+import { markPanel } from "../parts/mark_panel.js";
 import { ReviewQueue } from "../parts/review_queue.js";
 import { triggerFacts } from "../parts/run_context.js";
 import { empty, load } from "../parts/states.js";
 import { verdictCard } from "../parts/verdict.js";
-import { filtersOf, go, here, runUrl } from "../urls.js";
+import { filtersOf, go, here, runUrl, url } from "../urls.js";
 
 const SCOPES = { "": "Not assessed by anyone", mine: "Not assessed by me" };
 const ORDERS = { newest: "Newest first", confidence: "Least confident first", oldest: "Oldest first" };
 
-const assessor = () => kept.get("assessor") || "web";
-
 export async function reviewPage({ root, query, signal }) {
   const parameters = filtersOf(query);
   if (query.has("order")) parameters.set("order", query.get("order"));
-  if (query.get("scope") === "mine") parameters.set("assessor", assessor());
+  const assessor = assessorField(rename);
+  if (query.get("scope") === "mine") parameters.set("assessor", assessor.name());
   const queue = new ReviewQueue(parameters, query.get("run"), signal);
   const [subject, progress] = [h(".stack.wide"), h("span.muted", { role: "status" })];
-  const panel = judgementPanel({ save: (judgement) => act(() => save(judgement)), move: (by) => act(() => move(by)) });
+  const panel = markPanel({
+    name: assessor.input,
+    save: (judgement) => act(() => save(judgement)),
+    withdraw: () => act(withdraw),
+    move: (by) => act(() => move(by)),
+  });
   const menus = [
     select("scope", "Which runs", SCOPES, query.get("scope"), (value) => go(here({ scope: value || null }))),
     select("order", "Order", ORDERS, query.get("order"), (value) => go(here({ order: value }))),
@@ -38,6 +44,7 @@ export async function reviewPage({ root, query, signal }) {
 
   let busy = false;
   let shown = null; // only a run that is on the screen can be judged
+  let marks = []; // those that stand on it
   /** One action at a time, so that a key held down cannot judge a run unseen. */
   async function act(action) {
     if (busy) return;
@@ -51,13 +58,42 @@ export async function reviewPage({ root, query, signal }) {
     }
   }
 
+  const ownMark = () => marks.find((mark) => mark.name === "correct" && mark.assessor === assessor.name());
+  const marksOf = async (run_id) => (await get(url("/assessments", "", { run_id }), signal)).assessments;
+
+  function rename() {
+    if (parameters.has("assessor")) queue.refilter("assessor", assessor.name());
+    panel.showEarlier(ownMark());
+  }
+
+  /** The server refuses to replace a mark that this page has not shown. It is then shown, beside what was typed. */
+  async function send(judgement) {
+    const { run_id } = shown.run;
+    const body = { run_id, assessor: assessor.name(), replaces: ownMark()?.time ?? null, ...judgement };
+    try {
+      await post("/assessments", body, { access: "write" });
+    } catch (error) {
+      if (error.status === 409) {
+        marks = await marksOf(run_id);
+        panel.showEarlier(ownMark());
+      }
+      throw error;
+    }
+    return `for ${format.shortened(shown.run.investigation_id, 40)} as ${format.shortened(body.assessor, 40)}`;
+  }
+
   async function save(judgement) {
     if (shown === null) return;
-    const { run_id, investigation_id } = shown.run;
-    await post("/assessments", { run_id, assessor: assessor(), ...judgement }, { access: "write" });
-    queue.judged.set(run_id, judgement);
-    panel.say([outcome(judgement.value), ` saved for ${format.shortened(investigation_id, 40)}`]);
+    panel.say([outcome(judgement.value), ` saved ${await send(judgement)}`]);
+    queue.judged.add(queue.current);
     await move(1);
+  }
+
+  async function withdraw() {
+    if (shown === null) return;
+    panel.say(`Mark withdrawn ${await send({ withdrawn: true })}`);
+    queue.judged.delete(queue.current);
+    await load(subject, () => queue.fetchMore().then(present));
   }
 
   async function move(by) {
@@ -67,8 +103,8 @@ export async function reviewPage({ root, query, signal }) {
   }
 
   async function present() {
-    shown = null;
-    panel.reset(queue.judged.get(queue.current), { canJudge: false, canGoBack: queue.place > 0 });
+    [shown, marks] = [null, []];
+    panel.reset(null, { canJudge: false, canGoBack: queue.place > 0 });
     const skipped = queue.skipped > 0 && `${format.count(queue.skipped)} skipped`;
     progress.textContent = format.joined(
       `${format.count(queue.waiting)} waiting`,
@@ -76,11 +112,11 @@ export async function reviewPage({ root, query, signal }) {
       skipped,
     );
     if (queue.current === undefined) return finished(queue, query);
-    const details = await get(runUrl(queue.current), signal);
+    const [details, standing] = await Promise.all([get(runUrl(queue.current), signal), marksOf(queue.current)]);
     const course = new Course(details, signal);
     await course.show(new URLSearchParams());
-    shown = details;
-    panel.reset(queue.judged.get(queue.current), { canJudge: true, canGoBack: queue.place > 0 });
+    [shown, marks] = [details, standing];
+    panel.reset(ownMark(), { canJudge: true, canGoBack: queue.place > 0 });
     return [
       introduction(details),
       conclusion(details),
@@ -138,63 +174,4 @@ function finished(queue, query) {
     h("p", "Finished runs that have not been marked right or wrong appear here."),
     second,
   );
-}
-
-function judgementPanel({ save, move }) {
-  let value = null;
-  const key = (name) => h("kbd", name);
-  const button = (selector, onclick, ...label) => h(`button.button${selector}`, { type: "button", onclick }, label);
-  const choices = [
-    button(".choice.good", () => choose(1), icon("check"), "Right", key("R")),
-    button(".choice.bad", () => choose(0), icon("close"), "Wrong", key("W")),
-  ];
-  const onkeydown = (event) => {
-    if (event.key === "Escape") reason.blur();
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit();
-  };
-  const reason = h("textarea", { rows: 3, maxlength: 20_000, placeholder: "What shows it?", onkeydown });
-  const saver = h("button.button.primary", "Save and go on", key("↵"));
-  const [back, skip] = [button("", () => move(-1), "Back", key("B")), button("", () => move(1), "Skip", key("S"))];
-  const message = h("p.saved", { role: "status" });
-  const name = h("input", {
-    value: assessor(),
-    maxlength: 1000,
-    oninput: () => kept.set("assessor", name.value.trim()),
-  });
-
-  const submit = () => value !== null && save({ value, reason: reason.value.trim() || null });
-  const mark = (next) => {
-    value = next;
-    choices.forEach((choice, index) => choice.setAttribute("aria-pressed", value === 1 - index));
-    saver.disabled = value === null;
-  };
-  const choose = (next) => {
-    mark(next);
-    reason.focus();
-  };
-  const reset = (saved, { canJudge, canGoBack }) => {
-    mark(saved?.value ?? null);
-    reason.value = saved?.reason ?? "";
-    reason.blur();
-    for (const control of [...choices, reason]) control.disabled = !canJudge;
-    back.disabled = !canGoBack;
-  };
-  reset(null, {});
-  const body = form(
-    ".body.stack",
-    submit,
-    h(".halves", choices),
-    field("Reason", reason),
-    saver,
-    h(".halves", back, skip),
-    message,
-  );
-  return {
-    element: h("aside.judging", card("Is it right?", [body, h("footer", field("Reviewing as", name))])),
-    choose,
-    reset,
-    say: (content) => fill(message, content),
-  };
 }

@@ -7,8 +7,8 @@ const BATCH = 50;
 export class ReviewQueue {
   ids = [];
   place = 0;
-  /** A run's id, and the judgement that was saved for it here. */
-  judged = new Map();
+  /** The runs that were marked here. */
+  judged = new Set();
   #total = 0;
   #judgedAtFetch = 0;
 
@@ -25,7 +25,7 @@ export class ReviewQueue {
   }
 
   get waiting() {
-    const since = [...this.judged.keys()].slice(this.#judgedAtFetch);
+    const since = [...this.judged].slice(this.#judgedAtFetch);
     return Math.max(0, this.#total - since.filter((id) => id !== this.first || this.firstWaits).length);
   }
 
@@ -44,6 +44,12 @@ export class ReviewQueue {
       this.ids.push(...fresh);
       if (fresh.length || found.run_ids.length < BATCH) return;
     }
+  }
+
+  /** What was fetched ahead was for the old value, so it is dropped. */
+  refilter(name, value) {
+    this.parameters.set(name, value);
+    this.ids.splice(this.place + 1);
   }
 
   async move(by) {
