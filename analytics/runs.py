@@ -1,10 +1,14 @@
 """Finding runs."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from aer.schemas.prose import counted, listed
 from aer.sinks.results import QueryError, Reader, Result
+
+log = logging.getLogger("aer")
 
 Row = dict[str, Any]
 
@@ -12,7 +16,27 @@ OUTCOMES = """
 SELECT run_id, toNullable(avg(value)) AS outcome FROM assessments
 WHERE name = {assessment:String} AND value BETWEEN 0 AND 1 GROUP BY run_id
 """.strip()
+# With Kafka, a run's events are stored before its row, which never comes if the workers missed them.
+WITHOUT_ROWS = """(
+SELECT
+    run_id, any(e.investigation_id) AS investigation_id, any(e.run_started_at) AS started_at, any(e.origin) AS origin,
+    any(e.agent) AS agent, any(e.agent_version) AS agent_version, any(e.model) AS model,
+    any(e.prompt_version) AS prompt_version,
+    anyIf(JSONExtractString(body, 'source'), kind = 'started') AS source,
+    nullIf(anyIf(JSONExtractString(body, 'parent_run_id'), kind = 'started'), '') AS parent_run_id,
+    if(max(kind = 'closed'), anyIf(JSONExtractString(body, 'status'), kind = 'closed'), 'running') AS status
+FROM aer_store.current_events AS e
+WHERE seq >= 0 AND run_id IN (
+    SELECT run_id FROM aer_store.events WHERE seq >= 0 AND run_id NOT IN (SELECT run_id FROM aer_store.runs)
+)
+GROUP BY run_id
+)"""
+NO_ROW_ADVICE = "If `aer status` shows no lag, run `aer rebuild`"
 SHORTEST_PREFIX = 4
+_KNOWN_WITHOUT_ROW = (
+    *("agent", "agent_version", "model", "prompt_version", "status", "investigation_id", "origin", "since", "until"),
+    *("pinned", "alerted", "outcome", "run_ids"),
+)
 _NEWEST_FIRST = "ORDER BY started_at DESC NULLS LAST, run_id"
 _EXACT = ("agent", "agent_version", "model", "prompt_version", "task", "status", "investigation_id", "category")
 _CONDITIONS = {
@@ -70,6 +94,10 @@ class RunFilter:
         """Whether it sets the origin, or a label that only replays have."""
         return bool(self.origin) or any(label.startswith("aer.") for label in self.labels)
 
+    def without_rows(self) -> "RunFilter":
+        """The conditions that can be judged of a run in `WITHOUT_ROWS`."""
+        return RunFilter(**{name: getattr(self, name) for name in _KNOWN_WITHOUT_ROW})
+
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on the runs view, and its parameters. No user text enters the SQL."""
         parameters = {name: value for name in (*_EXACT, *_CONDITIONS) if (value := getattr(self, name)) is not None}
@@ -102,10 +130,7 @@ def list_runs(store: Reader, chosen: RunFilter, limit: int | None = None, column
 
 def find_runs(store: Reader, identifier: str) -> Result:
     """The run with this id; else the investigation's runs, without its replays; else the runs whose ids start so."""
-    conditions = ["run_id = {id:String}", "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"]
-    if len(identifier) >= SHORTEST_PREFIX:
-        conditions.append("startsWith(run_id, {id:String})")
-    for condition in conditions:
+    for condition in _naming(identifier):
         found = store.query(f"SELECT * FROM runs WHERE {condition} ORDER BY started_at, run_id", {"id": identifier})
         if found.rows:
             break
@@ -116,16 +141,52 @@ def named_runs(store: Reader, identifier: str) -> Result:
     """As `find_runs`, but to find none is an error."""
     found = find_runs(store, identifier)
     if not found.rows:
-        raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+        _named(store, identifier, "run_id")  # raises if there are no events either
+        raise QueryError(f"{identifier!r} has events, which `aer export` writes, but no row in runs. {NO_ROW_ADVICE}.")
     return found
 
 
 def named_or_filtered(
     store: Reader, identifiers: Sequence[str], chosen: RunFilter, columns: str = "run_id"
 ) -> dict[str, Row]:
-    """By run id: the runs that the identifiers name, or if there is no identifier, those that pass the filter."""
-    found = [named_runs(store, one) for one in identifiers] or [list_runs(store, chosen, columns=columns)]
-    return {run["run_id"]: run for runs in found for run in runs.records()}
+    """By run id: the runs that the identifiers name, or if there is no identifier, those that pass the filter.
+
+    Runs that have events and no row are among them, so `columns` are those of `WITHOUT_ROWS`.
+    """
+    if identifiers:
+        return {run["run_id"]: run for one in identifiers for run in _named(store, one, columns)}
+    without_rows = filtered_without_rows(store, chosen, columns)  # first, since one may get its row meanwhile
+    return {run["run_id"]: run for run in list_runs(store, chosen, columns=columns).records() + without_rows}
+
+
+def filtered_without_rows(store: Reader, chosen: RunFilter, columns: str = "run_id") -> list[Row]:
+    """The runs with events and no row that pass the filter. If it needs their rows, it warns and gives none."""
+    where, parameters = chosen.without_rows().where()
+    found = store.query(f"SELECT {columns} FROM {WITHOUT_ROWS} WHERE {where} ORDER BY run_id", parameters).records()
+    if found and chosen != chosen.without_rows():
+        which = f"{counted(len(found), 'run')} with events and no row, which these filters need"
+        log.warning("Left out: %s (%s). %s.", which, listed([run["run_id"] for run in found]), NO_ROW_ADVICE)
+        return []
+    return found
+
+
+def _named(store: Reader, identifier: str, columns: str) -> list[Row]:
+    for condition in _naming(identifier):
+        queries = (
+            f"SELECT {columns} FROM {runs} WHERE {condition} ORDER BY started_at, run_id"
+            for runs in (WITHOUT_ROWS, "runs")
+        )
+        if found := [run for query in queries for run in store.query(query, {"id": identifier}).records()]:
+            return found
+    raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+
+
+def _naming(identifier: str) -> Iterator[str]:
+    """The conditions by which it may name runs, best first."""
+    yield "run_id = {id:String}"
+    yield "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"
+    if len(identifier) >= SHORTEST_PREFIX:
+        yield "startsWith(run_id, {id:String})"
 
 
 def related_runs(store: Reader, run: Row, limit: int = 200) -> list[Row]:

@@ -11,7 +11,7 @@ import click
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from aer.analytics.run_record import RunRecord
-from aer.analytics.runs import RunFilter, named_or_filtered
+from aer.analytics.runs import WITHOUT_ROWS, RunFilter, named_or_filtered
 from aer.cli.options import connect
 from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.schemas.failures import Halt, Outage
@@ -70,6 +70,7 @@ class _Family:
         self._store = store
         self._parents: dict[str, str | None] = {}
         self.statuses: dict[str, str] = {}
+        self._without_rows = store.query(f"SELECT run_id, parent_run_id, status FROM {WITHOUT_ROWS}").records()
         found = self._look_up("run_id", run_ids)
         while new := {run_id: status for run_id, status in found.items() if run_id not in self.statuses}:
             self.statuses |= new
@@ -80,7 +81,11 @@ class _Family:
             self._look_up("run_id", unknown)
 
     def _look_up(self, column: str, ids: Iterable[str]) -> dict[str, str]:
-        rows = [row for chunk in in_chunks(ids) for row in self._store.query(_RUNS.format(column), {"ids": chunk}).rows]
+        ids = set(ids)
+        rows = [list(run.values()) for run in self._without_rows if run[column] in ids]
+        rows += [
+            row for chunk in in_chunks(ids) for row in self._store.query(_RUNS.format(column), {"ids": chunk}).rows
+        ]
         self._parents |= {run_id: parent for run_id, parent, _ in rows}
         return {run_id: status for run_id, _, status in rows}
 

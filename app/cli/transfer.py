@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.runs import RunFilter, named_or_filtered
+from aer.analytics.runs import NO_ROW_ADVICE, RunFilter, filtered_without_rows, named_or_filtered
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option
 from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.cli.table_files import view_queries, write_tables
 from aer.schemas.failures import Outage
-from aer.schemas.prose import counted
+from aer.schemas.prose import counted, listed
 from aer.sinks.results import Result
 
 
@@ -118,9 +118,14 @@ def _export_tables(identifiers: tuple[str, ...], out: Path, to: str, chosen: Run
     with connect(lengthy=True) as store:
         if identifiers:
             chosen = RunFilter(run_ids=list(named_or_filtered(store, identifiers, chosen)))
-        queries = {f"{view}.{to}": query for view, query in view_queries(store, chosen).items()}
+        without_rows = [run["run_id"] for run in filtered_without_rows(store, chosen)]
+        of_views = view_queries(store, chosen, without_rows=bool(without_rows))
+        queries = {f"{view}.{to}": query for view, query in of_views.items()}
         counts = write_tables(store, out, queries, chosen.where()[1])
     rows = [[Path(name).stem, count, str(out / name)] for name, count in counts.items()]
     print_rows(Result(["view", "rows", "file"], rows), form)
-    if not counts[f"runs.{to}"]:
+    if without_rows:
+        which = f"{counted(len(without_rows), 'run')} with events and no row ({listed(without_rows)})"
+        notice(f"Warning: runs.{to} lacks {which}. The other files have their events. {NO_ROW_ADVICE}.")
+    elif not counts[f"runs.{to}"]:
         notice("No run matches, so the files have no runs.")
