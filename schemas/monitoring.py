@@ -156,8 +156,8 @@ class RunNews(Record):
 class Contribution(Record):
     """Keyed by agent: a run that has ended, a change in its outcome or scores, or the progress of an open one.
 
-    outcomes and outcome_nanos are changes to the count and sum of outcomes. source_partition and
-    source_offset name the RunNews behind this message, so that one sent twice is counted once.
+    outcomes and outcome_nanos are changes to the count and sum of outcomes. source_topic_id, source_partition
+    and source_offset name the RunNews behind this message, so that one sent twice is counted once.
     """
 
     about: Literal["end", "outcome", "progress"]
@@ -168,6 +168,7 @@ class Contribution(Record):
     source_partition: Count | None = None
     source_offset: Count | None = None
     scores: list[ScoreChange] = []
+    source_topic_id: str | None = None
 
 
 class MetricRow(Record):

@@ -23,12 +23,20 @@ class Raw(NamedTuple):
     arrived_at: int
     partition: int | None = None
     offset: int | None = None
+    topic_id: str | None = None
 
     @classmethod
     def from_kafka(
-        cls, topic: str, partition: int, offset: int, key: bytes | None, value: bytes | None, ms: int
+        cls,
+        topic: str,
+        partition: int,
+        offset: int,
+        key: bytes | None,
+        value: bytes | None,
+        ms: int,
+        topic_id: str | None = None,
     ) -> Self:
-        return cls(value or b"", key, topic, f"{partition}@{offset}", max(ms, 0) * 1_000, partition, offset)
+        return cls(value or b"", key, topic, f"{partition}@{offset}", max(ms, 0) * 1_000, partition, offset, topic_id)
 
     def dead_letter(self, reason: str) -> DeadLetter:
         return DeadLetter.of(

@@ -34,7 +34,7 @@ _WHOSE = {"agent", "agent_version", "model", "prompt_version"}
 class AgentState(BaseModel):
     format: Literal[1]
     heard_at: int = 0
-    counted: dict[int, int] = {}
+    counted: dict[str, int] = {}
     drift: DriftState = Field(default_factory=DriftState)
     firing: Alert | None = None
     norms: Norms = Field(default_factory=Norms)

@@ -100,6 +100,7 @@ class Outcomes:
                     outcome_nanos=nanos,
                     source_partition=partition,
                     source_offset=offset,
+                    source_topic_id=received.raw.topic_id if received.raw else None,
                     scores=scores,
                 )
                 outputs.append(Output(CONTRIBUTIONS, after.run.agent, contribution, offset or 0))
@@ -113,16 +114,18 @@ class Outcomes:
 
 
 def not_yet_counted(
-    messages: Sequence[Received[Contribution]], counted: dict[int, int]
-) -> tuple[list[Received[Contribution]], dict[int, int]]:
+    messages: Sequence[Received[Contribution]], counted: dict[str, int]
+) -> tuple[list[Received[Contribution]], dict[str, int]]:
     """Drops what this stage sent again after a crash, given the highest offset counted from each of its partitions.
 
     That takes constant space, and is exact because a partition's outputs are sent in offset order with no gaps.
+    Offsets start again in a topic that is made again, so a partition goes by its number and its topic's id.
     """
     fresh, counted = [], dict(counted)
     for received in messages:
         message = received.message
-        if (partition := message.source_partition) is not None and (offset := message.source_offset) is not None:
+        if (number := message.source_partition) is not None and (offset := message.source_offset) is not None:
+            partition = f"{message.source_topic_id}/{number}" if message.source_topic_id else str(number)
             if offset <= counted.get(partition, -1):
                 continue
             counted[partition] = offset

@@ -43,7 +43,7 @@ class WindowState(BaseModel):
     row: MetricRow
     touched_at: int
     applied: int = 0
-    counted: dict[int, int] = {}
+    counted: dict[str, int] = {}
 
 
 @dataclass
