@@ -40,6 +40,7 @@ _PIPELINE = {
     "refused_by_kafka": ("aer_refused_events", "Events that Kafka refused, kept in this machine's spool."),
     "processor_lag": ("aer_processor_lag_messages", "Messages that aer process has not read."),
     "sink_lag": ("aer_sink_lag_messages", "Messages that the sink has not stored."),
+    "missed_messages": ("aer_missed_messages", "Messages that Kafka removed unread, until they are acknowledged."),
     "dead_letters": ("aer_dead_letters", "Messages kept as dead letters."),
     "runs_with_gaps": ("aer_runs_with_gaps", "Ended runs whose totals are partial."),
     "webhooks_waiting": ("aer_webhooks_waiting", "Alerts waiting to be sent."),

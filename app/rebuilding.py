@@ -14,6 +14,7 @@ from confluent_kafka import murmur2
 
 from aer.pipeline import OpenStore
 from aer.producers.cluster import Cluster
+from aer.producers.positions.missed import MissedMessages
 from aer.producers.publisher import Publisher
 from aer.producers.schema_catalog import SchemaCatalog
 from aer.schemas.events import Event
@@ -30,7 +31,7 @@ from aer.stream_processors.assembly import Assembly
 from aer.stream_processors.changelog import changelog_topic, replacement
 from aer.stream_processors.embedded_host import EmbeddedHost
 from aer.stream_processors.outcomes import Outcomes
-from aer.stream_processors.partition_worker import GROUP
+from aer.stream_processors.partition_worker import GROUP, WORKERS, state_id
 from aer.stream_processors.stage import AnyStage, Saved
 from aer.stream_processors.tombstones import NEVER, PREFIX
 from aer.stream_processors.traces import Traces
@@ -72,7 +73,7 @@ def _rebuild_embedded(opened: OpenStore) -> None:
 
 
 def _rebuild_fleet(opened: OpenStore, cluster: Cluster, scratch: Path) -> None:
-    store, stages = opened.store, opened.stages(cluster.identity())
+    store, stages = opened.store, opened.stages(state_id(cluster))
     tables = Replacement(store)
     # What the workers have not read is left to them, so that its alerts still page.
     decoder = SchemaCatalog(cluster).decoder()
@@ -89,6 +90,7 @@ def _rebuild_fleet(opened: OpenStore, cluster: Cluster, scratch: Path) -> None:
             while some := list(islice(messages, _MESSAGES_A_SEND)):
                 for reason in publisher.publish(some).values():
                     raise Halt(f"Kafka refused a rebuilt state ({reason}). Put that right, and rebuild again.")
+        MissedMessages(cluster).record(WORKERS)  # or skipping would hide it
         for topic in (RUN_NEWS, CONTRIBUTIONS):  # what they hold is in the new states already
             cluster.skip_to_end(GROUP, topic)
         tables.finish()

@@ -17,13 +17,15 @@ from aer.pipeline import OpenStore
 from aer.producers.cluster import Cluster
 from aer.producers.follower import following
 from aer.producers.outages import outlast
+from aer.producers.positions.missed import MissedMessages
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
 from aer.retention_policy import RetentionPolicy, chosen_retention
 from aer.schemas.failures import Outage
 from aer.settings import Settings
-from aer.sinks.kafka_sink import forward_alerts, run_sink
+from aer.sinks.kafka_sink import forward_alerts, run_sink, sink_subscription
 from aer.sinks.webhooks import deliver
+from aer.stream_processors.partition_worker import WORKERS
 from aer.web.access import check_exposure
 from aer.web.app import build_app
 from aer.web.listening import serving
@@ -50,6 +52,7 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
         ]
         if cluster := settings.cluster:
             running.callback(Shipper(Spool(settings.spool), cluster).stop)
+            loops.append(partial(_watch_for_missed_messages, opened, cluster, stop))
             if not settings.clickhouse:
                 loops.append(partial(run_sink, cluster, opened.store, opened.write, stop, lambda: None))
         elif settings.clickhouse:
@@ -65,7 +68,8 @@ def sink(settings: Settings, cluster: Cluster, heartbeat: Callable[[], None]) ->
         opened = outlast(connection.open, stop)
         running.enter_context(shared(connection, opened, "sink"))
         storing = partial(run_sink, cluster, opened.store, opened.write, stop, heartbeat)
-        _run_together([storing, *_paging(opened, cluster, stop), *_retaining(opened, retention, stop)], stop)
+        watching = partial(_watch_for_missed_messages, opened, cluster, stop)
+        _run_together([storing, watching, *_paging(opened, cluster, stop), *_retaining(opened, retention, stop)], stop)
 
 
 @contextmanager
@@ -108,6 +112,10 @@ def _paging(opened: OpenStore, cluster: Cluster | None, stop: threading.Event) -
         yield partial(deliver, opened.outbox, stop)
         if cluster is not None:
             yield from (partial(forward_alerts, cluster, opened.outbox, route, stop) for route in opened.outbox.routes)
+
+
+def _watch_for_missed_messages(opened: OpenStore, cluster: Cluster, stop: threading.Event) -> None:
+    MissedMessages(cluster).watch([WORKERS, outlast(partial(sink_subscription, opened.store), stop)], stop)
 
 
 def _follow_spool(opened: OpenStore, stop: threading.Event) -> None:

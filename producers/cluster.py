@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from aer.schemas.failures import Outage
 from aer.schemas.received import Raw
-from aer.schemas.topics import EVENTS, MAX_MESSAGE_BYTES, Topic
+from aer.schemas.topics import EVENTS, MAX_MESSAGE_BYTES, RUNS, Topic
 
 if TYPE_CHECKING:
     from confluent_kafka import Consumer, Message, TopicPartition
@@ -34,7 +34,8 @@ class Cluster:
         """A client's configuration. Underscores in the argument names stand for dots."""
         own = {name.replace("_", "."): value for name, value in properties.items()}
         quiet = {"log_level": 0, "error_cb": self._note_error}
-        return {**quiet, **self.options, "bootstrap.servers": self.bootstrap, **own}
+        # A broker would make a deleted topic again with its own defaults, such as one partition.
+        return {**quiet, "allow.auto.create.topics": False, **self.options, "bootstrap.servers": self.bootstrap, **own}
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
@@ -48,23 +49,23 @@ class Cluster:
             raise Outage(f"Kafka at {self.bootstrap}: {'; '.join(causes)}") from error
 
     def ensure_topics(self, topics: Iterable[Topic]) -> None:
-        """Creates what is missing. A new topic gets as many partitions as the events topic has."""
+        """Creates what is missing. A new topic gets as many partitions as the events topic has, or had."""
         from confluent_kafka import KafkaError, KafkaException
         from confluent_kafka.admin import AdminClient
         from confluent_kafka.cimpl import NewTopic
 
         with self.reachable():
-            admin = AdminClient(self.config())
+            admin = AdminClient(self.config(allow_auto_create_topics=True))  # for the mock
             try:
                 existing = admin.list_topics(timeout=TIMEOUT_SECONDS)
             finally:
                 admin.poll(0)  # hands the cause of a failure to _note_error
-            if _is_mock(existing):
+            if is_mock(existing):
                 for topic in topics:  # it creates what is asked about
                     admin.list_topics(self.name(topic), timeout=TIMEOUT_SECONDS)
                 return
-            events = existing.topics.get(self.name(EVENTS))
-            partitions = len(events.partitions) if events and events.partitions else self.partitions
+            alike = (existing.topics.get(self.name(topic)) for topic in (EVENTS, RUNS))
+            partitions = next((len(each.partitions) for each in alike if each and each.partitions), self.partitions)
             missing = [
                 NewTopic(
                     self.name(topic),
@@ -88,21 +89,6 @@ class Cluster:
         fixed = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "fetch_wait_max_ms": 50}
         with self.reachable():
             return Consumer(self.config(group_id=f"{self.prefix}-{group}", **fixed | properties))
-
-    def identity(self) -> str:
-        """Differs for another cluster or prefix, and for topics that were deleted and made again."""
-        from confluent_kafka import TopicCollection
-        from confluent_kafka.admin import AdminClient
-
-        self.ensure_topics([EVENTS])
-        with self.reachable():
-            admin = AdminClient(self.config())
-            if _is_mock(admin.list_topics(timeout=TIMEOUT_SECONDS)):
-                return self.prefix
-            (described,) = admin.describe_topics(
-                TopicCollection([self.name(EVENTS)]), request_timeout=TIMEOUT_SECONDS
-            ).values()
-            return f"{self.prefix}/{described.result().topic_id}"
 
     def partition_count(self, topic: Topic) -> int:
         with self.reachable(), closing(self.consumer("reader")) as consumer:
@@ -186,7 +172,7 @@ def _watermarks(consumer: "Consumer", partition: "TopicPartition") -> tuple[int,
             consumer.list_topics(partition.topic, TIMEOUT_SECONDS)
 
 
-def _is_mock(metadata: Any) -> bool:
+def is_mock(metadata: Any) -> bool:
     """librdkafka's mock cluster has no controller, so it answers no request to create or describe topics."""
     return str(metadata.cluster_id).startswith("mockCluster")
 

@@ -11,12 +11,15 @@ from typing import Any, NamedTuple, Self
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from aer.producers.cluster import Cluster
+from aer.producers.inspector import Described, Inspector
 from aer.producers.schema_catalog import SchemaCatalog
+from aer.schemas.failures import Outage
 from aer.schemas.fields import Record
 from aer.schemas.topics import MAX_MESSAGE_BYTES, PUBLIC, SCHEMAS, Topic
 from aer.schemas.wire import WriterSchema, current_schema, encode, to_confluent
 
 _PATIENCE_SECONDS = 30
+_DESCRIBE_SECONDS = 2
 _NEVER_ACCEPTED = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 _kind = attrgetter("topic", "schema")
 
@@ -44,6 +47,7 @@ class Publisher:
         self._topics = tuple(topics)
         self._catalog = SchemaCatalog(cluster)
         self._producer: Producer | None = None
+        self._described: dict[str, Described] | None = None
         self._registry_ids: dict[tuple[str, bytes], int | None] = {}
 
     def publish(self, messages: Sequence[Outgoing]) -> dict[int, str]:
@@ -104,13 +108,23 @@ class Publisher:
                 waiting, deadline = left, time.monotonic() + _PATIENCE_SECONDS
             elif time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT, f"no answer for {_PATIENCE_SECONDS} s"))
+            elif self._describe() not in (None, self._described):  # the client would wait minutes for the new one
+                raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, "a topic was deleted"))
         for failure in errors.values():
             if failure.code() not in _NEVER_ACCEPTED:
                 raise KafkaException(failure)
         return {index: failure.str() for index, failure in errors.items()}
 
+    def _describe(self) -> dict[str, Described] | None:
+        """None if Kafka does not say."""
+        try:
+            return Inspector(self._cluster, _DESCRIBE_SECONDS).topics(map(self._cluster.name, self._topics))
+        except Outage:
+            return None
+
     def _connect(self) -> Producer:
         self._cluster.ensure_topics(self._topics)
+        self._described = self._describe()
         config = self._cluster.config(
             enable_idempotence=True,
             delivery_report_only_error=True,

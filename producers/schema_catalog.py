@@ -16,7 +16,7 @@ class SchemaCatalog:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._published: dict[bytes, str] = {}
-        self._next_offset = 0
+        self._read_to: dict[str, int] = {}  # by the id of the topic
 
     def decoder(self) -> Decoder:
         return Decoder(self._by_fingerprint, self._by_registry_id if self._cluster.registry else None)
@@ -35,10 +35,16 @@ class SchemaCatalog:
         key = fingerprint.hex().encode()
         if key not in self._published:
             # A producer publishes its schema before its first message, so what is not there now does not exist.
-            for message in self._cluster.read_to_end(SCHEMAS, {0: self._next_offset}):
-                self._published[message.key() or b""] = (message.value() or b"").decode(errors="replace")
-                self._next_offset = (message.offset() or 0) + 1
+            self._read_published()
         return self._published.get(key)
+
+    def _read_published(self) -> None:
+        from aer.producers.inspector import Inspector
+
+        for topic in Inspector(self._cluster).topics([self._cluster.name(SCHEMAS)]).values():
+            for message in self._cluster.read_to_end(SCHEMAS, {0: self._read_to.get(topic.topic_id, 0)}):
+                self._published[message.key() or b""] = (message.value() or b"").decode(errors="replace")
+                self._read_to[topic.topic_id] = (message.offset() or 0) + 1
 
     def _by_registry_id(self, schema_id: int) -> str | None:
         registry = self._registry

@@ -31,4 +31,7 @@ CONTRIBUTIONS = Topic("contributions", {"retention.ms": str(7 * _DAY_MS)})
 # From `aer process` to the sink. Agents never create it, so one with no right to create topics is not held up.
 REVISIONS = Topic("revisions", {"retention.ms": str(7 * _DAY_MS)})
 
+# How far each consumer group has read, and what it missed. Short segments, since only closed ones are compacted.
+POSITIONS = Topic("positions", {"cleanup.policy": "compact", "segment.ms": "600000"}, single_partition=True)
+
 PUBLIC = (EVENTS, RUNS, METRICS, ALERTS, DEAD_LETTERS, SCHEMAS)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,8 +12,12 @@ from functools import lru_cache, partial
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from aer.producers.cluster import Cluster, raw_message
+from aer.producers.inspector import Partition
 from aer.producers.outages import outlast
+from aer.producers.positions.missed import Subscription
+from aer.producers.positions.progress import Progress
 from aer.producers.schema_catalog import SchemaCatalog
+from aer.producers.topic_watch import TopicsDeleted, TopicWatch
 from aer.schemas.decoder import Decoder
 from aer.schemas.events import Event
 from aer.schemas.failures import BadMessage, Halt
@@ -21,7 +25,7 @@ from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Received, Write
-from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, PUBLIC, REVISIONS, RUNS, Topic
+from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, POSITIONS, PUBLIC, REVISIONS, RUNS, Topic
 from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, current_schema
 from aer.sinks.encoded import write_plain
 from aer.sinks.migrate import store_id
@@ -39,15 +43,27 @@ STORED: dict[Topic, type[Record]] = {
     METRICS: MetricRow,
     DEAD_LETTERS: DeadLetter,
 }
+_GROUPS = "sink-"
+_ADVICE = (
+    "Missed events are not in this store, and `aer verify` names the runs that lack them."
+    " `aer rebuild` works out whatever else was missed"
+)
 _ALERT_BATCH_SECONDS = 0.02
 _STORE_BATCH_SECONDS = 1.0  # each insert makes a part that ClickHouse must merge, and it asks for one a second
 _BATCH_MESSAGES, _BATCH_BYTES = 20_000, 32 * 2**20
 _SIP_MESSAGES, _SIP_SECONDS = 2_000, 0.05  # the client counts no bytes, so a batch is weighed as it is taken
 
+_Deliver = Callable[[Sequence[Message], Callable[[], None]], None]
+"""Writes a batch, once the function that it is given has returned."""
+
 
 def sink_group(store: Reader) -> str:
     """Each store has a consumer group of its own, so each gets every message, and a new one starts from the first."""
-    return f"sink-{store_id(store)}"
+    return _GROUPS + store_id(store)
+
+
+def sink_subscription(store: Reader) -> Subscription:
+    return Subscription(sink_group(store), STORED, "The sink", _ADVICE, peers=_GROUPS)
 
 
 def run_sink(
@@ -66,9 +82,9 @@ def run_sink(
         if rest := outlast(partial(write_plain, store, messages, decode_at, await_turn), stop):
             outlast(partial(write, rest), stop)
 
-    group = outlast(partial(sink_group, store), stop)
+    reader = outlast(partial(sink_subscription, store), stop)
     log.info("storing the topics of %s in %s", cluster.bootstrap, store.name)
-    _consume(cluster, group, STORED, deliver, _STORE_BATCH_SECONDS, stop, heartbeat)
+    _consume(cluster, reader.group, STORED, deliver, _STORE_BATCH_SECONDS, stop, heartbeat, reader)
 
 
 def forward_alerts(cluster: Cluster, outbox: Outbox, route: Route, stop: threading.Event) -> None:
@@ -114,40 +130,88 @@ def _consume(
     cluster: Cluster,
     group: str,
     topics: Collection[Topic],
-    deliver: Callable[[Sequence[Message], Callable[[], None]], None],
+    deliver: _Deliver,
     batch_seconds: float,
     stop: threading.Event,
     heartbeat: Callable[[], None],
+    counted_as: Subscription | None = None,
 ) -> None:
-    """In a backlog, a batch is decoded while the one before is written. `deliver` awaits its turn to write."""
-    outlast(partial(cluster.ensure_topics, {*PUBLIC, *topics}), stop)
-    session_ms = cluster.options.get("session.timeout.ms", 10_000)
-    timing = {"session_timeout_ms": session_ms, "heartbeat_interval_ms": 1_000, "fetch_wait_max_ms": 400}
+    """Starts again whenever one of the topics is deleted. With `counted_as`, what it misses is recorded."""
+    timing = {"heartbeat_interval_ms": 1_000, "fetch_wait_max_ms": 400}
+    timing["session_timeout_ms"] = int(cluster.options.get("session.timeout.ms", 10_000))
     if batch_seconds > 0.5:  # in no hurry, so it lets the broker gather a few large answers
         timing |= {"fetch_min_bytes": 2**20, "fetch_queue_backoff_ms": 20}
-
-    under_way: deque[tuple[Future[None], Sequence[Message]]] = deque()
-
-    def commit_all_but(count: int) -> None:
-        """In the thread that consumes. A commit from another can wait for ever behind its polls."""
-        while len(under_way) > count:
-            delivery, batch = under_way.popleft()
-            delivery.result()
-            _commit(consumer, batch)
-
-    with closing(cluster.consumer(group, **timing)) as consumer, ThreadPoolExecutor(2) as pool:
-        consumer.subscribe([cluster.name(topic) for topic in topics])
+    with ThreadPoolExecutor(2) as pool:
         try:
             while not stop.is_set():
-                heartbeat()
-                batch, fullness = _next_batch(consumer, batch_seconds, is_behind=bool(under_way))
-                if batch:
-                    await_turn = under_way[-1][0].result if under_way else lambda: None
-                    under_way.append((pool.submit(deliver, batch, await_turn), batch))
-                commit_all_but(1 if fullness >= 0.5 else 0)
-            commit_all_but(0)
+                watch = TopicWatch(cluster, {*PUBLIC, POSITIONS, *topics}, stop)
+                progress = counted_as and Progress(cluster, counted_as, watch.topics, stop)
+                try:
+                    with closing(cluster.consumer(group, **timing)) as consumer:
+                        consumer.subscribe([cluster.name(topic) for topic in topics])
+                        deliveries = _Deliveries(consumer, pool, deliver, watch, progress)
+                        while not stop.is_set():
+                            heartbeat()
+                            deliveries.take_batch(batch_seconds)
+                        deliveries.commit_all_but(0)
+                except TopicsDeleted as deleted:
+                    watch.await_return(deleted)
         finally:
             stop.set()  # or a batch could wait out an outage for a sink that has failed
+
+
+class _Deliveries:
+    """One consumer's batches. In a backlog, one is decoded while the one before is written, and awaits its turn."""
+
+    def __init__(
+        self,
+        consumer: Consumer,
+        pool: ThreadPoolExecutor,
+        deliver: _Deliver,
+        watch: TopicWatch,
+        progress: Progress | None,
+    ) -> None:
+        self._consumer = consumer
+        self._pool = pool
+        self._deliver = deliver
+        self._watch = watch
+        self._progress = progress
+        self._under_way: deque[tuple[Future[None], dict[Partition, int]]] = deque()
+
+    def take_batch(self, seconds: float) -> None:
+        batch, fullness = _next_batch(self._consumer, seconds, is_behind=bool(self._under_way))
+        if batch:
+            offsets = _offsets(batch)
+            if self._progress:
+                self._progress.fetched(offsets)
+            await_turn = self._under_way[-1][0].result if self._under_way else lambda: None
+            delivery = self._pool.submit(self._deliver, batch, await_turn)
+            self._under_way.append((delivery, {at: of[-1] + 1 for at, of in offsets.items()}))
+        self.commit_all_but(1 if fullness >= 0.5 else 0)
+        if not self._under_way:
+            self._watch.poll()
+
+    def commit_all_but(self, count: int) -> None:
+        """In the thread that consumes. A commit from another can wait for ever behind its polls."""
+        while len(self._under_way) > count:
+            delivery, reached = self._under_way[0]
+            delivery.result()
+            self._verify()
+            if self._progress:
+                self._progress.reached(reached)
+                self._verify()  # that may have waited out an outage
+            _commit(self._consumer, reached)
+            self._under_way.popleft()
+
+    def _verify(self) -> None:
+        try:
+            self._watch.verify()
+        except TopicsDeleted:
+            for delivery, reached in self._under_way:
+                delivery.result()
+                if self._progress:
+                    self._progress.saved_before_deletion(reached)
+            raise
 
 
 def _next_batch(consumer: Consumer, seconds: float, is_behind: bool) -> tuple[list[Message], float]:
@@ -174,12 +238,16 @@ def _without_errors(messages: list[Message]) -> list[Message]:
     return [message for message in messages if message.error() is None]
 
 
-def _commit(consumer: Consumer, batch: Sequence[Message]) -> None:
+def _offsets(batch: Sequence[Message]) -> dict[Partition, list[int]]:
+    offsets = defaultdict(list)
+    for message in batch:
+        offsets[message.topic() or "", message.partition() or 0].append(message.offset() or 0)
+    return offsets
+
+
+def _commit(consumer: Consumer, reached: Mapping[Partition, int]) -> None:
     """Commits what was written, by name. The consumer's own positions can run ahead of it in a rebalance."""
-    last = {(message.topic() or "", message.partition() or 0): message.offset() or 0 for message in batch}
     try:
-        consumer.commit(
-            offsets=[TopicPartition(*where, offset + 1) for where, offset in last.items()], asynchronous=False
-        )
+        consumer.commit(offsets=[TopicPartition(*where, at) for where, at in reached.items()], asynchronous=False)
     except KafkaException as error:  # the batch is stored, so whoever reads it again adds nothing
         log.warning("offsets were not committed: %s", error.args[0].str())

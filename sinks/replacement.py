@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from aer.producers.positions.missed import MISSED_MESSAGES
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert
 from aer.schemas.projections import Revision
@@ -20,6 +21,7 @@ SELECT new.* REPLACE (old.raised_at AS raised_at, old.silent AS silent, old.inge
 FROM aer_store.alerts_next AS new FINAL
 JOIN (SELECT alert_id, raised_at, silent, ingested_at FROM aer_store.alerts FINAL) AS old ON new.alert_id = old.alert_id
 """
+_NOT_FROM_EVENTS = f"INSERT INTO aer_store.alerts_next SELECT * FROM aer_store.alerts WHERE rule = '{MISSED_MESSAGES}'"
 
 
 class Replacement:
@@ -46,6 +48,7 @@ class Replacement:
     def finish(self) -> None:
         self._insert(at_least=1)
         self._store.command(_AS_FIRST_RAISED)
+        self._store.command(_NOT_FROM_EVENTS)
         for table in PROJECTION_TABLES.values():
             live, other = f"aer_store.{table}", f"aer_store.{table}_next"
             self._store.command(f"EXCHANGE TABLES {live} AND {other}")

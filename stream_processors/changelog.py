@@ -18,9 +18,10 @@ from aer.schemas.topics import Topic
 from aer.stream_processors.stage import UNREADABLE_ADVICE, AnyStage, Saved, parse_state, save_state
 from aer.stream_processors.tombstones import NEVER
 
-# A value is this prefix (format, source offset reached), then the state as JSON.
+# A value is this prefix (format, position reached in the source), then the state as JSON.
 _PREFIX = struct.Struct("<Bq")
 _FORMAT = 1
+_OFFSET_BITS = 48
 _HOUR_MS = 3_600_000
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -37,10 +38,15 @@ ON CONFLICT (key) DO UPDATE SET position = ?2, due = ?3, state = ?4 WHERE ?2 >= 
 _DELETE = "DELETE FROM state WHERE key = ?"
 
 
-def changelog_topic(stage: AnyStage) -> Topic:
+def changelog_topic(stage: AnyStage | type[AnyStage]) -> Topic:
     # The lag keeps a current value from being compacted away beneath a stale one; see `replay`.
     config = {"cleanup.policy": "compact", "min.compaction.lag.ms": str(_HOUR_MS), "segment.ms": str(6 * _HOUR_MS)}
     return Topic(f"{stage.name}-changelog", config)
+
+
+def position_of(offset: int, predecessors: int) -> int:
+    """An offset that goes on growing when the source is made again, given how many topics had its name before."""
+    return predecessors << _OFFSET_BITS | offset
 
 
 def _is_readable(value: bytes) -> bool:
@@ -87,7 +93,7 @@ class PartitionState:
         return row and parse_state(self.stage, key, row[0])
 
     def checkpoint(self, position: int) -> list[Outgoing]:
-        """Saves what is unsaved, as of the source offset `position`."""
+        """Saves what is unsaved, as of `position` in the source."""
         self.position = max(self.position, position)
         unsaved, self.unsaved = self.unsaved, {}
         return self.save({key: save_state(self.stage, state) for key, state in unsaved.items()})
@@ -108,6 +114,11 @@ class PartitionState:
             Outgoing(self.topic, key.encode(), prefix + saved.state if saved else None, None, self.partition)
             for key, saved in states.items()
         ]
+
+    def everything(self) -> Iterator[Outgoing]:
+        """The messages that would fill an empty changelog with this copy, as of its last checkpoint."""
+        for key, position, state in self._db.execute("SELECT key, position, state FROM state"):
+            yield Outgoing(self.topic, key.encode(), _PREFIX.pack(_FORMAT, position) + state, None, self.partition)
 
     def close(self) -> None:
         self._db.close()

@@ -10,16 +10,19 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
+import aiokafka.client
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
+from aer.producers.inspector import Partition
 from aer.schemas.received import Raw
-from aer.stream_processors.partition_worker import Fetch, Partition
+from aer.stream_processors.partition_worker import Fetch
 
 log = logging.getLogger("aer")
 
@@ -27,6 +30,9 @@ _IDLE_SECONDS = 0.25  # an empty fetch is the tick that lets silent runs expire
 _BURST, _LULL_SECONDS = 1_000, 0.04  # after so many messages, a shorter silence is a lull, and brings their checkpoint
 _FRESH_SECONDS = 5
 _FETCH_WAIT_MS = 100  # Faust fixes it at 1,500, and an idle partition then holds up the busy ones
+
+# Asked about a deleted topic, a broker would make it again with its own defaults. aiokafka has no setting for this.
+aiokafka.client.MetadataRequest = partial(aiokafka.client.MetadataRequest, allow_auto_topic_creation=False)
 
 
 @dataclass
@@ -90,9 +96,10 @@ class FetchConsumer(driver.Consumer):
         return self.should_stop or not self.flow_active or self.app.rebalancing_count != epoch
 
     def _fetch(self, epoch: int, records: Any) -> Fetch:
+        ids = cast(Any, self.app).topic_ids
         messages = {
             (topic, number): [
-                Raw.from_kafka(topic, number, record.offset, record.key, record.value, record.timestamp)
+                Raw.from_kafka(topic, number, record.offset, record.key, record.value, record.timestamp, ids[topic])
                 for record in fetched
             ]
             for (topic, number), fetched in records.items()

@@ -6,39 +6,54 @@ import signal
 import ssl
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import faust
 
 from aer.producers.cluster import Cluster
-from aer.producers.outages import outlast
+from aer.producers.positions.missed import MissedMessages
+from aer.producers.topic_watch import TopicsDeleted
 from aer.schemas.failures import Halt
 from aer.schemas.topics import MAX_MESSAGE_BYTES
 from aer.stream_processors.faust_consumer import FetchConsumer, Job, Transport
-from aer.stream_processors.partition_worker import GROUP, PartitionWorker
+from aer.stream_processors.partition_worker import GROUP, PartitionWorker, state_id
 from aer.stream_processors.stage import Stages
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_RESCUE_SECONDS = 3
 
 
 class _App(faust.App):
+    topic_ids: Mapping[str, str]
+
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
 
 
 def run_worker(cluster: Cluster, stages: Stages, heartbeat: Callable[[], None]) -> None:
-    """Runs until SIGINT or SIGTERM. Any error ends it, with the offsets where they were."""
+    """Runs until SIGINT, SIGTERM or an error, which moves no offset. It starts again when a topic is deleted."""
     credentials = _credentials(cluster.options)
-    worker = PartitionWorker(cluster, stages(outlast(cluster.identity, threading.Event())))
-    worker.prepare()
     for name in (__name__, FetchConsumer.__module__):  # Faust logs its every move under its subclasses' modules
         logging.getLogger(name).setLevel(logging.WARNING)
+    threading.Thread(target=MissedMessages(cluster).watch, args=((), threading.Event()), daemon=True).start()
     with tempfile.TemporaryDirectory(prefix="aer-faust-") as unused:  # Faust insists on a data folder
-        asyncio.run(_serve(lambda: _build(cluster, credentials, unused), worker, heartbeat))
+        while True:
+            worker = PartitionWorker(cluster, stages(state_id(cluster)))
+            try:
+                return asyncio.run(_serve(lambda: _build(cluster, credentials, unused), worker, heartbeat))
+            except TopicsDeleted as deleted:
+                if worker.stop.is_set():
+                    return None
+                worker.watch.await_return(deleted)
+                if worker.rescue(deleted.names):
+                    time.sleep(_RESCUE_SECONDS)  # for the other workers to do the same with their partitions
+            finally:
+                worker.close()
 
 
-def _build(cluster: Cluster, credentials: Any, datadir: str) -> faust.App:
+def _build(cluster: Cluster, credentials: Any, datadir: str) -> _App:
     app = _App(
         f"{cluster.prefix}-{GROUP}",
         broker=[f"kafka://{server.strip().rpartition('://')[2]}" for server in cluster.bootstrap.split(",")],
@@ -58,12 +73,14 @@ def _build(cluster: Cluster, credentials: Any, datadir: str) -> faust.App:
     return app
 
 
-async def _serve(build: Callable[[], faust.App], worker: PartitionWorker, heartbeat: Callable[[], None]) -> None:
+async def _serve(build: Callable[[], _App], worker: PartitionWorker, heartbeat: Callable[[], None]) -> None:
     app = build()
+    app.topic_ids = {name: topic.topic_id for name, topic in worker.watch.topics.items()}
     ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def end(error: BaseException | None = None) -> None:
-        worker.stop.set()
+        if not isinstance(error, TopicsDeleted):  # then a checkpoint under way must finish, for `rescue`
+            worker.stop.set()
         if not ended.done():
             ended.set_result(None) if error is None else ended.set_exception(error)
 
@@ -86,12 +103,15 @@ async def _serve(build: Callable[[], faust.App], worker: PartitionWorker, heartb
     starting = asyncio.create_task(app.start())
     try:
         while not (await asyncio.wait([ended], timeout=1))[0]:
-            if app.crash_reason or (starting.done() and starting.exception()):
-                raise Halt(f"the Faust worker failed: {app.crash_reason or starting.exception()!r}")
-            heartbeat()
+            try:
+                await asyncio.to_thread(worker.watch.poll)
+                if app.crash_reason or (starting.done() and starting.exception()):
+                    raise Halt(f"the Faust worker failed: {app.crash_reason or starting.exception()!r}")
+                heartbeat()
+            except Exception as error:
+                end(error)
         ended.result()
     finally:
-        worker.stop.set()
         await asyncio.wait([asyncio.create_task(app.stop())], timeout=20)
 
 

@@ -8,31 +8,51 @@ forward, so that the end of a backlog does not wait a second at each stage.
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from aer.producers.cluster import Cluster
+from aer.producers.inspector import Partition, partitions_of
 from aer.producers.outages import outlast
+from aer.producers.positions.missed import NO_END, Subscription
+from aer.producers.positions.progress import Progress
 from aer.producers.publisher import Outgoing, Publisher
 from aer.producers.schema_catalog import SchemaCatalog
+from aer.producers.topic_watch import TopicWatch
 from aer.schemas.failures import Halt
 from aer.schemas.fields import SECOND, now
-from aer.schemas.projections import RunRow
+from aer.schemas.projections import Revision, RunRow
 from aer.schemas.received import Raw, Received
-from aer.schemas.topics import ALERTS, DEAD_LETTERS, METRICS, PUBLIC, REVISIONS
-from aer.stream_processors.changelog import PartitionState, changelog_topic, restore
+from aer.schemas.topics import (
+    ALERTS,
+    CONTRIBUTIONS,
+    DEAD_LETTERS,
+    EVENTS,
+    METRICS,
+    POSITIONS,
+    PUBLIC,
+    REVISIONS,
+    RUN_NEWS,
+)
+from aer.stream_processors.changelog import PartitionState, changelog_topic, position_of, restore
 from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Output, expire, fold
+from aer.stream_processors.windows import Windows
 
 log = logging.getLogger("aer")
 
 GROUP = "processors"
+_ADVICE = (
+    "To recover the runs from the stored events: stop every `aer process`, run `aer rebuild`, and start them again"
+)
+WORKERS = Subscription(GROUP, (EVENTS, RUN_NEWS, CONTRIBUTIONS), "aer process", _ADVICE, peers=GROUP)
 _CHECKPOINT_EVERY = SECOND
 _OUT_OF_TOUCH = 30 * SECOND
 _GRACE = 60 * SECOND
 _EXPIRE_AT_ONCE = 20_000
-Partition = tuple[str, int]
+_MESSAGES_A_SEND = 5_000
 
 
 class Fetch(NamedTuple):
@@ -45,15 +65,23 @@ class Fetch(NamedTuple):
     drained: Set[Partition]
 
 
+def state_id(cluster: Cluster) -> str:
+    """Changes when the windows' states are lost, since the versions of their rows then start again."""
+    topic = changelog_topic(Windows)
+    return f"{cluster.prefix}/{TopicWatch(cluster, [topic], threading.Event()).topics[cluster.name(topic)].topic_id}"
+
+
 class PartitionWorker:
+    """Serves one life of the topics. After `TopicsDeleted`, call `rescue` and make another."""
+
     def __init__(self, cluster: Cluster, stages: Sequence[AnyStage], clock: Callable[[], int] = now) -> None:
         self.stop = threading.Event()
         self.sources = sorted({cluster.name(stage.source) for stage in stages})
         self._stages = stages
         self._cluster = cluster
         self._clock = clock
-        self._topics = {*PUBLIC, REVISIONS, *(stage.source for stage in stages), *map(changelog_topic, stages)}
-        self._publisher = Publisher(cluster, self._topics)
+        topics = {*PUBLIC, REVISIONS, POSITIONS, *WORKERS.topics, *map(changelog_topic, stages)}
+        self._publisher = Publisher(cluster, topics)
         self._decoder = SchemaCatalog(cluster).decoder()
         self._states: dict[tuple[str, int], PartitionState] = {}
         self._epoch: int | None = None
@@ -61,15 +89,13 @@ class PartitionWorker:
         self._drained_at: int | None = None
         self._held: dict[object, Output] = {}
         self._offsets: dict[Partition, int] = {}
-
-    def prepare(self) -> None:
-        outlast(partial(self._cluster.ensure_topics, self._topics), self.stop)
-        for stage in self._stages:
-            source, changelog = self._cluster.name(stage.source), changelog_topic(stage)
-            sizes = [outlast(partial(self._cluster.partition_count, t), self.stop) for t in (stage.source, changelog)]
-            if sizes[0] != sizes[1]:
-                counts = f"{source} has {sizes[0]} partitions and {self._cluster.name(changelog)} has {sizes[1]}"
-                raise Halt(f"{counts}. They must be equal; see Partitions in docs/operations.md.")
+        self.watch = TopicWatch(cluster, topics, self.stop)
+        self._require_equal_partitions()
+        self._progress = Progress(cluster, WORKERS, self.watch.topics, self.stop)
+        self._predecessors = {source: self._progress.predecessors(source) for source in self.sources}
+        # A changelog is needed from its start, so all of it is missed if it is deleted.
+        changelogs = {name: self.watch.topics[name] for name in map(cluster.name, map(changelog_topic, stages))}
+        self._progress.reached(dict.fromkeys(partitions_of(changelogs), 0))
 
     def handle(self, fetch: Fetch) -> Mapping[Partition, int]:
         """Returns the offsets that may now be committed. If it raises, state may be ahead of the changelog: exit."""
@@ -80,19 +106,48 @@ class PartitionWorker:
             advice = "Free some space in the temporary folder, or set TMPDIR to another, and start the worker again."
             raise Halt(f"the worker's copy of its state cannot be kept ({error}). {advice}") from error
 
+    def rescue(self, deleted: Collection[str]) -> bool:
+        """Fills deleted changelogs again from this worker's copies. False if it had none of them."""
+        states = [state for state in self._states.values() if self._cluster.name(state.topic) in deleted]
+        for state in states:
+            messages = state.everything()
+            while some := list(islice(messages, _MESSAGES_A_SEND)):
+                self._deliver(some)
+        whole = {(self._cluster.name(state.topic), state.partition): NO_END for state in states}
+        self._progress.saved_before_deletion(whole)
+        return bool(states)
+
+    def close(self) -> None:
+        for state in self._states.values():
+            state.close()
+
+    def _require_equal_partitions(self) -> None:
+        for stage in self._stages:
+            source, changelog = self._cluster.name(stage.source), self._cluster.name(changelog_topic(stage))
+            sizes = [self.watch.topics[name].partitions for name in (source, changelog)]
+            if sizes[0] != sizes[1]:
+                counts = f"{source} has {sizes[0]} partitions and {changelog} has {sizes[1]}"
+                raise Halt(f"{counts}. They must be equal; see Partitions in docs/operations.md.")
+
     def _handle(self, fetch: Fetch) -> Mapping[Partition, int]:
         fetched_at = self._clock()
         if fetch.epoch != self._epoch:
             self._take_over(fetch.assigned)
             self._epoch = fetch.epoch
+        self._progress.fetched({at: [raw.offset or 0 for raw in raws] for at, raws in fetch.messages.items()})
         self._send(self._hold_all_but_alerts(self._project(fetch)))
         self._offsets.update(fetch.next_offsets)
         lull = self._offsets and not fetch.messages
         if not lull and 0 <= fetched_at - self._checkpointed_at < _CHECKPOINT_EVERY:
             return {}
         self._checkpointed_at = fetched_at
+        if self._offsets:
+            self.watch.verify()  # outputs name their causes by topic id and offset
         self._checkpoint(self._quiet(fetch.drained, fetched_at), fetched_at)
         offsets, self._offsets = self._offsets, {}
+        if offsets:
+            self._progress.reached(offsets)
+            self.watch.verify()  # the checkpoint may have waited long
         return offsets
 
     def _project(self, fetch: Fetch) -> list[Output]:
@@ -122,8 +177,9 @@ class PartitionWorker:
         outputs: list[Output] = []
         changelog: list[Outgoing] = []
         for state in self._states.values():
-            changelog += state.checkpoint(self._offsets.get(self._source_of(state), 0))
-            if self._source_of(state) in quiet:
+            source = self._source_of(state)
+            changelog += state.checkpoint(position_of(self._offsets.get(source, 0), self._predecessors[source[0]]))
+            if source in quiet:
                 changes = expire(state.stage, state.overdue(at, _EXPIRE_AT_ONCE), at)
                 outputs += changes.outputs
                 changelog += state.save(changes.states)
@@ -151,6 +207,7 @@ class PartitionWorker:
 
     def _take_over(self, assigned: Set[Partition]) -> None:
         """Drops the work since the last checkpoint, whose messages are about to be read again."""
+        self.watch.verify()  # while this worker still has the copies that could fill a deleted changelog
         self._held.clear()
         self._offsets.clear()
         before = self._states
@@ -166,7 +223,13 @@ class PartitionWorker:
         log.info("processing %s", ", ".join(f"{topic}[{n}]" for topic, n in sorted(assigned)) or "no partitions")
 
     def _send(self, outputs: Iterable[Output]) -> None:
-        self._deliver([Outgoing.of(output.topic, output.key, output.message) for output in outputs])
+        self._deliver(
+            [
+                Outgoing.of(topic, key, part)
+                for topic, key, message, _ in outputs
+                for part in (message.parts() if isinstance(message, Revision) else [message])
+            ]
+        )
 
     def _deliver(self, messages: Sequence[Outgoing]) -> None:
         refused = outlast(partial(self._publisher.publish, messages), self.stop) if messages else {}

@@ -6,7 +6,7 @@ from aer.connection import Connection, catch_up
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.sinks.results import Reader
-from aer.status.kafka import in_kafka
+from aer.status.kafka import in_kafka, resolve_alerts
 from aer.status.losses import as_rows
 from aer.status.measure import Loss, Measure
 from aer.status.outbox import in_outbox
@@ -22,6 +22,8 @@ def measures(settings: Settings, store: Reader) -> list[Measure]:
 
 def acknowledge(store: Connection) -> list[Measure]:
     """Marks every loss so far as seen. Returns the rows that this clears, as they were."""
+    if cluster := store.settings.cluster:
+        resolve_alerts(cluster, store)
     losses = [each for each in _look(store.settings, store) if isinstance(each, Loss)]
     if cleared := [row for row in as_rows(losses, store) if row.fails]:
         totals = [{"measure": each.measure, "source": each.source, "total": each.total} for each in losses]

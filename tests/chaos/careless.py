@@ -9,7 +9,7 @@ careful = kafka_sink._next_batch
 def commit_first(consumer, seconds, is_behind):
     batch, fullness = careful(consumer, seconds, is_behind)
     if batch:
-        kafka_sink._commit(consumer, batch)
+        kafka_sink._commit(consumer, {at: of[-1] + 1 for at, of in kafka_sink._offsets(batch).items()})
     return batch, fullness
 
 

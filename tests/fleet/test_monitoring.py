@@ -73,7 +73,6 @@ def test_a_storm_of_live_loops_is_stored_whole_and_paged_as_one_alert_and_one_gr
 def test_a_worker_that_was_out_of_touch_gives_agents_a_minute_before_it_calls_them_stalled(cluster):
     clock, partition = [T0], (cluster.name(EVENTS), 0)
     worker = PartitionWorker(cluster, [Assembly(Rules(RuleSettings()))], lambda: clock[0])
-    worker.prepare()
     raws = [Raw(message, b"i1", "", "", T0) for _, message in make_run(step(1), closed=None)]
     assert worker.handle(Fetch(1, {partition}, {partition: raws}, {partition: 2}, {partition})) == {partition: 2}
     alerts = []

@@ -1,0 +1,1 @@
+"""How far each consumer group has read, and what Kafka removed before it got there."""
