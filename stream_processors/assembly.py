@@ -170,8 +170,13 @@ def _milestones(tally: RunTally | None) -> list[int]:
 def _judgements(run_id: str, received: Received[Event]) -> Iterator[Output]:
     event, payload = received.message, received.message.payload
     if isinstance(payload, Assessment) and payload.name == "correct" and 0 <= payload.value <= 1:
-        said = {"assessor": payload.assessor, "value": payload.value, "withdrawn": bool(payload.withdrawn)}
-        judged = Judgement(**said, time=event.time, event_id=event.event_id)
+        judged = Judgement(
+            assessor=payload.assessor,
+            value=payload.value,
+            time=event.time,
+            event_id=event.event_id,
+            withdrawn=bool(payload.withdrawn),
+        )
         yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, judgement=judged))
     elif scored := evaluation_in(event):
         yield Output(RUN_NEWS, run_id, RunNews(run_id=run_id, heard_at=received.arrived_at, evaluation=scored))

@@ -71,4 +71,6 @@ def inheritance_changes(before: Investigation | None, after: Investigation | Non
 def _with(given: list[A], new: A | None) -> list[A]:
     if new is None or new in given:
         return given
-    return sorted([*given, new], key=lambda each: (each.time or 0, each.event_id))[-MAX_GIVEN:]
+    every = [*given, new]
+    every.sort(key=lambda each: (each.time or 0, each.event_id))
+    return every[-MAX_GIVEN:]

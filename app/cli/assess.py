@@ -10,6 +10,7 @@ import click
 
 from aer.analytics.assessments import Mark, latest_marks, runs_meant, unmatched_assessments
 from aer.analytics.runs import named_runs
+from aer.cli.help import Sectioned
 from aer.cli.options import connect, format_option
 from aer.cli.output import notice, print_rows
 from aer.cli.values import Named
@@ -28,7 +29,7 @@ _REASON_CHARS = 500
 _USAGE = "Give ID VALUE, ID NAME VALUE, or a CSV file."
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # so that a value can be negative
+@click.command(cls=Sectioned, context_settings={"ignore_unknown_options": True})  # so that a value can be negative
 @click.argument("arguments", metavar="ID [NAME] VALUE | FILE", nargs=-1)
 @click.option("--file", "path", metavar="FILE", help="A CSV of judgements; - for standard input.")
 @click.option(

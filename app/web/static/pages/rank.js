@@ -40,7 +40,7 @@ export async function rankPage({ root, query, signal }) {
     const saved = { winner, reason: panel.reason.value.trim() || null };
     const choice = { artifact_a, artifact_b, assessor: assessor.name(), ...saved };
     const { replaced } = await post("/preferences", choice, { access: "write" });
-    const unseen = replaced && (replaced.winner !== shown.saved?.winner || replaced.reason !== shown.saved.reason);
+    const unseen = replaced && replaced.winner !== shown.saved?.winner;
     shown.saved = saved;
     await goOn([`Saved: ${SAID[winner].toLowerCase()}. `, unseen && replacement(choice.assessor, replaced)]);
   });
