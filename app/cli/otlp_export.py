@@ -16,6 +16,7 @@ from aer.cli.options import connect
 from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.prose import counted
+from aer.sinks.assessed_runs import inherited_assessments, with_inherited
 from aer.sinks.event_rows import row_event, stored_rows
 from aer.sinks.otlp_export import Request, batches, json_line, span_count
 from aer.sinks.otlp_export_http import Receiver, read_headers
@@ -103,9 +104,10 @@ def _spans(store: Reader, family: _Family, exported: list[list[Any]]) -> Iterato
     by_depth = defaultdict(list)
     for run_id in sorted(family.statuses):
         by_depth[len(family.lineage(run_id))].append(run_id)
+    inherited = inherited_assessments(store, family.statuses)
     for depth in sorted(by_depth, reverse=True):
         for run_id, rows in stored_rows(store, by_depth[depth]):
-            events = [row_event(row) for row in rows]
+            events = with_inherited([row_event(row) for row in rows], inherited.get(run_id, []))
             if events[0].seq is None:  # only events about the run, such as an assessment
                 continue
             folded = sorted(RunRecord(events).by_id.values(), key=lambda one: one.step.sequence)

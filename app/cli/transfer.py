@@ -87,7 +87,7 @@ def export(
     `aer import` reads record folders back without loss.
     An ID is a run or an investigation. With no ID, every run that passes the filters is written.
     """
-    from aer.sinks.event_rows import stored_runs
+    from aer.sinks.assessed_runs import assessed_runs
     from aer.sinks.record_folders import folder_name, write_record_folder
 
     if identifiers and chosen != RunFilter():
@@ -104,7 +104,7 @@ def export(
     with connect(lengthy=True) as store:
         runs = named_or_filtered(store, identifiers, chosen, "run_id, status")
         written = []
-        for run_id, of_run in with_progress(stored_runs(store, list(runs)), "written"):
+        for run_id, of_run in with_progress(assessed_runs(store, list(runs)), "written"):
             folder = out / folder_name(run_id)
             write_record_folder(of_run, folder, status=runs[run_id]["status"])
             written.append([run_id, str(folder)])

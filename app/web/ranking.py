@@ -122,9 +122,20 @@ class Ranking:
     async def _prefer(self, request: Request) -> Response:
         given = await read_json(request, _Choice)
         task = await self._ask(lambda: self._task_of([given.artifact_a, given.artifact_b]))
-        response = answer(await run_in_threadpool(self._record, given, task))
+        replaced = await self._ask(lambda: self._earlier(given))
+        response = answer({**await run_in_threadpool(self._record, given, task), "replaced": replaced})
         response.status_code = 202
         return response
+
+    def _earlier(self, given: _Choice) -> dict[str, str | None] | None:
+        """The choice that this one replaces, with its winner as this one has the sides."""
+        sides = [given.artifact_a, given.artifact_b]
+        with self._lock:
+            unstored = list(self._recent)
+        if (earlier := standing(self._store, unstored, sides).get((given.assessor, *sorted(sides)))) is None:
+            return None
+        winner = "tie" if earlier.preferred is None else "ab"[sides.index(earlier.preferred)]
+        return {"winner": winner, "reason": earlier.reason}
 
     def _task_of(self, ids: list[str]) -> str | None:
         run_ids = [pool.runs[one] for _, pool in self._pools.values() for one in ids if one in pool.runs]

@@ -1,6 +1,6 @@
 """The preferences that stand, and the pairs of texts that they make."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aer.analytics.runs import RunFilter
@@ -11,7 +11,7 @@ from aer.sinks.results import Reader
 _EVERY_RUN = RunFilter()
 # One assessor's latest for a pair, whichever way round. The view itself keeps every comparison.
 _STANDING = """
-SELECT * FROM preferences
+SELECT * EXCEPT unmatched FROM preferences
 ORDER BY time DESC NULLS LAST, preference_id DESC
 LIMIT 1 BY assessor, least(artifact_a, artifact_b), greatest(artifact_a, artifact_b)
 """
@@ -78,10 +78,13 @@ def in_runs(chosen: RunFilter) -> tuple[str, dict[str, Any]]:
     return ("true" if chosen == _EVERY_RUN else f"run_id IN (SELECT run_id FROM runs WHERE {where})"), parameters
 
 
-def standing(store: Reader, unstored: Iterable[Judgement] = ()) -> dict[tuple[str, ...], Judgement]:
-    """The latest for each subject, counting those that the store may not have yet."""
-    stored = (Judgement(*row) for row in store.query(_JUDGEMENTS).rows)
-    return {one.subject: one for one in sorted([*stored, *unstored], key=lambda one: one[:2])}
+def standing(
+    store: Reader, unstored: Iterable[Judgement] = (), among: Sequence[str] = ()
+) -> dict[tuple[str, ...], Judgement]:
+    """The latest for each subject, counting those that the store may not have yet. `among` narrows what is read."""
+    narrowed = "WHERE hasAll({among:Array(String)}, [artifact_a, artifact_b])" if among else ""
+    stored = (Judgement(*row) for row in store.query(_JUDGEMENTS + narrowed, {"among": list(among)}).rows)
+    return {one.subject: one for one in sorted([*unstored, *stored], key=lambda one: one[:2])}
 
 
 def judgements_in(events: Iterable[Event]) -> Iterator[Judgement]:
