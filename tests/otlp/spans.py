@@ -44,5 +44,5 @@ def request(spans):
 
 
 def post(url, spans):
-    response = urllib3.request("POST", f"{url}/v1/traces", json=request(spans), retries=False)
+    response = urllib3.request("POST", f"{url}/v1/traces", json=request(spans), retries=False, timeout=120)
     assert (response.status, response.json()) == (200, {})

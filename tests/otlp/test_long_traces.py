@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import urllib3
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.trace import Link, SpanContext
@@ -48,9 +47,7 @@ def trace_with(calls):
 def receive(body, kind="application/json"):
     settings = load_settings()
     with Connection(settings) as store, served(build_app(store.open(), settings, "127.0.0.1")) as server:
-        assert (
-            urllib3.request("POST", f"{server.url}/v1/traces", body=body, headers={"Content-Type": kind}).status == 200
-        )
+        assert server.ask("POST", "/v1/traces", headers={"Content-Type": kind}, body=body).status == 200
 
 
 def received(spans):
