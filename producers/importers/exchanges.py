@@ -113,7 +113,7 @@ class Dialogues:
             yield Notice(where, f"{which} not imported; fix or delete it and import again")
 
     def _goes_on_after_release(self, asked: list[str]) -> bool:
-        return not self._released.isdisjoint(accumulate(asked, _hashed, initial=0))
+        return any(start in self._released for start in accumulate(asked, _hashed, initial=0))
 
     def _release(self, keep: int) -> Iterator[Entry]:
         while len(self._open) > keep:
