@@ -2,68 +2,23 @@
 
 import ast
 import re
-import runpy
-import shlex
-import sys
 from pathlib import Path
 
-import click
 import pytest
 
 import aer
-from aer.cli.main import cli
 from aer.monitoring import load_monitoring
 from aer.settings import load_settings
-from tests.commands import ROOT, run_cli, sql
-from tests.services.model_server import ModelServer
+from tests.commands import ROOT, sql
+from tests.manual import aer_commands, blocks, examples, pages, reading, unknown_words
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-NEVER_END = ("serve", "demo", "--follow")
-NEED_FILES = ("import",)
-
-
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def commands(script):
-    """Each line's words, as far as a pipe or a redirection."""
-    for line in re.split(r"\n|&&", script.replace("\\\n", " ")):
-        if re.match(r"\s*(aer|python) ", line):
-            words = shlex.split(line, comments=True)
-            yield words[: next((at for at, word in enumerate(words) if word in ("|", ">", "<", "&")), None)]
-
-
-def follow(page):
-    for language, text in blocks(page):
-        if language == "python":
-            named = re.match(r"# (\w+\.py)\n", text)
-            Path(named[1] if named else "agent.py").write_text(text)
-            if not named and "python agent.py" not in page.read_text():
-                runpy.run_path("agent.py")
-        for program, *arguments in commands(text) if language == "sh" else ():
-            if program == "python":
-                runpy.run_path(arguments[0], run_name="__main__")
-                aer.flush()
-            elif not {*NEVER_END, *NEED_FILES} & set(arguments):
-                run_cli(*arguments)
+PAGES = pages(ROOT)
 
 
 @pytest.fixture
-def reader(store, monkeypatch):
-    """Follows pages in order, with a scripted model."""
-
-    def read(*names):
-        for name in names:
-            follow(ROOT / name)
-
-    monkeypatch.setenv("AER_STRICT", "1")
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.delitem(sys.modules, "rca", raising=False)
-    with ModelServer(lambda _: "The disk is full."):
+def reader(store):
+    with reading(ROOT) as read:
         yield read
-    for module in ("rca", "checks"):
-        sys.modules.pop(module, None)
 
 
 def test_the_readme_runs(reader):
@@ -97,37 +52,18 @@ def test_the_quickstart_and_the_pages_that_go_on_from_it_run(reader):
 
 
 def test_every_command_line_names_a_command_and_options_that_exist():
-    stale, checked = [], 0
-    for page in PAGES:
-        scripts = (text for language, text in blocks(page) if language == "sh")
-        for program, *words in (command for script in scripts for command in commands(script)):
-            if program == "aer":
-                checked += 1
-                stale += [(page.name, word) for word in _unknown(words)]
-    assert stale == []
-    assert checked > 100
-
-
-def _unknown(words):
-    command, context = cli, click.Context(cli)
-    options = {"--help", *(name for option in cli.params for name in option.opts)}
-    for word in words:
-        if isinstance(command, click.Group) and (inner := command.get_command(context, word)):
-            command = inner
-            options |= {name for option in inner.params for name in (*option.opts, *option.secondary_opts)}
-        elif re.fullmatch(r"--?[a-z][\w-]*", word) and word not in options:
-            yield word
-    if command is cli:
-        yield " ".join(words)
+    lines = [(page.name, words) for page in PAGES for words in aer_commands(page)]
+    assert [(name, word) for name, words in lines for word in unknown_words(words)] == []
+    assert len(lines) > 100
 
 
 def test_every_python_example_compiles():
-    examples = [(page, text) for page in PAGES for language, text in blocks(page) if language == "python"]
-    assert len([compile(text, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for page, text in examples]) > 20
+    programs = [(page, text) for page in PAGES for language, text in blocks(page) if language == "python"]
+    assert len([compile(text, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for page, text in programs]) > 20
 
 
 def test_every_settings_file_loads():
-    files = [text for page in PAGES for language, text in blocks(page) if language == "toml"]
+    files = examples("toml", *PAGES)
     for text in files:
         Path("aer.toml").write_text(text)
         assert load_monitoring(load_settings({})), text

@@ -5,7 +5,7 @@ import runpy
 import aer
 from tests.commands import ROOT, run_cli, sql
 from tests.integrations.scripted import LangChain, call
-from tests.test_docs import blocks
+from tests.manual import blocks
 
 EXAMPLES = ["langgraph_agent", "openai_agents_handoff", "pydantic_ai_agent", "openai_loop", "anthropic_loop"]
 
