@@ -36,7 +36,7 @@ def test_the_reference_pages_that_need_nothing_else_run(reader):
     reader(*(f"docs/reference/{name}.md" for name in names))
     counts = "SELECT (SELECT count() FROM choices), (SELECT count() FROM preferences), count(replay_of) FROM runs"
     assert sql(counts) == [(1, 1, 1)]
-    reader("docs/reference/retention.md")
+    reader("docs/reference/retention.md", "docs/reference/erasure.md")
     assert sql("SELECT requested_by, run_count FROM erasures") == [("privacy", 2)]
 
 
