@@ -36,9 +36,12 @@ class Release:
             archive.extractall(into)
         return into
 
+    def read(self, part, name):
+        with tarfile.open(self.archive(part)) as archive:
+            return json.load(archive.extractfile(name))
+
     def answer(self, question):
-        with tarfile.open(self.archive("answers")) as archive:
-            return json.load(archive.extractfile(f"{question}.json"))
+        return self.read("answers", f"{question}.json")
 
     @contextmanager
     def opened(self, part, at=UPGRADED):

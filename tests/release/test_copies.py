@@ -4,6 +4,7 @@ import pytest
 
 import aer
 from tests.commands import run_cli, sql
+from tests.release.breaks import expected_rows
 from tests.release.pinned import assert_same_rows, assert_same_scores_and_choices, verify
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -20,10 +21,10 @@ def record_beside_the_releases_runs():
 def test_a_backup_restores_to_the_releases_rows_evaluators_and_policy(release):
     with release.opened("backup"):
         run_cli("restore", "backup")
-        assert_same_rows(release.answer("backup"))
+        assert_same_rows(expected_rows(release, "backup"))
         assert_same_scores_and_choices(release)
         run_cli("rebuild")
-        assert_same_rows(release.answer("rebuilt"))
+        assert_same_rows(expected_rows(release, "rebuilt"))
         record_beside_the_releases_runs()
 
 
@@ -31,5 +32,5 @@ def test_record_folders_verify_and_import_to_the_releases_rows(release):
     with release.opened("records"):
         verify("records")
         run_cli("import", "records")
-        assert_same_rows(release.answer("records"))
+        assert_same_rows(expected_rows(release, "records"))
         record_beside_the_releases_runs()

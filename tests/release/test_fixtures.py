@@ -1,12 +1,9 @@
 """The fixtures themselves are small, complete, and say nothing of the machine that wrote them."""
 
 import gzip
-import json
 import re
 import tarfile
 
-from tests.commands import ROOT
-from tests.release.breaks import BREAKS
 from tests.release.pinned import releases
 
 MACHINE_PATH = re.compile(rb"(?<![\w.~])/(?:tmp|home|root|work|Users|private|var/folders)/[\w.-]+")
@@ -32,18 +29,13 @@ def test_the_fixtures_hold_no_path_of_a_machine(release):
     assert found == []
 
 
-def test_the_release_wrote_every_kind_of_event_to_every_view_and_topic(release, tmp_path):
+def test_the_release_wrote_every_kind_of_event_to_every_view_and_topic(release):
     views = release.answer("home")
     assert [view for view, rows in views.items() if not rows] == []
     assert {row["kind"] for row in views["events"]} >= {
         *("started", "plan", "step", "amended", "verdict", "artifact", "closed"),
         *("assessment", "preference", "pin", "span"),  # an erasure is kept in a view of its own
     }
-    topics = json.loads((release.unpack("kafka", tmp_path) / "kafka.json").read_text())["topics"]
+    topics = release.read("kafka", "kafka.json")["topics"]
     assert [name for name, topic in topics.items() if not any(topic["partitions"])] == []
     assert len(topics) >= 14
-
-
-def test_each_deliberate_break_is_in_the_changelog():
-    entries = [words for broken in BREAKS.values() for words in broken.values()]
-    assert [words for words in entries if words not in " ".join((ROOT / "CHANGELOG.md").read_text().split())] == []

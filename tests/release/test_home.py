@@ -7,6 +7,7 @@ import pytest
 import aer
 from tests.commands import eventually, run_cli, sql
 from tests.release import agents, questions
+from tests.release.breaks import expected_rows
 from tests.release.clock import MONTHS_LATER
 from tests.release.going_on import go_on_recording
 from tests.release.pinned import assert_same_rows, assert_same_scores_and_choices, verify
@@ -21,7 +22,7 @@ def opened(release, request):
 
 
 def test_the_store_and_the_spool_give_the_releases_rows_and_verify(release, opened, monkeypatch):
-    assert_same_rows(release.answer("home"))
+    assert_same_rows(expected_rows(release, "home"))
     verify()
     run_cli("verify", "--origin", "live")
     monkeypatch.setenv("AER_SIGNING_KEY", "another key, which signed none of these")
@@ -52,7 +53,8 @@ def test_months_later_the_spool_is_stored_and_only_the_runs_that_never_ended_are
         request.getfixturevalue("store")
         unfinished = "SELECT investigation_id, status FROM runs WHERE status NOT IN ('completed', 'failed') ORDER BY 1"
         assert sql(unfinished) == [("INC-7", "abandoned"), ("TRACE-2", "abandoned")]
-        assert_same_rows({view: release.answer("home")[view] for view in ("steps", "tool_calls", "verdicts")})
+        expected = expected_rows(release, "home")
+        assert_same_rows({view: expected[view] for view in ("steps", "tool_calls", "verdicts")})
         verify()
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.commands import drained, eventually, sql
+from tests.release.breaks import expected_rows
 from tests.release.going_on import go_on_recording
 from tests.release.pinned import assert_same_rows, restore_kafka, verify
 
@@ -21,7 +22,7 @@ def pager(release, kafka, cluster):
 def assert_the_releases_rows(release):
     """A dead letter's id and source come from its topic's name, which differs here. So only its content is compared."""
     eventually(drained)
-    expected = release.answer("kafka")
+    expected = expected_rows(release, "kafka")
     letters = {(row["reason"], row["key"], row["value"]) for row in expected.pop("dead_letters")}
     assert_same_rows(expected)
     assert set(sql("SELECT reason, key, value FROM dead_letters")) == letters

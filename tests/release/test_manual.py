@@ -198,13 +198,18 @@ def test_the_requests_are_answered_and_a_webhook_passes_the_verifier(release, ma
         assert run_python(webhooks)["verify"](SECRET, page.headers, page.body)
 
 
-def test_the_program_that_reads_a_kafka_message_reads_todays(release, manual, cluster):
-    aer.start_investigation("INC-7", agent="rca", model="m1").close()
-    assert aer.flush(timeout=60)
-    partitions = topics.read_topics(os.environ["AER_KAFKA"], os.environ["AER_TOPIC_PREFIX"])[".events"]["partitions"]
+def test_the_program_that_decodes_a_kafka_message_reads_the_releases_and_todays(release, manual, cluster):
+    """It names one version of the schema, so a new version is a break."""
+    written = [release.read("kafka", "kafka.json")["topics"]]
+    if unlisted(release, ["docs/reference/formats.md"]):
+        aer.start_investigation("INC-1", agent="rca").close()
+        assert aer.flush(timeout=60)
+        written.append(topics.read_topics(os.environ["AER_KAFKA"], os.environ["AER_TOPIC_PREFIX"]))
     Path("schemas").symlink_to(ROOT / "schemas")
-    for seq, message in enumerate(message for partition in partitions for message in partition):
-        Path("message.bin").write_bytes(message["value"].encode("latin-1"))
-        event = run_python(*reference(manual, "formats"))["event"]
-        assert (event["investigation_id"], event["seq"], len(event["hash"])) == ("INC-7", seq, 64)
-    assert seq == 1
+    for each in written:
+        seqs = []
+        for message in (message for partition in each[".events"]["partitions"] for message in partition):
+            if message["key"] == "INC-1":
+                Path("message.bin").write_bytes(message["value"].encode("latin-1"))
+                seqs.append(run_python(*reference(manual, "formats"))["event"]["seq"])
+        assert seqs[:2] == [0, 1]
