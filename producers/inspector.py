@@ -1,11 +1,12 @@
-"""Asks a Kafka cluster about its topics and offsets, over one connection."""
+"""Asks a Kafka cluster about its topics and offsets."""
 
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from aer.producers.cluster import TIMEOUT_SECONDS, Cluster, is_mock
@@ -14,14 +15,8 @@ T = TypeVar("T")
 Partition = tuple[str, int]
 
 _FIRST, _END = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
-# What a broker says for a moment after a topic or a group is made or moved. The client does not try again.
-_SETTLING = (
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.NOT_COORDINATOR,
-)
+# What a broker says for a moment after a partition is made or moved. The client does not try again.
+_SETTLING = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 
 
 class Described(NamedTuple):
@@ -53,16 +48,13 @@ class Inspector:
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Leaves out those for which the group never committed, or whose offsets have expired."""
-
-        def ask(admin: AdminClient) -> dict[Partition, int]:
-            name, asked = f"{self._cluster.prefix}-{group}", [TopicPartition(*each) for each in partitions]
-            answers = admin.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(name, asked)], request_timeout=self._timeout
-            )
-            found = answers[name].result().topic_partitions
-            return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
-
-        return self._ask(ask) if partitions else {}
+        # Not through the admin client, which crashes the process if a broker answers that it is not the coordinator.
+        with self._cluster.reachable(), closing(self._cluster.consumer(group)) as consumer:
+            asked = [TopicPartition(*each) for each in partitions]
+            found = consumer.committed(asked, timeout=self._timeout) if asked else []
+            for error in filter(None, (each.error for each in found)):
+                raise KafkaException(error)
+        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
     def _describe(self, names: list[str], admin: AdminClient) -> dict[str, Described]:
         if self._is_mock:
