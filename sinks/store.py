@@ -75,7 +75,7 @@ class Store:
             "autogenerate_session_id": False,
         }
         scratch = cls("this process", partial(clickhouse_connect.get_client, interface="chdb"))
-        return cls(parts.netloc.rpartition("@")[2], partial(clickhouse_connect.get_client, **address), scratch)
+        return cls(parts.netloc.rpartition("@")[2], partial(_unlogged_client, **address), scratch)
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
         """Runs a read-only query, with the views usable unqualified. Parameters are written {name:Type}."""
@@ -183,6 +183,14 @@ class Store:
             yield
         except (ClickHouseError, OSError) as error:
             raise Outage(f"ClickHouse at {self.name}: {_brief(error)}") from error
+
+
+def _unlogged_client(**arguments: Any) -> Client:
+    """Queries hold ids and searched text, which no erasure could take out of a server's system.query_log."""
+    client = clickhouse_connect.get_client(**arguments)
+    if (logging_setting := client.server_settings.get("log_queries")) and not logging_setting.readonly:
+        client.set_client_setting("log_queries", 0)
+    return client
 
 
 @contextmanager
