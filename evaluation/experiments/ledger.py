@@ -11,12 +11,14 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from aer.evaluation.experiments.dataset import digest
 from aer.evaluation.models.chat import AskedCall, Reply, Request
 from aer.producers import rehearsal
+from aer.producers.recorder import recorder
 from aer.schemas.failures import Halt
 from aer.schemas.parts import Tokens
 from aer.schemas.private_files import make_file, private
@@ -48,6 +50,9 @@ class Journal:
         return reply._replace(calls=calls, tokens=tokens, faults=tuple(reply.faults))
 
     def keep(self, request: Request, reply: Reply) -> None:
+        """Keeps nothing of a reply that holds what may not be stored: resuming from a redacted one would act on it."""
+        if not _may_be_stored(reply):
+            return
         replay = rehearsal.current()
         owners = [digest(owner) for owner in {*self._owners, replay and replay.run_id} if owner]
         fields = reply._asdict() | {"tokens": reply.tokens and reply.tokens.model_dump()}
@@ -107,6 +112,14 @@ def erase_journals(home: Path, ids: Collection[str]) -> None:
     for path in home.glob("evals/*/*.journal"):
         if any(erased.intersection(entry["owners"]) for entry in _entries(path)):
             path.unlink(missing_ok=True)
+
+
+def _may_be_stored(reply: Reply) -> bool:
+    """Whether the redaction and capture settings would leave it as it is, in a step."""
+    calls = [{"tool": call.tool, "input": call.arguments} for call in reply.calls]
+    before = {"kind": "step", "agent_message": reply.text, "error": "\n".join(reply.faults), "tool_calls": calls}
+    recorder.policy.apply({"payload": (after := deepcopy(before)), "cuts": []})
+    return after == before
 
 
 def _entries(path: Path) -> Iterator[dict[str, Any]]:

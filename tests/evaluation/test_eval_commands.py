@@ -13,6 +13,7 @@ import aer
 from aer.cli.eval_work import Tally
 from aer.evaluation.experiments.rescoring import Outcome
 from tests.commands import eventually, rows, run_cli, sql
+from tests.privacy.search import in_files
 from tests.services.model_server import ModelServer, Raw, calls
 
 CASES = [
@@ -126,6 +127,21 @@ def test_the_cap_counts_judges_and_holds_across_resumes(server, store):
     Path("cases.jsonl").unlink()
     Path("late_scorer.py").write_text("def seen(a):\n    return {a.expected['mood']: a.task == a.run.request}\n")
     assert rows("eval", "score", "cases", "--scorer", "late_scorer:seen") == [{"name": "grim", "runs": 2, "mean": 1}]
+
+
+@pytest.mark.parametrize("secret_in", ["text", "arguments", "hash capture"])
+def test_a_journal_keeps_no_reply_that_may_not_be_stored_and_its_attempt_still_resumes(
+    server, store, home, monkeypatch, secret_in
+):
+    secret = "private-host" if secret_in == "hash capture" else "sk-" + "a1B2" * 8
+    monkeypatch.setenv("AER_CAPTURE", "hash" if secret_in == "hash capture" else "full")
+    first = calls(("df", {"host": "db1"}), text=secret) if secret_in == "text" else calls(("df", {"host": secret}))
+    server.respond = lambda asked: first if asked["messages"][-1]["role"] == "user" else "It is full"
+    assert "higher --max-cost" in quietly("--model", "m", *PRICED, "--max-cost", 1.5, status=1)
+    assert len(server.requests) == 1
+    assert in_files(home, secret) == {}
+    assert "2 finished, 0 erred" in quietly("--model", "m", *PRICED, "--max-cost", 100)
+    assert "[redacted" not in json.dumps(server.requests)
 
 
 def test_pinned_runs_are_replayed_scored_again_and_erased(server, store, home):
