@@ -55,6 +55,10 @@ def checked_retention(table: object, file: Path) -> Retention:
         raise _refusal(error, file) from None
 
 
+def outbox_path(settings: Settings) -> Path:
+    return settings.home / "webhooks" / "outbox.sqlite"
+
+
 def open_outbox(settings: Settings) -> Outbox | None:
     """None if there is no route to send to."""
     routes = load_monitoring(settings).routes
@@ -66,7 +70,7 @@ def open_outbox(settings: Settings) -> Outbox | None:
         for rule in route.rules or ():
             if rule.removesuffix(":broken") not in known:
                 raise SettingsError(f"routes in {settings.file}: there is no rule {rule}{_suggestion(rule, known)}")
-    return Outbox(settings.home / "webhooks" / "outbox.sqlite", routes)
+    return Outbox(outbox_path(settings), routes)
 
 
 def _function(name: str, settings: Settings) -> Any:

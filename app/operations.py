@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aer.collecting import apply_retention
+from aer.evaluation.evaluators.erasure import EvaluatorErasure
 from aer.full_disk import FullDisk
 from aer.pipeline import OpenStore
 from aer.rebuilding import rebuild
@@ -14,7 +15,7 @@ from aer.schemas.failures import Halt
 from aer.schemas.fields import now
 from aer.schemas.received import Received
 from aer.sinks import backups
-from aer.sinks.erasure import discard_letters
+from aer.sinks.erasure import discard_letters, erased_digests, purge_everything_erased
 from aer.sinks.mutations import await_cleanup
 from aer.sinks.result_files import save_result
 from aer.sinks.results import Result
@@ -61,7 +62,16 @@ def _backup(opened: OpenStore, folder: str) -> Result:
 
 
 def _restore(opened: OpenStore, folder: str) -> Result:
-    return backups.restore(opened.store, Path(folder))
+    """Gives the rows of each table, and the saved files that were added or that clash. What is erased stays so."""
+    store, home = opened.store, opened.settings.home
+    totals = backups.restore(store, Path(folder))
+    try:
+        evaluators = EvaluatorErasure(store, erased_digests(store))
+        evaluators.erase_examples(home)
+        saved = backups.restore_saved(home, Path(folder), evaluators.without_examples)
+    finally:
+        purge_everything_erased(store)
+    return Result(["totals", *saved._fields], [[totals, *saved]])
 
 
 def _save(opened: OpenStore, sql: str, parameters: dict[str, Any], fmt: str, path: str) -> Result:

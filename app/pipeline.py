@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from aer.full_disk import full_disk_explained
@@ -10,13 +10,14 @@ from aer.home import tighten_store
 from aer.monitoring import load_monitoring, load_rules, open_outbox
 from aer.reserve import Reserve
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import erased_investigation
 from aer.schemas.failures import Outage
 from aer.schemas.fields import SECOND, Record
 from aer.schemas.monitoring import Alert
 from aer.schemas.received import Raw, Received
 from aer.settings import Settings
 from aer.sinks.encoded import write_encoded
+from aer.sinks.erasure import erased_digests, tombstone_count
+from aer.sinks.erasure.spools import blank_discarded
 from aer.sinks.migrate import migrate, store_id
 from aer.sinks.results import Result
 from aer.sinks.store import Store
@@ -50,11 +51,13 @@ class OpenStore:
         self.stages = stages(settings)
         self.reserve = Reserve(settings.home)
         self.outbox = open_outbox(settings)
+        self._tombstones_in_outbox = 0
         self.store = (
             Store.server(settings.clickhouse) if settings.clickhouse else Store.embedded(settings.home / "store")
         )
         try:
             migrate(self.store)
+            self._follow_erasures()
         except BaseException:
             self.store.close()
             raise
@@ -89,11 +92,10 @@ class OpenStore:
         return self.store.query(sql, parameters)
 
     def write(self, messages: Sequence[Received[Record]]) -> None:
-        write(self.store, messages)
-        self._forget(filter(None, (erased_investigation(each.message) for each in messages)))
+        self._follow_erasures(write(self.store, messages))
 
     def write_encoded(self, raws: Sequence[Raw], decoder: Decoder) -> None:
-        self._forget(write_encoded(self.store, raws, decoder))
+        self._follow_erasures(write_encoded(self.store, raws, decoder))
 
     def close(self) -> None:
         if self._host is not None:
@@ -106,10 +108,12 @@ class OpenStore:
         if self.store.is_embedded:
             tighten_store(self.settings.home)
 
-    def _forget(self, erased_investigations: Iterable[str]) -> None:
-        if self.outbox is not None:
-            for investigation_id in erased_investigations:
-                self.outbox.forget(investigation_id)
+    def _follow_erasures(self, discarded: Sequence[Received[Record]] = ()) -> None:
+        """Takes what the store has turned away out of the spool, and gives the outbox any new tombstones."""
+        blank_discarded(self.settings.store_spool, discarded)
+        if self.outbox is not None and (count := tombstone_count(self.store)) != self._tombstones_in_outbox:
+            self.outbox.erase(erased_digests(self.store))
+            self._tombstones_in_outbox = count
 
     def _page(self, messages: Sequence[Received[Record]]) -> None:
         if self.outbox is not None:

@@ -41,6 +41,7 @@ _PIPELINE = {
     "processor_lag": ("aer_processor_lag_messages", "Messages that aer process has not read."),
     "sink_lag": ("aer_sink_lag_messages", "Messages that the sink has not stored."),
     "missed_messages": ("aer_missed_messages", "Messages that Kafka removed unread, until they are acknowledged."),
+    "discarded_runs": ("aer_discarded_runs", "Runs that were recorded under an erased id."),
     "dead_letters": ("aer_dead_letters", "Messages kept as dead letters."),
     "runs_with_gaps": ("aer_runs_with_gaps", "Ended runs whose totals are partial."),
     "webhooks_waiting": ("aer_webhooks_waiting", "Alerts waiting to be sent."),

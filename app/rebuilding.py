@@ -22,6 +22,7 @@ from aer.schemas.failures import Halt
 from aer.schemas.fields import Record
 from aer.schemas.received import Received
 from aer.schemas.topics import CONTRIBUTIONS, EVENTS, RUN_NEWS
+from aer.sinks.erasure import erased_digests
 from aer.sinks.event_rows import row_event, stored_rows
 from aer.sinks.kafka_sink import STORED, sink_group
 from aer.sinks.replacement import Replacement
@@ -119,10 +120,10 @@ def _require_no_workers(cluster: Cluster) -> None:
 
 def _tombstones(opened: OpenStore) -> dict[str, dict[str, Saved | None]]:
     seeds: dict[str, dict[str, Saved | None]] = {}
-    for kind, stage in (("investigation", Assembly), ("run", Outcomes), ("run", Traces)):
+    investigations, everything = erased_digests(opened.store, ["investigation"]), erased_digests(opened.store)
+    for stage, digests in ((Assembly, investigations), (Outcomes, everything), (Traces, everything)):
         saved = Saved(stage.tombstone.model_dump_json(exclude_defaults=True).encode(), NEVER)
-        found = opened.store.query(f"SELECT digest FROM aer_store.erasures WHERE kind = '{kind}'").rows
-        seeds[stage.name] = dict.fromkeys((PREFIX + digest for (digest,) in found), saved)
+        seeds[stage.name] = dict.fromkeys((PREFIX + digest for digest in digests), saved)
     return seeds
 
 

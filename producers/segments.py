@@ -12,7 +12,7 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -57,6 +57,14 @@ def header(schema: str) -> bytes:
 def frame(key: bytes, value: bytes, written_at: int) -> bytes:
     body = _SIZES.pack(len(value), written_at, len(key)) + key + value
     return _FRAME.pack(_MARKER, zlib.crc32(body)) + body
+
+
+def torn_key(damaged: bytes) -> bytes | None:
+    """The key of a record that was cut short or damaged, if that much of it is left."""
+    if not damaged.startswith(_MARKER) or len(damaged) < _KEY_AT:
+        return None
+    end = _KEY_AT + _RECORD.unpack_from(damaged)[-1]
+    return damaged[_KEY_AT:end] if end <= len(damaged) else None
 
 
 class Segment:
@@ -252,10 +260,10 @@ def unconfirmed(folder: Path) -> Iterator[Raw]:
             yield from batch.entries
 
 
-def blank(folder: Path, unwanted: Callable[[Raw], bool]) -> int:
-    """Erases records from every segment in `folder`, and returns how many."""
+def blank(folder: Path, unwanted: Callable[[Raw], bool], only: Iterable[str] | None = None) -> int:
+    """Erases records from every segment in `folder`, or `only` those with these names, and returns how many."""
     count = 0
-    for path in sorted(folder.glob(f"*{SUFFIX}")):
+    for path in sorted(folder.glob(f"*{SUFFIX}") if only is None else map(folder.joinpath, only)):
         with suppress(FileNotFoundError), closing(Segment(path, claim=False)) as segment:
             count += segment.blank(unwanted)
     return count

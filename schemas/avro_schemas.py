@@ -16,6 +16,7 @@ from aer.schemas.events import Event
 from aer.schemas.fields import TIMESTAMP, Record
 from aer.schemas.monitoring import Alert, Contribution, MetricRow, RunNews
 from aer.schemas.projections import DeadLetter, Revision, RunRow
+from aer.schemas.tombstones import Tombstone
 
 FOLDER = Path(__file__).with_name("avro")
 MESSAGES: dict[type[Record], str] = {
@@ -27,6 +28,7 @@ MESSAGES: dict[type[Record], str] = {
     RunNews: "run_news",
     Contribution: "contribution",
     Revision: "revision",
+    Tombstone: "tombstone",
 }
 _PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
 

@@ -34,4 +34,7 @@ REVISIONS = Topic("revisions", {"retention.ms": str(7 * _DAY_MS)})
 # How far each consumer group has read, and what it missed. Short segments, since only closed ones are compacted.
 POSITIONS = Topic("positions", {"cleanup.policy": "compact", "segment.ms": "600000"}, single_partition=True)
 
+# The digests of erased ids, for a store that is filled after the erasures themselves have left the events topic.
+ERASURES = Topic("erasures", {"cleanup.policy": "compact"}, single_partition=True)
+
 PUBLIC = (EVENTS, RUNS, METRICS, ALERTS, DEAD_LETTERS, SCHEMAS)

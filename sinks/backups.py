@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,6 @@ from pydantic import BaseModel, ValidationError
 
 from aer.schemas.fields import now, to_iso
 from aer.sinks import saved_files
-from aer.sinks.erasure import purge_everything_erased
 from aer.sinks.migrate import MIGRATIONS
 from aer.sinks.mutations import DRAFT
 from aer.sinks.results import QueryError, Result
@@ -82,7 +82,7 @@ def back_up(store: Store, folder: Path, home: Path) -> Result:
 
 
 def restore(store: Store, folder: Path) -> Result:
-    """Adds a backup's rows to the store, once every file has been checked. What either has erased stays erased."""
+    """Adds a backup's rows to the store, once every file has been checked. The caller purges what is erased."""
     manifest = _read_manifest(folder)
     for name, digest in ({Path(file.name).name: file.sha256 for file in manifest.files} | manifest.saved).items():
         path = folder / name
@@ -92,13 +92,12 @@ def restore(store: Store, folder: Path) -> Result:
         if file.rows:
             data = gzip.decompress((folder / Path(file.name).name).read_bytes())
             _insert(store, file, data)
-    purge_everything_erased(store)
     return _totals(manifest)
 
 
-def restore_saved(home: Path, folder: Path) -> saved_files.Restored:
+def restore_saved(home: Path, folder: Path, edited: Callable[[bytes], bytes]) -> saved_files.Restored:
     """Adds a backup's evaluators and policies to the home, once `restore` has checked them."""
-    return saved_files.put_back(home, folder, _read_manifest(folder).saved)
+    return saved_files.put_back(home, folder, _read_manifest(folder).saved, edited)
 
 
 def _insert(store: Store, file: _File, data: bytes) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import Event, erased_investigation
+from aer.schemas.events import Event
 from aer.schemas.fields import Record
 from aer.schemas.received import Raw, Received
 from aer.sinks.staging import stageable, staged
@@ -11,16 +11,14 @@ from aer.sinks.store import Store
 from aer.sinks.writer import write, write_staged
 
 
-def write_encoded(store: Store, raws: Sequence[Raw], decoder: Decoder) -> set[str]:
-    """Like `write`, for events. Gives the investigations that they erased."""
+def write_encoded(store: Store, raws: Sequence[Raw], decoder: Decoder) -> list[Received[Record]]:
+    """Like `write`, for events."""
 
     def decode(positions: Sequence[int]) -> list[Received[Record]]:
         return [raws[position].decode(decoder, Event) for position in positions]
 
-    if not (rest := write_plain(store, [raw.value for raw in raws], decode)):
-        return set()
-    write(store, rest)
-    return set(filter(None, (erased_investigation(each.message) for each in rest)))
+    rest = write_plain(store, [raw.value for raw in raws], decode)
+    return write(store, rest) if rest else []
 
 
 def write_plain(

@@ -19,7 +19,7 @@ from aer.producers.positions.progress import Progress
 from aer.producers.schema_catalog import SchemaCatalog
 from aer.producers.topic_watch import TopicsDeleted, TopicWatch
 from aer.schemas.decoder import Decoder
-from aer.schemas.events import Event
+from aer.schemas.events import Event, erased_investigation
 from aer.schemas.failures import BadMessage, Halt
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
@@ -28,6 +28,7 @@ from aer.schemas.received import Received, Write
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, POSITIONS, PUBLIC, REVISIONS, RUNS, Topic
 from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, current_schema
 from aer.sinks.encoded import write_plain
+from aer.sinks.erasure.topic import exchange_tombstones, published_tombstones
 from aer.sinks.migrate import store_id
 from aer.sinks.results import Reader
 from aer.sinks.store import Store
@@ -81,8 +82,11 @@ def run_sink(
             messages = outlast(partial(reframe, messages), stop)
         if rest := outlast(partial(write_plain, store, messages, decode_at, await_turn), stop):
             outlast(partial(write, rest), stop)
+        if any(erased_investigation(each.message) for each in rest):
+            exchange_tombstones(cluster, store, stop)
 
     reader = outlast(partial(sink_subscription, store), stop)
+    exchange_tombstones(cluster, store, stop)
     log.info("storing the topics of %s in %s", cluster.bootstrap, store.name)
     _consume(cluster, reader.group, STORED, deliver, _STORE_BATCH_SECONDS, stop, heartbeat, reader)
 
@@ -96,6 +100,7 @@ def forward_alerts(cluster: Cluster, outbox: Outbox, route: Route, stop: threadi
         await_turn()
         outlast(partial(outbox.add, alerts, route), stop)
 
+    outlast(lambda: outbox.erase({each.digest for each in published_tombstones(cluster)}), stop)
     _consume(cluster, f"webhooks-{route.name}", [ALERTS], deliver, _ALERT_BATCH_SECONDS, stop, lambda: None)
 
 

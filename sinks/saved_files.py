@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -24,11 +24,11 @@ def names(home: Path) -> list[str]:
     return sorted(filter(NAME.fullmatch, (path.relative_to(home).as_posix() for path in paths)))
 
 
-def put_back(home: Path, backup: Path, saved: Iterable[str]) -> Restored:
+def put_back(home: Path, backup: Path, saved: Iterable[str], edited: Callable[[bytes], bytes]) -> Restored:
     """Never replaces a file. A folder with a version that differs is left whole, or its latest would be a stranger."""
     restored = Restored([], [])
     for folder, group in groupby(sorted(saved), lambda name: name.rpartition("/")[0]):
-        files = {home / name: (backup / name).read_bytes() for name in group}
+        files = {home / name: edited((backup / name).read_bytes()) for name in group}
         missing = [path for path in files if not path.exists()]
         versions = (path for path in files if path not in missing and path.stem.isdecimal())
         if any(path.read_bytes() != files[path] for path in versions):

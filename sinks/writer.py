@@ -12,7 +12,7 @@ from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Raw, Received
 from aer.schemas.wire import encode
-from aer.sinks.erasure import Erased, screen, tombstone_count
+from aer.sinks.erasure import screen, tombstone_count, touches_erased
 from aer.sinks.event_rows import event_row
 from aer.sinks.results import PACKED_IDS, Reader, in_chunks, packed
 from aer.sinks.revisions import changed_rows, insert_unrevised, stored_revisions
@@ -85,15 +85,19 @@ class Known(NamedTuple):
                 self.revisable.add(event.run_id or "")
 
 
-def write(store: Store, messages: Sequence[Received[Record]]) -> None:
-    """On return each message is stored, erased, or a dead letter. After `Outage`, call again with the same batch."""
-    messages = _without_superseded_rows(messages)
+def write(store: Store, messages: Sequence[Received[Record]]) -> list[Received[Record]]:
+    """On return each message is stored, erased, or a dead letter. Gives those that are erased.
+
+    After `Outage`, call again with the same batch.
+    """
+    messages, erased = _without_superseded_rows(messages), list[Received[Record]]()
     tombstones = tombstone_count(store)
     if tombstones or any(erased_investigation(each.message) for each in messages):
-        messages = screen(store, messages)
+        messages, erased = screen(store, messages)
     _store(store, messages)
     if tombstone_count(store) != tombstones:  # another writer may have purged before this batch was in
-        screen(store, messages)
+        erased += screen(store, messages)[1]
+    return erased
 
 
 def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]]) -> bool:
@@ -103,8 +107,7 @@ def write_staged(store: Store, staged: Staged, others: Sequence[Received[Record]
     """
     events = [each.message for each in others if isinstance(each.message, Event)]
     tombstones, firsts = tombstone_count(store), staged.firsts()
-    ids = (one for each in firsts for one in (each.run_id, each.writer[0]))
-    if any(map(erased_investigation, events)) or (tombstones and any(Erased.among(store, set(ids)))):
+    if any(map(erased_investigation, events)) or (tombstones and touches_erased(store, staged, firsts)):
         return False
     known, repeated = Known.about([*firsts, *events], store), []
     try:

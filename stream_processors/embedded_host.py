@@ -20,6 +20,7 @@ from aer.schemas.private_files import make_file
 from aer.schemas.received import Raw, Received, Write
 from aer.stream_processors.collector import collector_paused
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
+from aer.stream_processors.tombstones import PREFIX
 
 _STATE_FORMAT = 1
 _EXPIRE_AT_ONCE = 5_000
@@ -65,6 +66,7 @@ class EmbeddedHost:
         self._clock = clock
         self._decoder = Decoder()
         self._lock = threading.Lock()
+        self._erased_in: set[str] = set()  # the stages that have saved a tombstone since the last scrub
         make_file(state)
         with self._explained():
             self._db = sqlite3.connect(state, timeout=120, isolation_level=None, check_same_thread=False)
@@ -130,18 +132,23 @@ class EmbeddedHost:
         damaged = [Received[Record](letter, letter.failed_at) for _, batch in group for letter in batch.damaged]
         with collector_paused(), self._transaction():
             if self._write_encoded and len(raws) >= _BACKLOG:
-                erased = self._take_backlog(raws, damaged, self._write_encoded)
+                self._take_backlog(raws, damaged, self._write_encoded)
             else:
-                events = self._decoded(raws)
-                erased = any(erased_investigation(each.message) for each in events)
-                self._write(self._paged(self._flow(events + damaged, self._stages, self._clock())))
+                self._write(self._paged(self._flow(self._decoded(raws) + damaged, self._stages, self._clock())))
         for segment, batch in group:
             segment.confirm(batch)
-        if erased:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old copies of the erased states
+        if self._erased_in:
+            self._scrub()
 
-    def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> bool:
-        """ClickHouse takes the events on one core while the stages read them on another. True if any is an erasure."""
+    def _scrub(self) -> None:
+        """Old copies of erased states are in the log, and in the gaps that SQLite leaves when it moves rows."""
+        if self._stages[0].name in self._erased_in:  # not for a late trace alone, of which there may be a stream
+            self._db.execute("VACUUM")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._erased_in.clear()
+
+    def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> None:
+        """ClickHouse takes the events on one core while the stages read them on another."""
         erased, alerts = set[str | None](), list[Received[Record]]()
         with ThreadPoolExecutor(1, "aer-write") as writer:
             writing = _begun(writer, partial(write_encoded, raws, self._decoder))
@@ -158,7 +165,6 @@ class EmbeddedHost:
             self._page([each for each in alerts if cast(Alert, each.message).investigation_id not in erased])
             writing.result()
         self._write(unwritten)
-        return bool(erased)
 
     def _paged(self, messages: list[Received[Record]]) -> list[Received[Record]]:
         self._page(messages)
@@ -202,6 +208,8 @@ class EmbeddedHost:
 
     def _save(self, stage: AnyStage, changes: Changes, at: int) -> list[Received[Record]]:
         states = changes.states.items()
+        if any(key.startswith(PREFIX) for key in changes.states):
+            self._erased_in.add(stage.name)
         gone = ((stage.name, key) for key, saved in states if saved is None)
         self._db.executemany("DELETE FROM state WHERE stage = ? AND key = ?", gone)
         kept = ((stage.name, key, *saved) for key, saved in states if saved is not None)

@@ -29,6 +29,7 @@ from aer.schemas.topics import (
     ALERTS,
     CONTRIBUTIONS,
     DEAD_LETTERS,
+    ERASURES,
     EVENTS,
     METRICS,
     POSITIONS,
@@ -80,7 +81,7 @@ class PartitionWorker:
         self._stages = stages
         self._cluster = cluster
         self._clock = clock
-        topics = {*PUBLIC, REVISIONS, POSITIONS, *WORKERS.topics, *map(changelog_topic, stages)}
+        topics = {*PUBLIC, REVISIONS, ERASURES, POSITIONS, *WORKERS.topics, *map(changelog_topic, stages)}
         self._publisher = Publisher(cluster, topics)
         self._decoder = SchemaCatalog(cluster).decoder()
         self._states: dict[tuple[str, int], PartitionState] = {}

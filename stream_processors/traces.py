@@ -26,7 +26,7 @@ from aer.stream_processors.run_tally import RunTally
 from aer.stream_processors.shared_work import SharedWork
 from aer.stream_processors.stage import Output
 from aer.stream_processors.summaries import summary_of
-from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased
+from aer.stream_processors.tombstones import NEVER, PREFIX, tombstone_key, unerased, with_late_traces_erased
 from aer.stream_processors.trace_state import Phase, TraceState
 
 COUNT_AFTER = 10 * SECOND  # two of an exporter's default batches, for spans that follow their root
@@ -62,7 +62,12 @@ class Traces:
         self, messages: Iterable[Received[Event]], load: Callable[[str], TraceState | None]
     ) -> list[Received[Event]]:
         ours = (each for each in messages if each.message.seq is None and self.keys(each.message))
-        batch = unerased(ours, load, lambda event: event.run_id, lambda event: isinstance(event.payload, Erase))
+        batch = unerased(
+            with_late_traces_erased([*ours], load),
+            load,
+            lambda event: event.run_id,
+            lambda event: isinstance(event.payload, Erase),
+        )
         if len(batch) >= _BACKLOG and self.shared:
             self.shared.offer(_whole_traces(batch, load))
         return batch
@@ -81,6 +86,8 @@ class Traces:
             return [payload.trace_id]
         if isinstance(payload, Erase) and run_id is not None and run_id in payload.run_ids:
             return [run_id, tombstone_key(run_id)]
+        if isinstance(payload, Erase) and message.investigation_id:
+            return [tombstone_key(message.investigation_id)]
         return []
 
     def apply(self, key: str, state: TraceState | None, messages: Sequence[Received[Event]]) -> Applied:

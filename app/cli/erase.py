@@ -25,19 +25,24 @@ def erase(
 ) -> None:
     """Remove an investigation and all its runs, pinned or not, for good.
 
-    Whatever arrives for it later is dropped too. Kafka keeps its messages until their retention ends.
+    Whatever is recorded under its id later is discarded, and `aer status` counts it. This ends by listing what it
+    cannot reach, such as backups.
     """
     from aer import erasing
 
     with connect(lengthy=True) as store:
         target = erasing.find_target(store, identifier, any_run=whole)
         what = f"the investigation {target.investigation_id!r}, with {counted(len(target.run_ids), 'run')}"
-        if not dry_run:
-            if not yes and sys.stdin.isatty():
-                click.confirm(f"Erase {what}? This cannot be undone.", abort=True, err=True)
-            if not erasing.erase(store, target, requested_by, reason):
-                notice("ClickHouse has yet to delete its replaced files. Run this again to wait for that.")
+        unreached = erasing.unreached(store, target)
+        if not (dry_run or yes) and sys.stdin.isatty():
+            click.confirm(f"Erase {what}? This cannot be undone.", abort=True, err=True)
+        outcome = None if dry_run else erasing.erase(store, target, requested_by, reason)
     print_rows(Result(["investigation_id", "run_id"], [[target.investigation_id, run] for run in target.run_ids]), form)
-    notice(f"{'Would erase' if dry_run else 'Erased'} {what}.")
-    if store.settings.kafka and not dry_run:
-        notice("Kafka keeps its messages until their retention ends: by default 7 days, and 30 for alerts.")
+    notice(f"{'Erased' if outcome else 'Would erase'} {what}.")
+    for judge in outcome.judges if outcome else ():
+        notice(f"The judge {judge} has lost the examples that came from it, so its scores may change.")
+    notice("This does not reach:")
+    for place in unreached:
+        notice(f"- {place}")
+    if outcome and not outcome.off_disk:
+        raise click.ClickException("ClickHouse has yet to delete the files that held it. Run this again to wait.")

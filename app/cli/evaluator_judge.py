@@ -87,7 +87,7 @@ def judge(
     from aer.evaluation.experiments.ledger_budget import Budget, Meter, unpriced
     from aer.evaluation.models.chat import ModelUnusable
     from aer.evaluation.preferences.files import read_pairs
-    from aer.evaluation.preferences.stored import stored_pairs
+    from aer.evaluation.preferences.stored import pair_sources
 
     home = settings().home
     shelf.checked_name(name)
@@ -96,11 +96,11 @@ def judge(
     if max_cost is not None and not client.price(model):
         raise QueryError(unpriced(model))
     if pairs:
-        given = read_pairs(pairs, columns)
+        given = {pair: set[str]() for pair in read_pairs(pairs, columns)}
     else:
         with connect() as store:
-            given = stored_pairs(store, RunFilter(agent=agent))
-    shown, held_out = judge_check.split(given, read_pairs(test, columns) if test else None, examples)
+            given = pair_sources(store, RunFilter(agent=agent))
+    shown, held_out = judge_check.split([*given], read_pairs(test, columns) if test else None, examples)
     meter = Meter(client, client.price, Budget(max_cost))
     made, held_out = Judge(meter, model, [example_of(pair) for pair in shown]), held_out[:most]
     if held_out:
@@ -112,6 +112,7 @@ def judge(
     if errors and not row["pairs"]:
         raise QueryError(f"nothing was saved, since no pair could be judged: {errors[0]}")
     content = {**made.content(), "trained_on": sorted(set().union(*task_marks(shown)))}
+    content["sources"] = [sorted(given[pair]) for pair in shown]  # by which an erasure finds each example
     version = shelf.save(home, name, "judge", content, row if row["pairs"] else {})
     _print({"name": name, "version": version, "examples": len(shown), **row}, form)
     reasoned = sum(bool(pair.reason) for pair in shown)

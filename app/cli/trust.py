@@ -108,13 +108,10 @@ def restore(folder: str, form: str) -> None:
 
     Rows that are already here are not doubled, and what has been erased stays erased.
     """
-    from aer.sinks.backups import restore_saved
-
     with connect(lengthy=True) as store:
-        totals = store.perform("restore", folder=folder)
+        ((totals, added, clashing),) = store.perform("restore", folder=folder).rows
         ((running,),) = store.query("SELECT count() FROM runs WHERE status = 'running'").rows
-    print_rows(totals, form)
-    added, clashing = restore_saved(settings().home, Path(folder))
+    print_rows(Result(*totals), form)
     if added:
         notice(f"Also restored: {', '.join(added)}.")
     for name in clashing:

@@ -4,24 +4,29 @@ from collections.abc import Iterator
 
 from aer.schemas.failures import Outage
 from aer.settings import Settings
+from aer.sinks.erasure.discards import discarded
 from aer.sinks.mutations import drafts
 from aer.sinks.results import Reader
-from aer.status.measure import Measure
+from aer.status.measure import Loss, Measure
 
 
-def in_store(settings: Settings, store: Reader) -> Iterator[Measure]:
+def in_store(settings: Settings, store: Reader) -> Iterator[Measure | Loss]:
     where = settings.clickhouse_address or str(settings.home / "store")
     try:
         ((letters,),) = store.query("SELECT count() FROM dead_letters").rows
         ((runs, running, gaps),) = store.query(
             "SELECT count(), countIf(status = 'running'), countIf(status != 'running' AND missing_events > 0) FROM runs"
         ).rows
-        unfinished = drafts(store)
+        unfinished, late = drafts(store), discarded(store)
         unmatched = [*_unmatched(store, "assessments"), *_unmatched(store, "preferences")]
     except Outage as error:
         yield Measure("dead_letters", None, str(error))
         return
     yield Measure("dead_letters", letters, "aer dead-letters" if letters else "")
+    why = f"recorded under an erased id, the last at {late.last_at}; give new work another id"
+    yield Loss("discarded_runs", "store", late.runs, why)
+    if late.events:
+        yield Loss("discarded_events", "store", late.events, "assessments, preferences and pins of what was erased")
     if unfinished:
         yield Measure("unfinished_tables", len(unfinished), "a rebuild or restore is under way, or must be run again")
     yield from unmatched

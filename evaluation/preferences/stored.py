@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from aer.analytics.runs import RunFilter
 from aer.evaluation.preferences.pairs import Pair, Winner
 from aer.schemas.events import Event, Preference
+from aer.schemas.hashing import sha256
 from aer.sinks.results import Reader
 
 _EVERY_RUN = RunFilter()
@@ -20,6 +21,7 @@ _PAIRS = f"""
 WITH texts AS (
     SELECT
         artifact_id, any(content) AS text, min(task) AS asked, min(investigation_id) AS investigation,
+        groupUniqArray(investigation_id) AS investigations,
         min(nullIf(JSONExtractString(ifNull(attributes, ''), 'aer.group'), '')) AS grouped
     FROM artifacts
     WHERE artifact_id IN (SELECT arrayJoin([artifact_a, artifact_b]) FROM preferences) AND {{of_runs}}
@@ -28,7 +30,8 @@ WITH texts AS (
 )
 SELECT
     coalesce(p.task, x.asked, y.asked, '') AS task, x.text AS a, y.text AS b, p.winner AS winner, p.reason AS reason,
-    coalesce(x.grouped, y.grouped) AS `group`, p.assessor AS assessor, x.investigation AS investigation_id
+    coalesce(x.grouped, y.grouped) AS `group`, p.assessor AS assessor, x.investigation AS investigation_id,
+    arrayConcat(x.investigations, y.investigations) AS investigations
 FROM ({_STANDING}) AS p
 JOIN texts AS x ON x.artifact_id = p.artifact_a
 JOIN texts AS y ON y.artifact_id = p.artifact_b
@@ -63,13 +66,31 @@ class Judgement(NamedTuple):
 
 def stored_pairs(store: Reader, chosen: RunFilter = _EVERY_RUN) -> list[Pair]:
     """A pair for each preference that stands and has both its artifacts in the chosen runs, oldest first."""
-    return [Pair(*(row[field] for field in Pair._fields)) for row in stored_pair_rows(store, chosen)]
+    return [*map(_pair, _rows(store, chosen))]
 
 
 def stored_pair_rows(store: Reader, chosen: RunFilter = _EVERY_RUN) -> list[dict[str, Any]]:
     """The fields of `Pair`, then `assessor` and `investigation_id`."""
+    return [
+        {name: row[name] for name in (*Pair._fields, "assessor", "investigation_id")} for row in _rows(store, chosen)
+    ]
+
+
+def pair_sources(store: Reader, chosen: RunFilter = _EVERY_RUN) -> dict[Pair, set[str]]:
+    """Each stored pair, with the digests of the investigations that its two texts came from."""
+    sources: dict[Pair, set[str]] = {}
+    for row in _rows(store, chosen):
+        sources.setdefault(_pair(row), set()).update(map(sha256, row["investigations"]))
+    return sources
+
+
+def _rows(store: Reader, chosen: RunFilter) -> list[dict[str, Any]]:
     of_runs, parameters = in_runs(chosen)
     return store.query(_PAIRS.format(of_runs=of_runs), parameters).records()
+
+
+def _pair(row: dict[str, Any]) -> Pair:
+    return Pair(*(row[field] for field in Pair._fields))
 
 
 def in_runs(chosen: RunFilter) -> tuple[str, dict[str, Any]]:

@@ -10,9 +10,8 @@ from pathlib import Path
 from aer.schemas.failures import Halt, Outage
 from aer.schemas.private_files import make_file
 
-_FORMAT = 1
 _BUSY_SECONDS = 10
-_SCHEMA = f"""
+_FIRST_FORMAT = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
@@ -35,9 +34,17 @@ CREATE INDEX messages_by_expiry ON messages (expires);
 -- A route has a row from a failure until its next success.
 CREATE TABLE troubles (route TEXT PRIMARY KEY, failures INTEGER, paused_until INTEGER, at INTEGER, error TEXT);
 CREATE TABLE given_up (route TEXT, day INTEGER, count INTEGER, at INTEGER, error TEXT, PRIMARY KEY (route, day));
-PRAGMA user_version = {_FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
+_SECOND_FORMAT = """
+BEGIN IMMEDIATE;
+-- The SHA-256 of each investigation and run that has been erased.
+CREATE TABLE erased (digest TEXT PRIMARY KEY) WITHOUT ROWID;
+PRAGMA user_version = 2;
+COMMIT;
+"""
+_MIGRATIONS = (_FIRST_FORMAT, _SECOND_FORMAT)
 
 
 class Database:
@@ -82,9 +89,10 @@ class Database:
                 ours = True
             yield ours
 
-    def empty_log(self) -> None:
-        """The write-ahead log holds old copies of deleted rows."""
+    def scrub(self) -> None:
+        """Old copies of deleted rows are in the log, and in the gaps that SQLite leaves when it moves rows."""
         with self._lock, self._failures():
+            self._db.execute("VACUUM")
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -93,13 +101,13 @@ class Database:
 
     def _prepare(self) -> None:
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        if version > _FORMAT:
+        if version > len(_MIGRATIONS):
             raise Halt(f"{self._path} has format {version}, from a newer aer. Upgrade aer to read it.")
         self._db.executescript(
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608"
         )
-        if version < _FORMAT:
-            self._db.executescript(_SCHEMA)
+        for migration in _MIGRATIONS[version:]:
+            self._db.executescript(migration)
 
     def _lock_file(self, name: str) -> Path:
         return make_file(self._path.with_name(f"{self._path.name}.{name}.lock"))

@@ -1,6 +1,7 @@
 """A message: one alert, a group of them or a resolution, before any format is chosen."""
 
 import shlex
+from collections.abc import Callable
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
@@ -72,9 +73,9 @@ class Message(BaseModel):
             }
         )
 
-    def without(self, investigation_id: str) -> Self | None:
+    def without(self, is_erased: Callable[[Alert], bool]) -> Self | None:
         """None if nothing else is left. A group whose examples are all erased is still sent, without their text."""
-        kept = [alert for alert in self.alerts if alert.investigation_id != investigation_id]
+        kept = [alert for alert in self.alerts if not is_erased(alert)]
         count = self.count - len(self.alerts) + len(kept)
         blank: dict[str, object] = {
             "message": "(erased)",

@@ -1,14 +1,14 @@
 """The outbox: takes each alert once, and keeps it until every route that wants it has had it."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from sqlite3 import Connection
 
-from pydantic_core import to_json
-
 from aer.schemas.fields import DAY, now
-from aer.schemas.hashing import derived_id
+from aer.schemas.hashing import derived_id, sha256
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import cooldowns, ledger, waiting
 from aer.sinks.webhooks.database import Database
@@ -41,7 +41,7 @@ class Outbox:
             return
         with self.database.writing() as db:
             self._advance(db, at)
-            for alert in firings + resolutions:
+            for alert in filterfalse(partial(_is_erased, db), firings + resolutions):
                 for route in routes:
                     self._take(db, route, alert, at)
             for route in self.routes:
@@ -49,19 +49,23 @@ class Outbox:
         for arrival in self.arrivals.values():
             arrival.set()
 
-    def forget(self, investigation_id: str) -> None:
-        """Takes an erased investigation's alerts out of what is waiting. A group keeps its other examples."""
-        mention = f'"investigation_id":{to_json(investigation_id).decode()}'
+    def erase(self, digests: Set[str]) -> None:
+        """Drops the alerts of the investigations and runs with these digests, both waiting and yet to come.
+
+        A group keeps its other examples.
+        """
         with self.database.writing() as db:
+            if db.executemany("INSERT OR IGNORE INTO erased VALUES (?)", zip(digests)).rowcount <= 0:
+                return
+            is_erased = partial(_is_erased, db)
             for table in ("messages", "cooldowns"):
-                query = f"SELECT rowid, message FROM {table} WHERE instr(message, ?)"
-                for row, text in db.execute(query, (mention,)).fetchall():
-                    if rest := Message.model_validate_json(text).without(investigation_id):
+                for row, text in db.execute(f"SELECT rowid, message FROM {table} WHERE message NOT NULL").fetchall():
+                    if not (rest := (message := Message.model_validate_json(text)).without(is_erased)):
+                        db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
+                    elif rest != message:
                         changes = (rest.count, rest.model_dump_json(), row)
                         db.execute(f"UPDATE {table} SET count = ?, message = ? WHERE rowid = ?", changes)
-                    else:
-                        db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
-        self.database.empty_log()
+        self.database.scrub()
 
     def backlog(self) -> ledger.Backlog:
         with self.database.reading() as db:
@@ -103,6 +107,11 @@ class Outbox:
 
 def _pages(alert: Alert, at: int) -> bool:
     return not alert.silent and at - (alert.raised_at if alert.resolved_at is None else alert.resolved_at) <= _TOO_OLD
+
+
+def _is_erased(db: Connection, alert: Alert) -> bool:
+    digests = [one and sha256(one) for one in (alert.investigation_id, alert.run_id)]
+    return db.execute("SELECT 1 FROM erased WHERE digest IN (?, ?)", digests).fetchone() is not None
 
 
 def _is_new(db: Connection, route: Route, alert: Alert, resolved: bool, at: int) -> bool:

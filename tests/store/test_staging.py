@@ -250,11 +250,12 @@ def test_each_encoded_event_is_stored_erased_or_a_dead_letter(store):
 
     store.command("SYSTEM START MERGES")  # which an erasure waits for
     run = one_of_each()
-    assert written(*(message for _, message in run), b"not Avro") == set()
+    assert written(*(message for _, message in run), b"not Avro") == []
     assert stored_events(store, "r1") == [event for event, _ in run]
     assert store.query("SELECT count() FROM dead_letters").rows == [[1]]
     erase = seal(Event(event_id="erase:1", investigation_id="i1", time=T0, payload=Erase()))
-    assert written(erase.message, *(message for _, message in make_run(run_id="r2"))) == {"i1"}
+    erased = [erase, *make_run(run_id="r2")]
+    assert [each.message for each in written(*(message for _, message in erased))] == [event for event, _ in erased]
     assert stored_events(store, "r1") == stored_events(store, "r2") == []
 
 
