@@ -59,7 +59,9 @@ def _views_last(pending: Iterable[str]) -> list[str]:
 
 def store_id(store: Reader) -> str:
     """Tells this store from any other, including a new one at the same address."""
-    return str(store.query("SELECT token FROM aer_store.migrations ORDER BY applied_at, token LIMIT 1").rows[0][0])
+    # By number first, since the clock may have been set back before a later migration.
+    first = "SELECT token FROM aer_store.migrations ORDER BY number, applied_at, token LIMIT 1"
+    return str(store.query(first).rows[0][0])
 
 
 def _applied(store: Store) -> set[int]:

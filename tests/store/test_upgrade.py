@@ -46,3 +46,11 @@ def test_a_new_store_is_the_same_as_one_that_ran_every_statement_in_turn(home):
             for statement in migrate.statements(path):
                 store.command(statement)
         assert store.query(made).rows == at_once
+
+
+def test_a_store_keeps_its_identity_when_it_is_upgraded_under_a_clock_that_was_set_back(store):
+    """The stages' state and the sink's offsets are kept under that identity."""
+    migrate.migrate(store)
+    identity, latest = migrate.store_id(store), max(migrate.MIGRATIONS)
+    store.command(f"INSERT INTO aer_store.migrations VALUES ({latest}, 'later', 'another', '2020-01-01 00:00:00')")
+    assert migrate.store_id(store) == identity
