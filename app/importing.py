@@ -1,6 +1,7 @@
 """Sends imported runs through the pipeline, leaving out those that it already has."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aer.expected_runs import ExpectedRuns
@@ -91,6 +92,8 @@ class Importer:
             for event, _ in sealed:
                 known.add(event)
             self._spool.append(sealed, _written_at(run))
+            if run.as_exported:
+                self._note(Notice(run.where, "reduced by the capture mode, so its hashes may differ from the export's"))
             self.totals.imported += 1
             self.totals.steps += sum(event.payload.kind == "step" for event, _ in sealed)
             self._expected.add(run.events[0].event, own=True)  # the first event is enough to show a later clash
@@ -100,6 +103,9 @@ class Importer:
         """Raises `BadMessage` if the run contradicts one with its id."""
         if not run.verbatim and self._expected.has(run.run_id, run.source_digest, own=True):
             return []
+        with suppress(BadMessage):  # the store has the reduced run, or another
+            if run.as_exported and not any(stored.is_new(one.event) for one in run.as_exported):
+                return []
         expected = self._expected.about({one.event.run_id for one in run.events})
         return [one for one in run.events if expected.is_new(one.event) and stored.is_new(one.event)]
 

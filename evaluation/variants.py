@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from aer.producers.capture import NOT_RECORDED as NOT_RECORDED
+
 # These names are stored in runs' labels, so they never change.
 REPLAY_OF = "aer.replay_of"  # the source's run id
 MODE = "aer.replay_mode"  # mock or live
@@ -29,9 +31,6 @@ class Variant:
     agent: str | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
 
-
-NOT_RECORDED = "Not in the record: the replay did not run this call, and has no result for it."
-"""The error of a call that a mock replay could not answer. It is stored, so it never changes."""
 
 # The labels with which `aer eval` resumes and rescores. They are stored, so they never change.
 VARIANT_DIGEST = "aer.variant_digest"  # of the variant's settings

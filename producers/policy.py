@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from aer.producers.capture import Capture, reduce_raw_data
+from aer.producers.capture import Capture, reduce_tool_data
 from aer.producers.redaction import Redactor
 from aer.producers.redaction.callback import recording_from_callback
 
@@ -32,7 +32,7 @@ class Policy:
         changed = self.redactor is not None and self.redactor.payload(datum["payload"])
         if self.capture == "full":
             return changed
-        reduce_raw_data(datum, self.capture_limit if self.capture == "truncated" else None)
+        reduce_tool_data(datum, self.capture_limit if self.capture == "truncated" else None)
         return True
 
     def message(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads a record folder. One that aer exported comes back as the very same events, or not at all."""
+"""Reads a record folder. An export comes back as the same events, but for the capture mode, or not at all."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from aer.producers.chain import MAX_EVENT_BYTES
+from aer.producers.chain import MAX_EVENT_BYTES, Sealed, seal
 from aer.producers.importers.entries import Entry, read_entries
 from aer.producers.importers.outcomes import (
     BadRecord,
@@ -21,8 +21,9 @@ from aer.producers.importers.sources import RecordFolder
 from aer.producers.importers.streams import READ_ERRORS, decompressed, explain_damage
 from aer.producers.importers.transcript import as_backfill
 from aer.producers.importers.unchained_folders import SOURCE, Records, read_unchained
+from aer.producers.policy import Policy
 from aer.schemas import record_folder as layout
-from aer.schemas.events import Event
+from aer.schemas.events import Closed, Event
 from aer.schemas.fields import explain
 from aer.schemas.hashing import event_hash
 
@@ -105,7 +106,23 @@ def _read_chained(records: Records, envelope: dict[str, Any], where: str, option
         raise BadRecord(f"has an event over the limit of {MAX_EVENT_BYTES // 2**20} MiB; {_IMPORT_ANYWAY}")
     if flags := [f"--{name}" for name in ("agent", "model", "suite") if getattr(options, name)]:
         yield Notice(where, f"{' and '.join(flags)} not applied: an exported run keeps its events unchanged")
-    yield ImportedRun(sealed[0].event.run_id or str(envelope.get("run_id")), sealed, SOURCE, where, verbatim=True)
+    run = ImportedRun(sealed[0].event.run_id or str(envelope.get("run_id")), sealed, SOURCE, where, verbatim=True)
+    if options.policy.capture != "full" and (reduced := list(_captured(sealed, options.policy))) != sealed:
+        run.events, run.as_exported = reduced, sealed
+    yield run
+
+
+def _captured(exported: list[Sealed], policy: Policy) -> Iterator[Sealed]:
+    """The events with the capture mode applied. If that changes the chain, it is linked anew and is not signed."""
+    capturing = Policy(capture=policy.capture, capture_limit=policy.capture_limit)
+    rehashed: dict[str | None, str] = {}
+    for event, _ in exported:
+        linked = event.model_copy(update={"prev_hash": rehashed.get(event.prev_hash, event.prev_hash)})
+        sealed = seal(linked, capturing)
+        if sealed.event.hash != event.hash and isinstance(closed := sealed.event.payload, Closed):
+            sealed = seal(sealed.event.model_copy(update={"payload": closed.model_copy(update={"signature": None})}))
+        rehashed[event.hash] = sealed.event.hash
+        yield sealed
 
 
 def event_records(records: Records) -> Iterator[tuple[str, Any, str]]:

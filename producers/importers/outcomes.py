@@ -24,7 +24,8 @@ class ImportOptions:
 class ImportedRun:
     """A run's chain in seq order, then the events about it.
 
-    verbatim is True when the events brought their own hashes from an exported record folder.
+    verbatim is True when the events brought their own hashes from an exported record folder. If the capture mode has
+    changed those events, as_exported holds them as they were.
     """
 
     run_id: str
@@ -32,6 +33,7 @@ class ImportedRun:
     source: str
     where: str
     verbatim: bool
+    as_exported: list[Sealed] | None = None
 
     @property
     def source_digest(self) -> str | None:

@@ -95,8 +95,6 @@ _CONTENT = (
 )
 CONTENT = frozenset(_CONTENT)
 _NUMBERED = re.compile(r"\.\d")
-# Of a flattened message, these parts say which call it is. Without them a request could not be joined to its span.
-_STRUCTURE = re.compile(r"\.(?:role|id|name|type|tool_call_id|finish_reason)\Z")
 
 _TYPES = {
     "model": "llm chat chat_model call_llm completion text_completion generate_content generation response responses",
@@ -109,16 +107,11 @@ _TYPES = {
     "evaluator": "evaluator",
 }
 _TYPE_OF = {word: kind for kind, words in _TYPES.items() for word in words.split()}
-_TYPE_NAMES = (
+TYPE = (
     *("openinference.span.kind", "gen_ai.operation.name", "langfuse.observation.type", "langsmith.span.kind"),
     *("llm.request.type", "traceloop.span.kind", "mlflow.spanType", "gen_ai.span.kind"),
 )
 _VERCEL = re.compile(r"ai\.(?:(?P<tool>toolCall)|(?P<embedding>embed.*)|(?P<model>\w+\.do\w+)|(?P<agent>[gs]\w+))")
-
-
-def is_content(attribute_name: str) -> bool:
-    """Whether an attribute, of a span or of one of its events, holds prompts, messages or tool data."""
-    return content_name(attribute_name) is not None and not _STRUCTURE.search(attribute_name)
 
 
 def content_name(attribute_name: str) -> str | None:
@@ -138,7 +131,7 @@ def type_of(name: str, attributes: Mapping[str, Any]) -> str:
         return "other"
     if "ai.operationId" in attributes and (vercel := _VERCEL.fullmatch(str(attributes["ai.operationId"]))):
         return str(vercel.lastgroup)
-    for key in _TYPE_NAMES:
+    for key in TYPE:
         if isinstance(word := attributes.get(key), str) and (kind := _TYPE_OF.get(word.strip('"').lower())):
             return kind
     return _undeclared_type(name, attributes)

@@ -9,7 +9,6 @@ from pydantic_core import to_json
 
 from aer.producers.chain import Sealed
 from aer.producers.policy import UNCHANGED, Policy
-from aer.producers.traces.conventions import is_content
 from aer.producers.traces.digest import SpanDigest, Text, Texts
 from aer.producers.traces.digesting import digest_of
 from aer.producers.traces.run import TracedRun
@@ -18,8 +17,6 @@ from aer.producers.values import clean
 from aer.schemas.events import Span
 from aer.schemas.hashing import sha256
 from aer.schemas.omissions import SPANS_LEFT_OUT
-
-__all__ = ["MAX_BYTES", "MAX_SPANS", "Trace", "is_content"]
 
 MAX_BYTES = 13 * 2**20  # so that a trace's state, in any of its forms, fits in one Kafka message
 MAX_SPANS = 30_000

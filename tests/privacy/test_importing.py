@@ -36,7 +36,7 @@ def test_the_policy_applies_to_imports_and_changes_no_id():
         ]
 
 
-def test_runs_imported_unredacted_are_already_imported_and_exports_stay_as_they_are(monkeypatch):
+def test_runs_imported_unredacted_are_already_imported_and_so_are_their_exports(monkeypatch):
     monkeypatch.setenv("AER_REDACT_SECRETS", "false")
     assert rows("import", sources())[0]["imported"] == 2
     run_cli("export", "-o", "out")

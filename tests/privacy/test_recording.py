@@ -202,14 +202,14 @@ def test_settings_come_from_the_file_and_from_variables(monkeypatch):
     assert sys.path == path
 
 
-def test_a_command_away_from_the_file_recalls_its_privacy_and_retention(monkeypatch):
+def test_a_command_away_from_the_file_recalls_its_privacy_but_not_its_retention(monkeypatch):
     Path("aer.toml").write_text("redact_patterns = ['Ann']\ncapture = 'hash'\n[retention]\nmax_age = '7d'")
     remember_monitoring(load_settings())
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     monkeypatch.setenv("AER_CAPTURE", "truncated")
     recalled = recall_monitoring(load_settings())
-    assert (recalled.capture, recalled.retention) == ("truncated", {"max_age": "7d"})
+    assert (recalled.capture, recalled.retention) == ("truncated", None)
     assert recalled.policy.message("Ann") == "[redacted:pattern]"
 
 
@@ -234,6 +234,28 @@ def test_hash_capture_leaves_only_digests_of_raw_data():
         assert (one.input, one.input_digest, one.output_digest) == (None, sha256(GONE), sha256("RAW"))
     assert (step.intent, step.tool_calls[1].error, step.tool_calls[1].output_digest) == ("Look", "Timeout", None)
     assert amended.results[0].output_digest == sha256("RAW")
+
+
+def test_hash_capture_keeps_what_the_agent_said_and_the_class_of_an_error():
+    aer.configure(capture="hash")
+    said = {"observation": "It is full", "agent_message": "Checking", "attributes": {"team": "storage"}}
+    span = {"span_id": "s", "name": "chat gpt-4o", "attributes": {"gen_ai.system": "openai", "balance": 1_250}}
+    step = one_step(**said, error=KeyError("ann"), spans=[span]).payload
+    assert (step.observation, step.agent_message, step.attributes) == ("It is full", "Checking", '{"team":"storage"}')
+    assert (step.error, step.spans[0].name) == (
+        f"KeyError: [not captured: sha256 {sha256(repr('ann'))}]",
+        "chat gpt-4o",
+    )
+    kept = {"gen_ai.system": "openai", "balance": f"[not captured: sha256 {sha256('1250')}]"}
+    assert json.loads(step.spans[0].attributes) == kept
+
+
+def test_truncated_capture_cuts_errors_and_unknown_attributes_too():
+    aer.configure(capture="truncated", capture_limit=10)
+    span = {"span_id": "s", "name": "n", "error": "x" * 11, "attributes": {"rows": "x" * 11, "few": "x" * 10}}
+    event = one_step(spans=[span])
+    assert [cut.path for cut in event.cuts] == ["spans.0.error", "spans.0.attributes.rows"]
+    assert "x" * 11 not in event.model_dump_json()
 
 
 def test_truncated_capture_cuts_visibly_after_redacting():

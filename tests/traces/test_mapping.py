@@ -6,7 +6,7 @@ import pytest
 
 from aer.producers.policy import Policy
 from aer.producers.redaction import Redactor
-from aer.producers.traces.trace import is_content
+from aer.producers.traces.sealing import seal_span
 from tests.traces.built import (
     TRACE,
     agent,
@@ -282,10 +282,9 @@ def test_hidden_content_leaves_the_calls_and_is_not_taken_for_words():
     flattened = CONVENTIONS["older names"]["attributes"]
     listed = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": "", "gen_ai.output.messages": ""}
     for attributes in (flattened, listed):
-        hidden = {k: "[not captured: sha256 0]" if is_content(k) else v for k, v in attributes.items()}
-        (step,) = steps_of(span("a", None, 1, hidden), tool("t", 2, "df", HOST))
+        hidden = seal_span(span("a", None, 1, attributes), Policy(capture="hash")).event.payload
+        (step,) = steps_of(hidden, tool("t", 2, "df", HOST))
         assert (calls([step]), step.user_message, step.agent_message) == ([[("df", DB1, "ok")]], None, None)
-    assert not any(map(is_content, ("gen_ai.tool.name", "gen_ai.output.type", "gen_ai.usage.prompt_tokens")))
 
 
 def test_the_policy_reaches_every_copy_of_a_secret():

@@ -1,0 +1,101 @@
+"""The attributes and names of spans that are known to hold no tool data. Whatever is not listed here is reduced."""
+
+import re
+from typing import Any
+
+from aer.producers.traces import conventions as names
+from aer.producers.traces.loose import amount, fields_of
+from aer.schemas.fields import MAX_NAME_CHARS
+from aer.schemas.profiles.base import ATTRIBUTE as PROFILE
+
+# What the agent states about its own work is kept in every mode, as it is on a live step.
+_STATED = frozenset((*names.REASONING, *names.VERDICT, PROFILE))
+_IDENTIFYING = frozenset(
+    (
+        *(*names.TOOL_NAME, *names.CALL_ID, *names.MODEL, *names.AGENT_NAME, *names.TYPE),
+        *(name for spellings in names.RUN_FACTS.values() for name in spellings),
+        *(names.REASONING_SOURCE, names.STEP_ID, "aer.run_id", "aer.parent_run_id", "aer.parent_step_id", "aer.status"),
+        *("aer.group", "aer.span.type", "aer.span.model", "aer.tool.input_digest", "aer.tool.output_digest"),
+        *("gen_ai.system", "gen_ai.provider.name", "gen_ai.agent.id", "gen_ai.tool.type", "gen_ai.output.type"),
+        *("gen_ai.response.id", "gen_ai.response.finish_reasons", "gen_ai.evaluation.name", "aer.assessor"),
+        *("llm.system", "llm.provider", "llm.finish_reason", "input.mime_type", "output.mime_type"),
+        *("ai.operationId", "ai.model.provider", "ai.response.id", "ai.response.model", "ai.response.finishReason"),
+        *("anthropic.request.id", "anthropic.message.stop_reason", "anthropic.session.id", "anthropic.toolset.name"),
+        *("traceloop.workflow.name", "graph.node.id", "graph.node.parent_id", "metadata.langgraph_node"),
+        *("error.type", "exception.type", "otel.status_code", "otel.scope.name", "otel.scope.version"),
+        *("http.method", "http.request.method", "http.route", "url.scheme", "rpc.system", "rpc.service", "rpc.method"),
+        *("db.system", "db.system.name", "db.operation.name", "mcp.method.name"),
+        *("service.namespace", "service.instance.id", "deployment.environment", "deployment.environment.name"),
+        *("telemetry.sdk.name", "telemetry.sdk.language", "telemetry.sdk.version", "host.name", "cloud.region"),
+        *("k8s.cluster.name", "k8s.namespace.name", "k8s.pod.name", "process.runtime.name", "process.runtime.version"),
+        *("schema_version", "benchmark_version", "pipeline_name", "user_model", "reasoning_effort"),  # from importers
+    )
+)
+_MEASURES = frozenset(
+    (
+        *(*names.TOKENS_IN, *names.TOKENS_OUT, *names.USAGE, *names.COST, *names.COST_PARTS),
+        *("http.status_code", "http.response.status_code", "http.request.resend_count", "server.port", "process.pid"),
+        *("gen_ai.response.time_to_first_chunk", "gen_ai.evaluation.score.value", "aer.step.plan_version"),
+        "texts_cut_to_bytes",
+        *("metrics", "final_metrics", "model_stats", "llm_call_count", "seed"),  # from importers
+    )
+)
+_MEASURE_FAMILIES = (
+    *("gen_ai.usage.", "gen_ai.aggregated_usage.", "gen_ai.request.", "llm.token_count.", "llm.usage.", "llm.cost."),
+    *("ai.usage.", "ai.settings.", "anthropic.usage.", "aer.span.tokens.", "otel.dropped_"),
+)
+# Of a message, these parts say which call it is. Without them a request could not be joined to its span.
+_PART_OF_MESSAGE = re.compile(
+    r"(?:gen_ai\.(?:prompt|completion)|llm\.(?:in|out)put_messages)\.\d+(?:\.message)?"
+    r"(?:\.tool_calls\.\d+(?:\.tool_call)?(?:\.function)?|\.contents\.\d+\.message_content)?"
+    r"\.(?:role|id|name|type|tool_call_id|finish_reason)"
+)
+_OF_MESSAGE_EVENT = ("role", "id", "index", "finish_reason")
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(?:(?:system|user|assistant|tool)\.message|choice)")
+_OTHER_EVENTS = (
+    *("exception", "log", "aer.plan", "gen_ai.evaluation.result", "gen_ai.client.inference.operation.details"),
+    *("gen_ai.content.prompt", "gen_ai.content.completion"),
+)
+_KEY = re.compile(r"[\w.:-]{1,200}")
+# A few plain words. A URL, a query or a quoted argument is not.
+_OPERATION = re.compile(r"(?:[\w(\[<][\w.:/,()\[\]<>-]{0,199}+(?: |\Z)){0,6}")
+
+
+def is_safe_attribute(name: str, value: Any, event: str = "") -> bool:
+    """Whether the name is listed, and the value is of the kind that it should hold. `event` names a span's event."""
+    if name in _STATED:
+        return True
+    if name in _IDENTIFYING or _PART_OF_MESSAGE.fullmatch(name) or _is_of_message(name, event):
+        return all(map(_is_name, value)) if isinstance(value, list) else _is_name(value)
+    counts = name in _MEASURES or name.startswith(_MEASURE_FAMILIES) or name.endswith(("_left_out", "_incomplete"))
+    return counts and _is_measure(value)
+
+
+def is_safe_event(name: object) -> bool:
+    """Logging bridges put the whole message in an event's name."""
+    return isinstance(name, str) and (name in _OTHER_EVENTS or _MESSAGE_EVENT.fullmatch(name) is not None)
+
+
+def is_plain_key(name: str) -> bool:
+    return _KEY.fullmatch(name) is not None
+
+
+def is_operation(span_name: str) -> bool:
+    return "://" not in span_name and _OPERATION.fullmatch(span_name) is not None
+
+
+def _is_of_message(name: str, event: str) -> bool:
+    return name in _OF_MESSAGE_EVENT and _MESSAGE_EVENT.fullmatch(event) is not None
+
+
+def _is_name(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) <= MAX_NAME_CHARS and not value.startswith(("{", "[{"))
+    return isinstance(value, int | float)
+
+
+def _is_measure(value: object, levels: int = 3) -> bool:
+    """A number, or a table of them."""
+    if levels and (table := fields_of(value)):
+        return all(is_plain_key(name) and _is_measure(item, levels - 1) for name, item in table.items())
+    return value is None or isinstance(value, int | float) or amount(value) is not None
