@@ -1,153 +1,212 @@
-"""A secret field in text that is not JSON: key=value, key: value, headers, flags, XML, and pieces of JSON or Python.
+"""Finds the value that follows a field's name in text that is not JSON: settings, headers, commands, code and prose.
 
 Whether to keep a value is decided from its first few characters. One that is scanned to its end is always
 consumed, so the time is linear.
 """
 
 import re
-import string
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
 
-from aer.producers.redaction.fields import OTHER_CASES, Field
+from aer.producers.redaction.extents import GLANCE, QUOTE, Extent, quoted_span, unquoted_end
+from aer.producers.redaction.fields import Field, Mention
 from aer.producers.redaction.markers import FIELD, MARKER, Found
+from aer.producers.redaction.names import STEM, Kind
+from aer.producers.redaction.values import is_mixed, is_random
 
-_GLANCE = 120
-_QUOTE = re.compile(r"""[bru]?(\\{0,15})(["'`])""")
-_QUOTE_OR_LINE = re.compile(r"""\\++["'`]?|["'`\n]""")
-_BRACKET_OR_QUOTE = re.compile(r"""[\[\]{}]|\\++["']?|["']""")
-_LINE_START = re.compile(r"(?:\A|\n|\\n)[ \t>*<-]*(?:export )?[\w.-]*\Z")
-_FLAG = re.compile(r"(?<![\w-])--[\w-]*\Z")
-_TAG = re.compile(r"<[\w:.-]*\Z")
-_BLOCK = re.compile(r"[|>][+-]?\r?\n([ \t]+)")
-
-_LINE_END = r"""[\r\n]|\\{1,15}[nr"]|["'`](?![\w!@#$%^&*])|\Z"""
-_ENDS = {
-    "word": re.compile(rf"\s|[&;,](?:[\w.-]{{1,40}}=|\s|\Z)|[)\]}}]{{1,9}}(?:[\s,;.]|\Z)|{_LINE_END}"),
-    "item": re.compile(rf"[\s,\]}}]|{_LINE_END}"),
-    "phrase": re.compile(rf"[,;]? [\w.-]{{1,40}}(?:=|: )|{_LINE_END}"),
-    "header": re.compile(r"""[\r\n]|\\{1,15}[nr]|\\{0,15}["'`](?:[\s)}\]]|,(?! \w+=)|\Z)|\Z"""),
-    "line": re.compile(r"[\r\n]|\Z"),
-    "tag": re.compile(r"</|\Z"),
+_Q = r"""\\{0,15}["'`]"""
+_SPACE = r"(?:\s|\\n){0,80}"
+_NAME_ENDS = rf"(?:</\w{{1,20}}>|[:,]|(?: \w{{1,20}}={_Q}[\w.]{{0,40}}{_Q}){{0,3}}>?)"
+# What may stand between a name and its value. The first that fits is taken.
+_LINKS = {
+    "valued": rf"{_NAME_ENDS}{_SPACE}(?:{_Q}|<)?\w{{0,20}}?[vV]alue(?:{_Q})?(?:>|[ ]?[:=][ ]{{0,40}})",
+    "defaulted": r" \{[^{}]{0,200}?\bdefault {0,20}= ",  # a variable of Terraform
+    "typed": rf"(?:: ?[\w&'\[ ]{{0,12}}(?:[sS]tr|bytes)[\w\[\]|? ]{{0,20}}?|\[\d{{0,4}}\]| string) ?= ?(?=b?{_Q})",
+    "below": r":[ ]{0,9}\r?\n[ \t]{1,40}(?:- )?(?![^\n]{0,120}:\s)",
+    "assigned": r"[ \t]{0,40}(?:=>|[:?]=|=(?!=)|:(?!:|//)(?:\*\*(?= ))?|<- |%3[dD]|\uff1a)[ \t]{0,40}",
+    "tagged": r"(?: [^<>\n]{1,80})?>(?:<!\[CDATA\[)?",
+    "paired": rf",{_SPACE}(?=b?{_Q})",
+    "given": rf"(?:\(| ?[=!]==? ?)(?={_Q})|[ ]{{1,40}}\|[ ]{{1,40}}",
+    "spoken": r"[ \t]{1,40}(?:(?:is|was|to|now|set to|is now|changed to):? )?(?!-)",
 }
+_LINK = re.compile(
+    rf"(?P<quote>{_Q})?(?:\]|\*\*)?(?:{'|'.join(f'(?P<{name}>{link})' for name, link in _LINKS.items())})"
+)
+
+_LINE_START = re.compile(r"(?:\A|\n|\\n)[ \t>*<-]*(?:export )?[\w.-]*\Z")
+_SETTERS = ("ENV ", "setx ", "setenv ", "configure set ", "config set ")
+_FLAG = re.compile(r"-(?<![\w-]-)[\w-]*\Z")
+_NETRC = re.compile(r"login \S+\s+\Z")
+_UNLIKE_A_WORD = re.compile(r"""\S{0,40}?(?:[\d"'`!#$%^&*+@=]|[a-z][A-Z]|[A-Za-z/_-]{18})""")
+_TAG = re.compile(r"""<[\w:.-]*\Z|<\w+ (?:name|key)=["']\Z""")
+_PAIR_IN_A_LIST = re.compile(r"""[\[\]),]\s*[\[(]b?\\*["'][\w.-]*\Z""")
+_DECLARED = re.compile(r"\b(?:const|let|var|val|String|string|final) \Z|\$\Z")
 _NOTHING = re.compile(r"""(?:null|None|nil|undefined|\{\}|\[\])(?![^\s,;)\]}"'\\])|[\s,;&)\]}]|\\[nr]|\Z""")
-_NO_SECRET = re.compile(
-    r"""(?:(?i:true|false|yes|no|none|n/a|required|optional|missing|invalid|expired|incorrect|denied|approved|pending)
-    |str|string|bytes|int|bool|SecretStr|\*+|\.{3}|\$[A-Z_]+|%s|<[\w -]+>|\{\w*\})(?=[\s,;&)\]}"'`\\]|\.(?!\S)|\Z)
-    |\$[({]|\{\{
-    |(?:self|this|os|args|config|settings|request|process|env|var)\.[A-Za-z_]
-    |(?:[a-z_.]+|Optional|Field)(?:\((?:[)"'\n]|[a-z_.]+[),=])|\[(?:["']|[a-z_]+\]))""",
+_CODE = re.compile(
+    r"""(?:str|string|String|bytes|int|bool|boolean|any|Any|SecretStr|await|new|lambda|function|typeof|not)
+        (?=[\s,;&)\]}"'`\\]|\.(?!\S)|\Z)
+    |\$[({]|\{\{|!(?:Ref|Sub|GetAtt|vault|secret|env)\b|<[A-Za-z][A-Za-z_ -]*>|<<|[(\[{](?:\)|\s*\n|\s*\Z)|\([a-z_]+[. ]
+    |(?:self|this|os|args|config|settings|request|req|process|env|var|local|data|secrets)\.[A-Za-z_]
+    |[(&*]?(?:[a-z_][a-z_\d]*\.)*(?:[A-Za-z_][A-Za-z_.:]*|[a-z]+\d{1,3}[a-z_]*)
+        (?:\((?:[)\n{\[]|[bf]?["']|[\w.*]+[),=(\[ ])|\[(?:["'\n]|[\w.:-]*[\],\[ ]))
+    |[A-Za-z_][\w.]*[ ][|=][ ]""",
     re.VERBOSE,
 )
+_VARIABLE = re.compile(
+    r"[$&*]?[A-Za-z_](?:[A-Za-z_.]|->|(?<=OAuth)\d)*+(?P<after>[,;)}]| (?:or|if|and|\|\||\?\?) |(?=\s|\Z))"
+)
+_STATEMENT = re.compile(r"(?:\n {4,}|\w, )\Z")
+_CLASS = re.compile(r"(?:[A-Z]+[a-z]+\d?){2,}")
 _SENTENCE = re.compile(
     r"""(?:a|an|the|it|its|is|are|was|i|you|your|we|they|this|that|these|there|must|should|can|cannot|will|do|don't|
     not|never|always|please|use|enter|choose|click|go|open|see|at|to|if|in|for|when|what|how|and|or)[ ]""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LINK = re.compile(r"https?://|www\.|\[[^\]]*\]\(http")  # "to reset your password: https://..."
-_WORDS = re.compile(r"(?!(?i:bearer|basic|digest|token|bot|negotiate|ntlm|apikey|oauth) )[A-Za-z][a-z']*[,.]? ")
+_REMARK = re.compile(r" [#(]| //| - ")
+_CLAUSE = re.compile(r"(?:[A-Za-z][a-z]*|[A-Z]+|OpenAI)(?: [A-Za-z]+){0,5}? (?:the|for|to|of|used|that|with) [A-Za-z]")
+_NO_ARGUMENT = re.compile(
+    r"[\[(<]|(?:options?|flags?|arguments?|parameters?|[A-Z_]*(?:PASSWORD|KEY|TOKEN|SECRET|TEXT))(?![^\s.,])"
+)
+_ADDRESS = re.compile(r"https?://|www\.|\[[^\]]*\]\(http")
+_WORDS = re.compile(r"(?!(?i:bearer|basic|digest|token|bot|negotiate|ntlm|apikey|oauth|ssws) )[A-Za-z][a-z']*[,.]? ")
+_AFTER_A_STRING = (" +", " %", ";\n", ':".join', '".join')
+_COLUMN = re.compile(r"[a-z_]*(?:name|email|id|role|user|type|text|login|token|password|secret|key)")
 
 
-@cache
-def _assignment(field: Field) -> re.Pattern[str]:
-    closing = r"""(?P<quote>\\{0,15}["'])?(?:\]|\*\*)?"""
-    sign = r"(?P<sign>[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:|//)(?:\*\*(?= ))?)[ \t]{0,40}|>| (?!-))"
-    spelling = field.spelling
-    if (first := spelling[0]) in string.ascii_lowercase:  # a search that starts with exact letters is many times faster
-        spelling = f"(?-i:[{first}{first.upper()}{OTHER_CASES.get(first, '')}]){spelling[1:]}"
-    return re.compile(spelling + closing + sign, re.IGNORECASE)
+def find_assigned(text: str, names: Iterable[Mention]) -> Iterator[Found]:
+    found = (0, 0, FIELD)
+    for name in names:
+        link = None if found[0] <= name.start < found[1] else _LINK.match(text, name.end)
+        if link and (value := _Assignment(text, name, link).secret()):
+            yield (found := value)
 
 
-def find_assigned(text: str, field: Field) -> Iterator[Found]:
-    at, search = 0, _assignment(field).search
-    while match := search(text, at):
-        at = match.end()
-        if field.starts_at(text, match.start()) and (found := _value(text, match, field)):
-            yield found
-            at = found[1]
+class _Assignment:
+    """A name, what links it to a value, and the text around them."""
+
+    def __init__(self, text: str, name: Mention, link: re.Match[str]) -> None:
+        self._text, self._field, self._start = text, name.field, link.end()
+        self._form = str(link.lastgroup)
+        self._sign, self._name_quote = link[self._form], link["quote"] or ""
+        self._before = text[max(0, name.start - 60) : name.start]
+
+    def secret(self) -> Found | None:
+        if not self._is_linked():
+            return None
+        if quote := QUOTE.match(self._text, self._start):
+            return self._quoted(quote)
+        return self._unquoted()
+
+    def _is_linked(self) -> bool:
+        own = self._field.kind is Kind.OWN
+        match self._form:
+            case "tagged":
+                return _TAG.search(self._before) is not None
+            case "paired":
+                return bool(self._name_quote)
+            case "assigned":  # not /etc/passwd: or a part of an ARN
+                return own or not (self._sign[0] == ":" and self._before.endswith(("/", ":")))
+            case "below" | "given" | "spoken":
+                return bool(not own and _UNLIKE_A_WORD.match(self._text, self._start)) or self._is_argument()
+        return True
+
+    def _is_argument(self) -> bool:
+        name = self._field.name
+        return self._form == "spoken" and (name[0] == "-" or _follows_command(self._before))
+
+    def _hides(self, value: str, *, quoted: bool) -> bool:
+        """Where the link may be chance, as a space or a comma may, the value must look like a secret too."""
+        field = self._field
+        if not field.hides(value):
+            return False
+        if self._form in ("valued", "defaulted", "typed", "assigned", "tagged") or self._is_argument():
+            return True
+        if self._form == "paired":
+            in_list = field.name[0] == "-" or _PAIR_IN_A_LIST.search(self._before) is not None
+            return hides_in_pair(field, value, surely=in_list)
+        if quoted and field.kind is Kind.PASSWORD and (field.name == "PASSWORD" or self._sign.strip()[:1].isalpha()):
+            return True  # as in SQL, or "the password is 'swordfish'"
+        return is_mixed(value) if field.kind is Kind.PASSWORD else " " not in value and is_random(value)
+
+    def _quoted(self, quote: re.Match[str]) -> Found | None:
+        glance = self._text[quote.end() : quote.end() + GLANCE]
+        # The quote may end a prompt, as in input("Password: ").
+        if not self._name_quote and (glance[:1] in ("", ")", ",", "\n") or glance.startswith(_AFTER_A_STRING)):
+            return None
+        if not self._hides(glance.partition(quote["escapes"] + quote["mark"])[0], quoted=True):
+            return None
+        return *quoted_span(self._text, quote), FIELD
+
+    def _unquoted(self) -> Found | None:
+        glance = self._text[self._start : self._start + GLANCE]
+        if _NOTHING.match(glance) or MARKER.match(glance):
+            return None
+        extent = self._extent(glance)
+        if self._field.kind is not Kind.OWN:
+            value = _REMARK.split(glance[: unquoted_end(glance, 0, extent)])[0]
+            if not self._hides(value, quoted=False) or self._is_code(glance) or self._is_prose(glance):
+                return None
+        # After a quoted name, quotes keep a piece of JSON valid.
+        around = self._name_quote if self._form == "assigned" and self._sign.strip() == ":" else ""
+        return self._start, unquoted_end(self._text, self._start, extent), f"{around}{FIELD}{around}"
+
+    def _is_code(self, value: str) -> bool:
+        """True for an expression, or a variable that only names a secret."""
+        if _CODE.match(value):
+            return True
+        if not (variable := _VARIABLE.match(value)) or is_random(variable[0]):
+            return False
+        name, after, spaced = self._field.name, variable["after"], self._sign != "="
+        if self._name_quote or name.startswith(("self.", "this.")) or _DECLARED.search(self._before):
+            return spaced or value[0] == "$"
+        if spaced and name.lower().endswith(variable[0].lower()):
+            return True
+        if self._sign == " = " and _STATEMENT.search(self._before):
+            return True
+        names_secret = STEM.search(variable[0]) is not None
+        if spaced and names_secret and self._field.kind is not Kind.PASSWORD and _CLASS.match(value):
+            return True
+        in_expression = after not in ("", ";") or (spaced and after == ";")
+        return in_expression and (names_secret or "." in variable[0] or value[0] == "$")
+
+    def _is_prose(self, value: str) -> bool:
+        if ":" in self._sign:
+            common = self._field.kind is not Kind.PASSWORD and _WORDS.match(value)
+            described = self._before.endswith(":param ") or ("phrase" not in self._field.name and _CLAUSE.match(value))
+            return bool(_SENTENCE.match(value) or _ADDRESS.match(value) or common or described)
+        return self._form == "spoken" and bool(_SENTENCE.match(value) or _NO_ARGUMENT.match(value))
+
+    def _extent(self, value: str) -> Extent:
+        field, sign = self._field, self._sign
+        if sign.endswith((">", "[CDATA[")) and "=>" not in sign:
+            return "tag"
+        if self._form in ("below", "given", "spoken"):
+            return "word" if self._is_argument() else "prose"
+        if value[0] in "[{" and (self._name_quote or sign != "=" or ";" in self._before):
+            return "brackets"
+        if self._form == "valued":
+            return "line" if "\n" in sign else "word"
+        if self._name_quote:
+            return "item"
+        line = None if sign == "=" else _LINE_START.search(self._before)
+        if not field.is_telling:
+            return "block" if value[0] in "|>" else "word"
+        if line and not line[0].startswith("\\"):
+            return "line"
+        if field.kind is Kind.HEADER and "credential" not in field.name.lower():
+            return "header"
+        return "phrase" if line or (field.kind is Kind.OWN and sign != "=") else "word"
 
 
-def _value(text: str, key: re.Match[str], field: Field) -> Found | None:
-    start, sign = key.end(), key["sign"]
-    before = text[max(0, key.start() - _GLANCE) : key.start()]
-    if sign in (" ", ">") and (key["quote"] or not (_FLAG if sign == " " else _TAG).search(before[-40:])):
-        return None
-    if before.endswith(("/", ":")) and sign[0] == ":" and field.certainty != "own":  # /etc/passwd: or an ARN
-        return None
-    if quote := _QUOTE.match(text, start):
-        return _quoted(text, quote, field, key_was_quoted=bool(key["quote"]))
-    glance = text[start : start + _GLANCE]
-    if _NOTHING.match(glance) or MARKER.match(glance):
-        return None
-    if field.certainty != "own" and not _looks_secret(glance, key, field):
-        return None
-    if block := _BLOCK.match(glance):
-        unindented = re.compile(rf"\n(?!{block[1]})|\Z").search(text, start + block.end())
-        return start, unindented.start() if unindented else len(text), FIELD
-    if glance[0] in "[{" and (key["quote"] or sign != "="):
-        end = _closing_bracket(text, start)
-    else:
-        ending = _ENDS[_extent(before, key, field)].search(text, start + 1)
-        end = ending.start() if ending else len(text)
-    # After a quoted key, quotes keep a piece of JSON valid.
-    around = key["quote"] if key["quote"] and sign.strip() == ":" else ""
-    return start, end, f"{around}{FIELD}{around}"
+def _follows_command(before: str) -> bool:
+    return before.endswith(_SETTERS) or bool(_FLAG.search(before) or _NETRC.search(before))
 
 
-def _looks_secret(value: str, key: re.Match[str], field: Field) -> bool:
-    """False for prose, and for code that only names a secret."""
-    if _NO_SECRET.match(value) or not field.hides(value):
+def hides_in_pair(field: Field, value: object, *, surely: bool) -> bool:
+    """Whether the item after a name in a list is a secret. Unless `surely` its value, it may be another name."""
+    if not isinstance(value, str) or not field.hides(value):
         return False
-    if re.match(rf"{field.spelling}[,)]" if key["sign"] == "=" else rf"{field.spelling}(?![^\s,;)])", value, re.I):
-        return False
-    if ":" in key["sign"]:
-        return not (_SENTENCE.match(value) or _LINK.match(value) or (field.certainty != "sure" and _WORDS.match(value)))
-    return key["sign"] != " " or not _SENTENCE.match(value)
-
-
-def _extent(before: str, key: re.Match[str], field: Field) -> str:
-    sign = key["sign"]
-    if sign == ">":
-        return "tag"
-    if key["quote"]:
-        return "item"
-    line = None if sign in ("=", " ") else _LINE_START.search(before)
-    if line and not line[0].startswith("\\"):
-        return "line"
-    if field.name in ("authorization", "cookie") and sign != " ":
-        return "header"
-    if sign in ("=", " "):
-        return "word"
-    if line:
-        return "phrase"
-    return "phrase" if field.certainty == "own" else "word"
-
-
-def _quoted(text: str, quote: re.Match[str], field: Field, *, key_was_quoted: bool) -> Found | None:
-    start, escapes, mark = quote.end(), len(quote[1]), quote[2]
-    glance = text[start : start + _GLANCE]
-    if not key_was_quoted and glance[:1] in ("", ")", ",", "\n"):  # the quote ends a prompt: input("Password: ")
-        return None
-    if not field.hides(glance.partition(quote[1] + mark)[0]):
-        return None
-    for match in _QUOTE_OR_LINE.finditer(text, start):
-        if match[0] == "\n":
-            return start, match.start(), FIELD
-        # Each level of escaping doubles the backslashes, and adds one to a quote's.
-        if match[0][-1] == mark and (len(match[0]) - 1) % (2 * escapes + 2) == escapes:
-            return start, match.end() - 1 - escapes, FIELD
-    return start, len(text), FIELD
-
-
-def _closing_bracket(text: str, start: int) -> int:
-    """The end of the text, if the value was cut short."""
-    depth, quote = 0, None
-    for match in _BRACKET_OR_QUOTE.finditer(text, start):
-        sign = match[0]
-        if sign[-1] in "\"'":
-            quote = sign if quote is None else None if sign == quote else quote
-        elif quote is None and sign[0] != "\\":
-            depth += 1 if sign in "[{" else -1
-            if depth == 0:
-                return match.end()
-    return len(text)
+    if field.kind is Kind.HEADER and (" " in value or "=" in value):
+        return True
+    if surely:
+        return field.name[0] == "-" or not _COLUMN.fullmatch(value)
+    return is_random(value) or (field.kind in (Kind.OWN, Kind.PASSWORD) and is_mixed(value) and "_" not in value)

@@ -8,11 +8,11 @@ from typing import Any
 
 from aer.producers.redaction.assignments import find_assigned
 from aer.producers.redaction.callback import CallbackFailed, call
-from aer.producers.redaction.fields import Fields, normal, squeeze
+from aer.producers.redaction.fields import Fields, built_in_names, normal
 from aer.producers.redaction.json_text import is_json, quoted, redact_json
 from aer.producers.redaction.markers import FIELD, WITHHELD, Found, marker, replaced
-from aer.producers.redaction.shapes import likely_shapes
-from aer.producers.redaction.sieve import may_hold_secret
+from aer.producers.redaction.shapes import SHAPES
+from aer.producers.redaction.sieve import may_hold_secret, may_hold_shape
 
 # Runs are joined, counted and checked by these. Any other field is text, so one added later is covered.
 _NAMES = frozenset(
@@ -103,7 +103,8 @@ class Redactor:
         return changed
 
     def _label(self, name: str, text: str) -> str:
-        return FIELD if self._fields.hide(name, text) else self._whole(text)
+        field = self._fields.named(name)
+        return FIELD if field and field.hides(text) else self._whole(text)
 
     def _field(self, name: str, text: str) -> str:
         if name in _CITATIONS and _STEP_ID.fullmatch(text):
@@ -130,14 +131,14 @@ class Redactor:
         return text if callback is None else call(callback, text)
 
     def _find(self, text: str, suspect: bool) -> Iterator[Found]:
-        squeezed = squeeze(text) if suspect or self._fields.own else ""
-        for shape in likely_shapes(text, squeezed) if suspect and self._secrets else ():
-            yield from shape.find(text)
+        if suspect and self._secrets:
+            for shape in SHAPES if may_hold_shape(text) else ():
+                yield from shape.find(text) if shape.prefix in text else ()
+            yield from find_assigned(text, built_in_names(text))
         for replacement, pattern in self._patterns:
             group = pattern.groupindex.get("secret", 0)
             yield from ((*match.span(group), replacement) for match in pattern.finditer(text) if match[group])
-        for field in self._fields.likely(squeezed):
-            yield from find_assigned(text, field)
+        yield from find_assigned(text, self._fields.own_in(text))
 
 
 def _instead(text: str, replacement: str) -> str:

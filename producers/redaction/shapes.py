@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aer.producers.redaction.markers import Found, marker
+from aer.producers.redaction.prefixes import PREFIXES
+from aer.producers.redaction.values import is_mixed, is_placeholder, is_random
 
 # A secret may follow a letter or digit only if that ends an escape: \n, \u00a0, %20, or a terminal's colour code.
 _ESCAPES = (r"\\[nrtbf]", r"\\u[0-9a-fA-F]{4}", r"%[0-9a-fA-F]{2}", r"[\[;]\dm", r"[\[;]\d\dm")
-_PLACEHOLDER = re.compile(r"\$\{?[A-Z_]+\}?|\$\{.*\}|\{.*\}|<.*>|%\(?\w*\)?s|\*+|\.{3}|…")
-
-
-def is_placeholder(value: str) -> bool:
-    return len(value) < 100 and _PLACEHOLDER.fullmatch(value) is not None
+_LONGEST_COMMAND = 400
+_COMMAND_END = re.compile(r"(?<!\\)\n|&&|[|;] ")
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,12 @@ class Shape:
     confirm: Callable[[str], object] = bool
     inside: str | None = "A-Za-z0-9"
     roughly: str | None = None
-    beside: str = ""  # a word that must be in the text too
+    after: str = ""  # an expression that must match earlier in the same command
 
     @property
-    def sign(self) -> str:
-        return re.escape(self.prefix) + (f"(?-u:{self.rest})" if self.roughly is None else self.roughly)
+    def sign(self) -> tuple[str, str]:
+        """A text, and an expression for what follows it, which the sieve must find."""
+        return self.prefix, f"(?-u:{self.rest})" if self.roughly is None else self.roughly
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
@@ -48,8 +48,18 @@ class Shape:
 
     def find(self, text: str) -> Iterator[Found]:
         for match in self._expression.finditer(text):
-            if self.confirm(match[group := match.lastindex or 0]):
+            before = text[max(0, match.start() - _LONGEST_COMMAND) : match.start()] if self.after else ""
+            command = _COMMAND_END.split(before)[-1]
+            if re.search(self.after, command) and self.confirm(match[group := match.lastindex or 0]):
                 yield *match.span(group), marker(self.kind)
+
+
+class _ToldByItsEnd(Shape):
+    """Its prefix is so common that the sieve is quicker with `roughly` alone."""
+
+    @property
+    def sign(self) -> tuple[str, str]:
+        return "", str(self.roughly)
 
 
 def _not_words(key: str) -> bool:
@@ -63,7 +73,7 @@ def _is_word(text: str) -> bool:
 
 
 def _is_token(value: str) -> bool:
-    return len(value) >= 20 or any(map(str.isdigit, value))
+    return (len(value) >= 20 and _not_words(value)) or any(map(str.isdigit, value))
 
 
 def _is_login(value: str) -> bool:
@@ -74,72 +84,154 @@ def _is_login(value: str) -> bool:
     return ":" in login and login.isprintable()
 
 
+def _is_filled(value: str) -> bool:
+    return not is_placeholder(value)
+
+
+def _is_random_in_both_cases(value: str) -> bool:
+    return is_random(value) and not (value.islower() or value.isupper())
+
+
+def _has_long_random_part(value: str) -> bool:
+    """secret-manager-7d9f8b6c5d-x2k4p is a pod."""
+    return _is_random_in_both_cases(value) or any(
+        len(part) >= 20 and is_random(part) for part in re.split("[-_]", value)
+    )
+
+
+def _holds_private_key(value: str) -> bool:
+    return b"PRIVATE KEY" in base64.b64decode(value[:60])
+
+
+def _prefixed(kind: str, prefix: str, alphabet: str, shortest: int) -> Shape:
+    inside = "A-Za-z0-9+/" if prefix.isalnum() else "A-Za-z0-9"  # any letters turn up in a long stretch of Base64
+    rest = rf"[{alphabet}]{{{shortest},}}(?<!\.)"
+    return Shape(
+        kind,
+        prefix,
+        rest,
+        lambda key: is_mixed(key.removeprefix(prefix)),
+        inside,
+        f"(?-u:[{alphabet}]{{5}})" if len(prefix) < 5 else "",
+    )
+
+
 _KEYS = (
     Shape("api-key", "sk-", r"[\w-]{17,}", _not_words),  # OpenAI, Anthropic, OpenRouter, DeepSeek, Langfuse
-    Shape("api-key", "gsk_", r"[A-Za-z0-9]{20,}"),
-    Shape("api-key", "xai-", r"[A-Za-z0-9]{20,}"),
-    Shape("api-key", "pplx-", r"[A-Za-z0-9]{20,}"),
-    Shape("api-key", "hf_", r"[A-Za-z0-9]{30,}"),
-    Shape("api-key", "r8_", r"[A-Za-z0-9]{30,}"),
-    Shape("api-key", "lsv2_", r"\w{20,}"),
-    Shape("api-key", "npm_", r"[A-Za-z0-9]{30,}"),
-    Shape("api-key", "pypi-AgE", r"[\w-]{20,}"),
-    Shape("api-key", "glpat-", r"[\w-]{20,}"),
-    Shape("aws", "AKIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{16}"),
-    Shape("aws", "ASIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{16}"),
-    Shape("github", "gh", r"[pousr]_[A-Za-z0-9]{20,}"),
+    *(_prefixed(*row) for row in PREFIXES),
+    Shape("aws", "AKIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{12}"),
+    Shape("aws", "ASIA", r"[A-Z0-9]{16}(?![A-Z0-9])", roughly="[A-Z0-9]{12}"),
+    Shape("github", "gh", r"[pousr]_(?:[0-9]{1,12}_eyJ[\w.-]+|[A-Za-z0-9]{20,})"),
     Shape("github", "github_pat_", r"\w{20,}"),
     Shape("slack", "xox", r"[a-z]-[A-Za-z0-9-]{15,}"),
     Shape("slack", "xapp-", r"\d-[A-Za-z0-9-]{15,}"),
-    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})"),
     Shape("google", "AIza", r"[\w-]{30,}"),
-    Shape("google", "ya29.", r"[\w.-]{19,}[\w-]"),
-    Shape("google", "GOCSPX-", r"[\w-]{20,}"),
-    Shape("stripe", "sk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
-    Shape("stripe", "rk_", r"(?:live|test)_[A-Za-z0-9]{12,}"),
-    Shape("stripe", "whsec_", r"[A-Za-z0-9+/=]{20,}"),
+    Shape("stripe", "sk_", r"(?:live|test|prod)_[A-Za-z0-9]{12,}"),
+    Shape("stripe", "rk_", r"(?:live|test|prod)_[A-Za-z0-9]{12,}"),
     Shape("jwt", "eyJ", r"[\w-]{10,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?", inside=r"\w-"),
+    Shape("api-key", "pat", r"[A-Za-z0-9]{14}\.[0-9a-f]{64}", roughly=r"[A-Za-z0-9]+\.[0-9a-f]{4}"),  # Airtable
+    Shape("api-key", "SK", r"[0-9a-f]{32}\b", roughly="[0-9a-f]{12}"),  # Twilio
+    Shape("api-key", "key", r"[_-][0-9a-f]{28,}", inside=r"\w-", roughly="[_-][0-9a-f]{12}"),  # Mailgun and others
+    Shape("api-key", ":AA", r"(?<=\d{8}:AA)[\w-]{32,}", inside=None, roughly="[A-Za-z0-9_-]{12}"),  # Telegram
+    Shape("api-key", "Q~", r"(?<=\dQ~)[\w.~-]{31,}", inside=None, roughly=""),  # Microsoft Entra
+    Shape("api-key", ".atlasv1.", r"[\w=-]{40,}", inside=None, roughly=""),  # Terraform
+    # Many providers say in a key that it is one, as in acme_sk_... and acme_token_...
+    *(
+        Shape("api-key", word, r"[_-][\w-]{20,}", confirm, roughly="[_-][a-z_-]*[A-Z0-9][A-Za-z0-9_-]{3}")
+        for words, confirm in (
+            ("sk pat secret", _has_long_random_part),
+            ("key token api live test", _is_random_in_both_cases),
+        )
+        for word in words.split()
+    ),
+)
+_WEBHOOKS = (
+    Shape("slack", "hooks.slack.com/", r"[a-z]{1,20}/([\w/]{20,})", roughly=""),
+    *(
+        Shape("webhook", address, r"([\w/@-]{20,})", is_random, inside=None, roughly="")
+        for address in (".com/api/webhooks/", ".office.com/webhookb2/", "hooks.zapier.com/hooks/catch/")
+    ),
+)
+_PASSWORD_HASH = Shape(
+    "password-hash",
+    "$",
+    r"(?:2[abxy]|[15689y]|apr1|argon2i?d?|scrypt|pbkdf2[\w-]{0,8})\$[\w./+=,$-]{20,}",
+    is_random,
+    roughly=r"(?:2[abxy]|[15689y]|apr1|argon2i?d?|scrypt|pbkdf2[a-z0-9_-]*)\$",
 )
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
-_URL = Shape(
-    "url-password",
-    "://",
-    r"""[^\s/:"\\\[]*+:(?!\d+[/?#,'])((?:[^\s:"\\]|:(?!//))+)@""",
-    lambda value: not is_placeholder(value),
-    inside=None,
-    roughly=r"[^ \n/]*:[^ \n]*@",
+_PARAMETERS = (
+    ("(?i:(?:x-[a-z]{1,10}-)?signature|sig|hmac)=", r"[\w%+/=~.-]{8,}", is_mixed),
+    ("(?i:key)=", r"[A-Za-z0-9]{12,}+(?![\w%/.-])", is_mixed),
+    ("(?i:key|code|ticket|appid|sid)=", r"[\w%+/=~.-]{16,}", is_random),
 )
-_CURL_LOGINS = [
+_URLS = (
     Shape(
-        "basic",
-        flag,
-        r"""(?:\\?["'])?[^\s:"'\\]{1,100}+:(?!\d+\b)([^\s"'\\]++)""",
-        lambda value: not is_placeholder(value),
-        roughly=r"[^ \n]*:",
-        beside="curl",
-    )
-    for flag in ("-u ", "--user ")
-]
-_HEADER_PAIR = Shape(
-    "authorization",
-    "uthorization",
-    r"""\\?["'], ?\\?["']([A-Z]\w++ [^\s"'\\]{8,}+)""",
-    inside=None,
-    roughly=r"""\\*["'],""",
-    beside="authorization",
+        "url-password",
+        "://",
+        r"""[^\s/:"\\\[]*+:(?!\d+[/?#,'])((?:[^\s:"\\]|:(?!//))+)@""",
+        _is_filled,
+        inside=None,
+        roughly=r"[^ \n/]*:[^ \n]*@",
+    ),
+    Shape("url-password", "://", r"([\w-]{16,}+):?@", is_random, inside=None, roughly="[A-Za-z0-9_-]+:?@"),
+    Shape("url-password", "jdbc:oracle:", r"\w{1,9}:\w{1,60}/([^\s@]{1,100})@", _is_filled, roughly=""),
+    *(
+        Shape("url-signature", sign, f"{name}({value})", confirm, None, name)
+        for name, value, confirm in _PARAMETERS
+        for sign in ("?", "&", "&amp;", r"\u0026")
+    ),
 )
-_PRIVATE_KEY = Shape(
-    "private-key",
-    "-----BEGIN ",
-    r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:(?>.*?-----)END [A-Z0-9 ]{0,50}-----"
-    # A key that was cut short has no END line.
-    r"|(?:(?:\s|\\{1,8}[nr]){0,40}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+)){1,1000})",
-    inside=None,
-    roughly="",
+_GO_ADDRESS = _ToldByItsEnd("url-password", ":", r"""([^\s:"']{1,100}?)@tcp\(""", _is_filled, None, r"@tcp\(")
+_QUOTE = r"""(?:\\?["'])?"""
+_ARGUMENT = r"""(?!\d+:\d|(?:ort|assword)\b)([^\s"'\\-][^\s"'\\]*+)"""
+_COMMANDS = (
+    *(
+        Shape(
+            "basic",
+            flag,
+            rf"""{_QUOTE}[^\s:"'\\]{{1,100}}+:(?!\d+\b)([^\s"'\\]++)""",
+            _is_filled,
+            roughly=r"[^ \n]*:",
+            after="curl",
+        )
+        for flag in ("-u ", "-u", "--user ", "--user=")
+    ),
+    *(
+        Shape("password", flag, _QUOTE + _ARGUMENT, _is_filled, inside=None, roughly=r"[^ \n]", after=command)
+        for flag, command in (
+            (" -p", r"\b(?:mysql\w*|mariadb[\w-]*|sshpass|7z) ?"),
+            (
+                " -p ",
+                r"\bsshpass\Z|\b(?:docker|podman|helm|az|oc|cf) (?:registry )?login\b|\bmongo(?:sh|dump|restore)?\b",
+            ),
+            (" -P ", r"\b(?:sqlcmd|bcp|ipmitool|mosquitto_\w+)\b"),
+            (" -a ", r"\bredis-cli\b"),
+            (" -w ", r"\bldap\w+\b"),
+        )
+    ),
+    *(
+        Shape("password", words, r"""\\?["']([^"'\\\n]{1,200})""", _is_filled, None, "")
+        for words in ("IDENTIFIED BY ", "identified by ", "_password BY ", "ConvertTo-SecureString ")
+    ),
+    *(
+        Shape("password", call, r"""[^,()\n]{1,80}, ?\\?["']([^"'\\\n]{1,200})\\?["']\)""", _is_filled, None, "")
+        for call in ("auth=(", "BasicAuth(", "DigestAuth(", ".login(", "NetworkCredential(")
+    ),
 )
-SHAPES = (*_KEYS, *_BEARERS, *_CURL_LOGINS, _HEADER_PAIR, _BASIC, _PRIVATE_KEY, _URL)
-
-
-def likely_shapes(text: str, squeezed: str) -> list[Shape]:
-    return [shape for shape in SHAPES if shape.prefix in text and shape.beside in squeezed]
+_PRIVATE_KEYS = (
+    Shape(
+        "private-key",
+        "-----BEGIN ",
+        r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:(?>.*?-----)END [A-Z0-9 ]{0,50}-----"
+        # A key that was cut short has no END line.
+        r"|(?:(?:\s|\\{1,8}[nr]){0,40}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+)){1,1000})",
+        inside=None,
+        roughly="",
+    ),
+    Shape("private-key", "LS0tLS1CRUdJTi", r"[A-Za-z0-9+/]{46,}=*", _holds_private_key, roughly=""),  # in Base64
+    Shape("private-key", "Private-Lines: ", r"\d{1,4}((?:\s{1,9}[A-Za-z0-9+/=]{16,}){1,1000})", roughly=""),  # PuTTY
+    Shape("private-key", "AGE-SECRET-KEY-1", r"[A-Z0-9]{50,}", roughly=""),
+)
+SHAPES = (*_KEYS, *_WEBHOOKS, _PASSWORD_HASH, *_BEARERS, _BASIC, *_URLS, _GO_ADDRESS, *_COMMANDS, *_PRIVATE_KEYS)

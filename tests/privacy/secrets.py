@@ -15,7 +15,13 @@ SHAPES = [
     ("jwt", "eyJ" + f"hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{BODY}"),
     ("private-key", PEM),
 ]
-LOGIN = base64.b64encode(b"ann:hunter2").decode()
+
+
+def in_base64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+LOGIN = in_base64("ann:hunter2")
 
 
 def _repeated(unit, before="", after=""):
@@ -26,6 +32,9 @@ _UNITS = [
     *("sk-", "eyJ", "eyJ-", "eyJaaaaaaaaaaaaaaaaaaaa ", "Bearer ", "Basic AAAAAAAA ", "://a:@/", "://a:", "://["),
     *("password", "password=", "password=None ", "password: the ", 'password:"', "password: [", "token=a ", "p.a.s.s"),
     *("--password ", "<password>", "cookie: '", "password: |\n ", "-----BEGIN " + "PRIVATE KEY-----", "[redacted:x]"),
+    *("key", "key=", "key ", "'key', ", "password is ", "password value=", "password:\n ", "password = a.", "?sig="),
+    *("tvly-", "sk_", "SG.", "key-", " -p", "mysql -pa ", "$6$", "auth=(", "://aaaaaaaaaaaaaaaa", "password='''"),
+    *("a_key=a-", "<password ", "LS0tLS1CRUdJTi", "IDENTIFIED BY '", "--token x ", ".com/api/webhooks/", "test_a-"),
 ]
 HOSTILE = {
     **{repr(unit): _repeated(unit, after=f" @ {'x' * 20}") for unit in _UNITS},
@@ -36,5 +45,8 @@ HOSTILE = {
     "nested arrays": _repeated("[", after='"password"'),
     "many strings": _repeated('"a",', "[", '"password"]'),
     "many digits": _repeated("1", '{"token":', "}"),
+    "many pairs": _repeated('["key","a"],', "[", '"password"]'),
+    "many values": _repeated('"value":"a",', "{", '"password":1}'),
+    "nested keys": _repeated("1,", '{"key":[' * 200, "1" + "]}" * 200),
     "nested schemas": _repeated("1,", '{"password":{"type":' * 200 + "[", "1]" + "}}" * 200),
 }

@@ -19,8 +19,7 @@ from aer.producers import values
 from aer.producers.chain import Chain, RunHeader, seal
 from aer.producers.importers.transcript import ImportHeader
 from aer.producers.policy import Policy
-from aer.producers.redaction import Redactor, redactor, shapes
-from aer.producers.redaction.fields import BUILT_IN
+from aer.producers.redaction import Redactor, fields, redactor, shapes
 from aer.producers.repair import build, build_dumped
 from aer.producers.tools import _Tool
 from aer.schemas.avro_schemas import MESSAGES
@@ -138,8 +137,9 @@ def test_a_field_from_a_newer_version_is_hashed_too():
 
 def test_the_sieve_clears_no_text_that_a_rule_would_change(monkeypatch):
     chance = random.Random(8)
-    names = [field.name for field in BUILT_IN] + ["API_KEY", "Secrets", "secret \u017fecret", "token to\u212aen"]
+    names = ["password", "API_KEY", "Secrets", "db_pass", "token", "app_key", "key", "auth", "Cookie", "pwd2", "X_PW"]
     signs = [*"=:>\"'\t\n \\/.@é\ud800", ": ", "]=", "**:", '", "', "\\n", "--", "<", "curl ", "a"]
+    signs += ["', '", " is ", ":\n  ", " value=", '("', " | ", "mysql"]
     starts = [shape.prefix for shape in shapes.SHAPES] + [
         "live_",
         "p_",
@@ -162,6 +162,8 @@ def test_the_sieve_clears_no_text_that_a_rule_would_change(monkeypatch):
     sieved, read = deepcopy(payloads), deepcopy(payloads)
     changed = sum(map(Redactor().payload, sieved))
     monkeypatch.setattr(redactor, "may_hold_secret", lambda _: True)
+    monkeypatch.setattr(redactor, "may_hold_shape", lambda _: True)
+    monkeypatch.setattr(fields, "suspect_stretches", lambda text: [(0, len(text))])
     assert (sum(map(Redactor().payload, read)), read) == (changed, sieved)
     assert 1_000 < changed < 3_000
 
