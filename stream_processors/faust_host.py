@@ -7,7 +7,9 @@ import ssl
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, cast
 
 import faust
@@ -37,8 +39,8 @@ def run_worker(cluster: Cluster, stages: Stages, heartbeat: Callable[[], None]) 
     credentials = _credentials(cluster.options)
     for name in (__name__, FetchConsumer.__module__):  # Faust logs its every move under its subclasses' modules
         logging.getLogger(name).setLevel(logging.WARNING)
-    threading.Thread(target=MissedMessages(cluster).watch, args=((), threading.Event()), daemon=True).start()
-    with tempfile.TemporaryDirectory(prefix="aer-faust-") as unused:  # Faust insists on a data folder
+    # Faust insists on a data folder.
+    with tempfile.TemporaryDirectory(prefix="aer-faust-") as unused, _noting_ends(cluster):
         while True:
             worker = PartitionWorker(cluster, stages(state_id(cluster)))
             try:
@@ -51,6 +53,19 @@ def run_worker(cluster: Cluster, stages: Stages, heartbeat: Callable[[], None]) 
                     time.sleep(_RESCUE_SECONDS)  # for the other workers to do the same with their partitions
             finally:
                 worker.close()
+
+
+@contextmanager
+def _noting_ends(cluster: Cluster) -> Iterator[None]:
+    """So that a stopped sink can be told what it missed, if a topic is deleted."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1, "aer-ends") as pool:
+        noting = pool.submit(MissedMessages(cluster).watch, (), stop)
+        try:
+            yield
+        finally:
+            stop.set()
+    noting.result()
 
 
 def _build(cluster: Cluster, credentials: Any, datadir: str) -> _App:
