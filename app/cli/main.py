@@ -45,7 +45,7 @@ _SECTIONS = {
         "serve": ("operate.serve", "Serve the web app, and keep the store open and up to date."),
         "process": ("operate.process", "Run a Faust worker that assembles runs, metrics and alerts."),
         "sink": ("operate.sink", "Store Kafka's messages in ClickHouse."),
-        "status": ("operate.status", "Show the spool backlog, consumer lag and dead letters."),
+        "status": ("operate.status", "Show the spool backlog, consumer lag, dead letters and losses."),
         "ship": ("ship.ship", "Send what agents left in the spool."),
         "dead-letters": ("dead_letters.dead_letters", "List the messages that could not be used, or redrive them."),
         "rebuild": ("trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
