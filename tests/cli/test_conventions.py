@@ -6,6 +6,7 @@ from collections import defaultdict
 import click
 import pytest
 
+from aer.cli.help import Checked
 from aer.cli.main import cli
 from aer.cli.modes import MODES
 from aer.cli.values import Age, Count, Dollars, Duration, Rate
@@ -96,6 +97,7 @@ def test_a_slip_is_told_how_to_mend_it(line, said):
 
 
 def test_every_command_checks_its_usage_and_every_mode_names_real_options():
+    assert [name for name, command in COMMANDS.items() if not isinstance(command, Checked)] == []
     for mode in MODES:
         options = [option for name in mode.commands for option in COMMANDS[name].params]
         assert set(mode.unused) <= {word for one in options for word in (one.opts[0], getattr(one, "heading", ""))}

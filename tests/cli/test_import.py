@@ -105,7 +105,7 @@ def test_a_bad_exchange_holds_back_only_conversations_it_may_belong_to(
         assert f"bad.jsonl, line {place + 1}" in first.stderr
         assert rows("import", "good.jsonl")[0]["already_imported"] == kept
         assert step_counts() == [2] * 3
-        run_cli("gc", "--max-runs", "0")
+        run_cli("gc", "--max-age", "1ms")
 
 
 def check_that_another_record_with_the_id_is_refused():

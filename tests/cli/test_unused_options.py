@@ -31,6 +31,7 @@ def test_a_limit_before_discard_deletes_nothing(store):
         ("pin --agent a --agent b --remove", "--agent"),
         ("pin --label team=a --label team=b --remove", "--label"),
         ("--home one --home two gc --max-runs 1", "--home"),
+        ("assess a 1 --assessor ann --assessor bob", "--assessor"),
         ("--kafka= demo", "--kafka"),
         ("--home one demo --home two", "--home"),
         ("sql 'SELECT 1' --out one.csv --format json", "--format"),

@@ -83,7 +83,7 @@ def test_the_latest_judgement_stands_and_goes_with_either_artifact(store):
     run_cli("pin", "B")
     assert stored_pairs(store) == kept
     assert "private" not in "".join(column(store, "SELECT body FROM aer_store.events"))
-    run_cli("gc", "--max-runs", 0)
+    run_cli("gc", "--max-age", "1ms")
     assert stored_pairs(store) == kept[:2]
     assert column(store, "SELECT count() FROM preferences") == [3]
 

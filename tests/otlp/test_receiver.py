@@ -85,7 +85,7 @@ def test_the_protocol_and_what_other_commands_do_with_a_trace(home):
     assert rows("import", "trace.json")[0]["already_imported"] == 1
     run_cli("export", "chat-7", "--out", "out")
     run_cli("erase", "chat-7")
-    run_cli("gc", "--raw-output-age", "0s")
+    run_cli("gc", "--raw-output-age", "1ms")
     run_cli("rebuild")
     run_cli("verify")
     assert sql(TOTALS) == WHOLE

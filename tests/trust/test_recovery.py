@@ -89,7 +89,7 @@ def test_a_backup_restores_whole_and_once_and_a_damaged_one_not_at_all(home, mon
         spool_bytes(b"\xff noise")
         run_cli("pin", "a")
         run_cli("erase", "b")
-        run_cli("gc", "--raw-output-age", "0s")
+        run_cli("gc", "--raw-output-age", "1ms")
         for name in SAVED:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(name)
@@ -128,6 +128,6 @@ def test_a_backup_restores_whole_and_once_and_a_damaged_one_not_at_all(home, mon
 def test_a_restore_leaves_the_events_that_are_here_as_they_are(store):
     record(looping_run("a", "a"))
     run_cli("backup", "whole")
-    run_cli("gc", "--raw-output-age", "0s")
+    run_cli("gc", "--raw-output-age", "1ms")
     run_cli("restore", "whole")
     assert sql("SELECT count(), count(output) FROM tool_calls") == [(3, 0)]
