@@ -17,7 +17,7 @@ from aer.stream_processors.stage import Output
 MAX_GIVEN = 200  # of judgements, and of evaluations
 _precedence = attrgetter("is_child", "started_at", "run_id")
 
-A = TypeVar("A", Judgement, Evaluation)
+A = TypeVar("A", bound=Judgement | Evaluation)
 
 
 class Investigation(BaseModel):
@@ -69,8 +69,7 @@ def inheritance_changes(before: Investigation | None, after: Investigation | Non
 
 
 def _with(given: list[A], new: A | None) -> list[A]:
-    if new is None or new in given:
+    if new is None:
         return given
-    every = [*given, new]
-    every.sort(key=lambda each: (each.time or 0, each.event_id))
-    return every[-MAX_GIVEN:]
+    by_age = {(each.time or 0, each.event_id): each for each in (*given, new)}
+    return [by_age[age] for age in sorted(by_age)[-MAX_GIVEN:]]
