@@ -129,10 +129,10 @@ def test_dead_letters_that_do_not_have_the_id_as_their_key_are_erased(store):
 
 
 def test_no_copy_stays_in_the_unused_parts_of_the_state_file(store, home):
-    chance = random.Random(0)
+    chance = random.Random(3)  # with which SQLite leaves one, although secure_delete is on
     for _ in range(3):
-        names = [chance.choice((CASE, "other", "other")) for _ in range(150)]
-        record(*(make_run(run_id=f"{name}-{chance.random()}", investigation_id=name, closed=None) for name in names))
+        names = [chance.choice((CASE, "other", "other")) for _ in range(700)]
+        record(*(make_run(run_id=f"{chance.random()}-{name}", investigation_id=name, closed=None) for name in names))
         sql("SELECT 1")
     run_cli("erase", CASE)
     assert files_holding(home / "state", CASE) == []
