@@ -71,6 +71,7 @@ def _restore(opened: OpenStore, folder: str) -> Result:
         saved = backups.restore_saved(home, Path(folder), evaluators.without_examples)
     finally:
         purge_everything_erased(store)
+        await_cleanup(store)
     return Result(["totals", *saved._fields], [[totals, *saved]])
 
 

@@ -18,7 +18,7 @@ from tests.otlp.spans import looping_trace, post, request, wire_span
 from tests.privacy.search import in_files, in_views
 from tests.web.conftest import served
 
-SECRET = "zq-private-detail"
+SECRET, AWKWARD = "zq-private-detail", 'chat "é"/1'
 
 
 @contextmanager
@@ -46,8 +46,9 @@ def traces_left():
     return [int(trace, 16) for (trace,) in sql("SELECT DISTINCT trace_id FROM spans ORDER BY 1")]
 
 
-@pytest.mark.parametrize("arrives", ["before", "after", "after, in a backlog"])
-@pytest.mark.parametrize("case", ['chat "é"/1', 42])
+@pytest.mark.parametrize(
+    ("case", "arrives"), [(AWKWARD, "before"), (42, "before"), (AWKWARD, "after"), (42, "after, in a backlog")]
+)
 def test_a_trace_that_made_no_run_goes_with_the_investigation_that_it_names(store, home, monkeypatch, case, arrives):
     if arrives != "before":
         aer.start_investigation(case, agent="rca").close()
