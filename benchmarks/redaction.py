@@ -143,10 +143,10 @@ def real_runs(*, show_hits: bool) -> None:
 
 
 def hostile() -> None:
-    print("5 MB, s  ratio to 0.5 MB  text")
+    print("200 KB, s  ratio to 20 KB  text")
     for name, make in HOSTILE.items():
-        small, large = (_seconds(partial(Redactor().message, make(size))) for size in (500_000, 5_000_000))
-        print(f"{large:7.2f}  {large / small:15.1f}  {name}")
+        small, large = (_seconds(partial(Redactor().message, make(size))) for size in (20_000, 200_000))
+        print(f"{large:9.2f}  {large / small:14.1f}  {name}")
 
 
 def _seconds(work: Callable[[], object]) -> float:

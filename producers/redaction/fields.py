@@ -109,7 +109,7 @@ class Mention(NamedTuple):
 class Fields:
     def __init__(self, own: Iterable[str], *, built_in: bool) -> None:
         self.own = frozenset(map(normal, own))
-        self._built_in = built_in
+        self.built_in = built_in
         self._spellings = {
             name: re.compile(f"[{_SEPARATORS}]{{0,2}}".join(map(re.escape, name)), re.IGNORECASE)
             for name in sorted(self.own)
@@ -122,7 +122,7 @@ class Fields:
         key = key[-2 * _LONGEST_NAME :].rstrip(_SEPARATORS)
         if any(found.end == len(key) for found in self.own_in(key)):
             return Field(key, Kind.OWN)
-        if self._built_in and key.count(" ") < 4 and STEM.search(key) and (kind := kind_of(key)):
+        if self.built_in and key.count(" ") < 4 and STEM.search(key) and (kind := kind_of(key)):
             return Field(key, kind)
         return None
 

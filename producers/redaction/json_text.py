@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import cache
 
 from aer.producers.redaction.assignments import hides_in_pair
-from aer.producers.redaction.fields import Fields
+from aer.producers.redaction.fields import Field, Fields
 from aer.producers.redaction.markers import FIELD
+from aer.producers.redaction.names import Kind
 from aer.producers.values import clean
 
 _read = json.JSONDecoder(parse_int=float, strict=False).raw_decode  # an int of 5,000 digits would raise
@@ -21,6 +22,7 @@ _COLON = re.compile(r"\s*+:\s*+")
 _THEN_VALUE = re.compile(rf'\s*+,\s*+{_MEMBERS}"\w{{0,20}}[vV]alue"\s*+:\s*+')
 _THEN_NAME = re.compile(rf'\s*+:\s*+{_STRING}\s*+,\s*+{_MEMBERS}"(?i:name|key)"\s*+:\s*+(?P<name>{_STRING})')
 _THEN_ITEM = re.compile(rf"\s*+,\s*+(?={_STRING}\s*+[,\]])")
+_KUBERNETES_SECRET = re.compile(r'"kind": ?"Secret"')
 _PAIR_OPENS = re.compile(r"(?:\[|\]\s*+,)\s*+\[\s*+\Z")
 _PAIR_CLOSES = re.compile(r"\s*+\]")
 
@@ -42,6 +44,7 @@ def quoted(text: str) -> str:
 def redact_json(text: str, fields: Fields, redact: Callable[[str], str]) -> str:
     """`redact` is given each key, string and number, decoded. A number that it changes becomes a string."""
     redact, named = cache(redact), cache(fields.named)
+    is_manifest = fields.built_in and _KUBERNETES_SECRET.search(text)
     pieces, copied, at = [], 0, 0
     kept: list[int] = []  # the ends of the enclosing values that have a secret's name, and are no secret
     hidden: dict[int, int] = {}  # where each secret value ahead starts and ends
@@ -59,6 +62,8 @@ def redact_json(text: str, fields: Fields, redact: Callable[[str], str]) -> str:
             copied = at
         later = _THEN_NAME.match(text, at) if value in ("value", "Value") else None
         field = named(_read(later["name"])[0] if later else value)
+        if is_manifest and value in ("data", "stringData"):
+            field = Field(value, Kind.OWN)
         if field and (link := _COLON.match(text, at) or _THEN_VALUE.match(text, at) or _THEN_ITEM.match(text, at)):
             kept = [outer for outer in kept if outer > at]
             if len(kept) >= _MAX_KEPT_DEPTH and not field.is_telling and text[link.end()] != '"':

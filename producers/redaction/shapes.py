@@ -16,6 +16,9 @@ from aer.producers.redaction.values import is_mixed, is_placeholder, is_random
 
 # A secret may follow a letter or digit only if that ends an escape: \n, \u00a0, %20, or a terminal's colour code.
 _ESCAPES = (r"\\[nrtbf]", r"\\u[0-9a-fA-F]{4}", r"%[0-9a-fA-F]{2}", r"[\[;]\dm", r"[\[;]\d\dm")
+_YAML_DOCUMENT = re.compile(r".+?(?:\n---|\Z)", re.DOTALL)
+_DATA = re.compile(r"^( {0,20})(?:data|stringData):\r?\n(?P<entries>(?:\1 .*\n?)++)", re.MULTILINE)
+_ENTRY = re.compile(r"^( {1,40})[\w.-]++: (\S.*(?:\n\1 .*)*+)", re.MULTILINE)
 _LONGEST_COMMAND = 400
 _COMMAND_END = re.compile(r"(?<!\\)\n|&&|[|;] ")
 
@@ -60,6 +63,17 @@ class _ToldByItsEnd(Shape):
     @property
     def sign(self) -> tuple[str, str]:
         return "", str(self.roughly)
+
+
+class _Manifest(Shape):
+    """A Kubernetes Secret in YAML. Every value of its data is secret, whatever its name."""
+
+    def find(self, text: str) -> Iterator[Found]:
+        for document in _YAML_DOCUMENT.finditer(text):
+            if self._expression.search(text, *document.span()):
+                for block in _DATA.finditer(text, *document.span()):
+                    entries = _ENTRY.finditer(text, *block.span("entries"))
+                    yield from ((*entry.span(2), marker(self.kind)) for entry in entries if self.confirm(entry[2]))
 
 
 def _not_words(key: str) -> bool:
@@ -234,4 +248,16 @@ _PRIVATE_KEYS = (
     Shape("private-key", "Private-Lines: ", r"\d{1,4}((?:\s{1,9}[A-Za-z0-9+/=]{16,}){1,1000})", roughly=""),  # PuTTY
     Shape("private-key", "AGE-SECRET-KEY-1", r"[A-Z0-9]{50,}", roughly=""),
 )
-SHAPES = (*_KEYS, *_WEBHOOKS, _PASSWORD_HASH, *_BEARERS, _BASIC, *_URLS, _GO_ADDRESS, *_COMMANDS, *_PRIVATE_KEYS)
+_KUBERNETES = _Manifest("field", "kind: Secret", r"\b", _is_filled, roughly="")
+SHAPES = (
+    *_KEYS,
+    *_WEBHOOKS,
+    _PASSWORD_HASH,
+    *_BEARERS,
+    _BASIC,
+    *_URLS,
+    _GO_ADDRESS,
+    *_COMMANDS,
+    *_PRIVATE_KEYS,
+    _KUBERNETES,
+)

@@ -33,6 +33,7 @@ _UNITS = [
     *("password", "password=", "password=None ", "password: the ", 'password:"', "password: [", "token=a ", "p.a.s.s"),
     *("--password ", "<password>", "cookie: '", "password: |\n ", "-----BEGIN " + "PRIVATE KEY-----", "[redacted:x]"),
     *("key", "key=", "key ", "'key', ", "password is ", "password value=", "password:\n ", "password = a.", "?sig="),
+    *(":", ":a@tcp(", "password {", "?key=", " -u", "kind: Secret\n---", "kind: Secret\ndata:\n  a: b\n "),
     *("tvly-", "sk_", "SG.", "key-", " -p", "mysql -pa ", "$6$", "auth=(", "://aaaaaaaaaaaaaaaa", "password='''"),
     *("a_key=a-", "<password ", "LS0tLS1CRUdJTi", "IDENTIFIED BY '", "--token x ", ".com/api/webhooks/", "test_a-"),
 ]

@@ -29,6 +29,7 @@ ANY_PASSWORD = [
     *('password: str = "@"', 'const apiKey: string = "@";', "'password' => '@',", 'password := "@"'),
     *('get(url, auth=("ann", "@"))', "The password is '@'.", "ann:@@tcp(db1:3306)/shop", "curl -uann:@ a"),
     *('variable "db_password" {\n  default = "@"\n}', "password=SecretStr('@')", "bindpw: @"),
+    *("data:\n  a: b\n  url: |\n    @\nkind: Secret\n", '{"data": {"url": "@"}, "kind": "Secret"}'),
 ]
 UNLIKE_A_WORD = [
     *("my password is @", "requirepass @", "define('DB_PASSWORD', '@');", 'os.getenv("API_KEY", "@")'),
@@ -71,6 +72,7 @@ ORDINARY = [
     *("https://a.example/?key=title&code=US&sort=1", "mysql -u root -p shop", "The key is to stay calm."),
     *('{"has_password": "Y"}', '{"auth": "service_account"}', "WHERE password = :password", "Secrets: 0 found"),
     *("secret-manager-7d9f8b6c5d-x2k4p", "docker run mysql -p3306:3306", "token: OAuth2Token | None = None"),
+    "kind: ConfigMap\ndata:\n  url: db1\n---\nkind: Secret\nmetadata:\n  name: db\n",
     *("--password-file /run/secrets/db", "docker login --password-stdin a.example", "npm_config_user_agent_string_x"),
 ]
 
