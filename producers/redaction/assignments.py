@@ -173,7 +173,8 @@ class _Assignment:
             common = self._field.kind is not Kind.PASSWORD and _WORDS.match(value)
             described = self._before.endswith(":param ") or ("phrase" not in self._field.name and _CLAUSE.match(value))
             return bool(_SENTENCE.match(value) or _ADDRESS.match(value) or common or described)
-        return self._form == "spoken" and bool(_SENTENCE.match(value) or _NO_ARGUMENT.match(value))
+        linked = "://" in value.partition(" ")[0]
+        return self._form == "spoken" and bool(linked or _SENTENCE.match(value) or _NO_ARGUMENT.match(value))
 
     def _extent(self, value: str) -> Extent:
         field, sign = self._field, self._sign

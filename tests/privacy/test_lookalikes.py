@@ -73,6 +73,7 @@ ORDINARY = [
     *('{"has_password": "Y"}', '{"auth": "service_account"}', "WHERE password = :password", "Secrets: 0 found"),
     *("secret-manager-7d9f8b6c5d-x2k4p", "docker run mysql -p3306:3306", "token: OAuth2Token | None = None"),
     "kind: ConfigMap\ndata:\n  url: db1\n---\nkind: Secret\nmetadata:\n  name: db\n",
+    f"The link to reset the password is https://example.com/reset/{RANDOM}",
     *("--password-file /run/secrets/db", "docker login --password-stdin a.example", "npm_config_user_agent_string_x"),
 ]
 
