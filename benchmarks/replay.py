@@ -19,10 +19,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from aer.producers.redaction import Redactor
 from tests.data import data_dir
 from tests.services.model_server import ModelServer, Raw
 
 THINKING = re.compile(r"<(thinking|think)>.*?</\1>", re.DOTALL)
+REDACTED = Redactor().message  # an import redacts secrets, so a history cannot repeat them
 
 
 def tau_bench(data):
@@ -75,12 +77,11 @@ def gist(messages):
         if message["role"] == "user" and read and read[-1][0] == "user":
             text = f"{read.pop()[1]}\n\n{text}"
         read.append((message["role"], text or "", [(f["name"], _public(f["arguments"])) for f in functions]))
-    return [(role, text.strip(), calls) for role, text, calls in read]
+    return [(role, REDACTED(text.strip()), calls) for role, text, calls in read]
 
 
 def _public(arguments):
-    """An import redacts passwords, so a history cannot repeat them."""
-    return {name: value for name, value in json.loads(arguments).items() if name != "password"}
+    return json.loads(REDACTED(arguments))
 
 
 class AsRecorded:
