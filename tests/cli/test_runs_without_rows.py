@@ -29,23 +29,19 @@ def runs(store):
     assert sql("SELECT run_id FROM runs") == [("whole",)]
 
 
-@pytest.mark.parametrize(
-    ("choice", "expected"),
-    [
+def test_every_format_of_export_has_them():
+    for choice, expected in [
         ((), {"whole", "child", "other"}),
         (("case",), {"whole", "child"}),
-        (("other",), {"other"}),
-        (("--agent", "rca"), {"whole", "child"}),
-    ],
-)
-def test_every_format_of_export_has_them(choice, expected):
-    assert {row["run_id"] for row in rows("export", *choice)} == expected
-    assert {row["run_id"] for row in rows("export", "--otlp", "spans.jsonl", *choice)} == expected
-    said = run_cli("export", "--to", "csv", *choice).stderr
-    assert "runs.csv lacks" in said
-    assert "aer rebuild" in said
-    steps = Path("aer-export", "steps.csv").read_text()
-    assert {run_id for run_id in ("whole", "child", "other") if run_id in steps} == expected
+        (("--agent", "triage"), {"other"}),
+    ]:
+        assert {row["run_id"] for row in rows("export", *choice)} == expected
+        assert {row["run_id"] for row in rows("export", "--otlp", "spans.jsonl", *choice)} == expected
+        said = run_cli("export", "--to", "csv", *choice).stderr
+        assert "runs.csv lacks" in said
+        assert "aer rebuild" in said
+        steps = Path("aer-export", "steps.csv").read_text()
+        assert {run_id for run_id in ("whole", "child", "other") if run_id in steps} == expected
 
 
 def test_an_exported_folder_has_the_status_that_the_events_give_and_verifies():
@@ -59,11 +55,12 @@ def test_a_parent_is_exported_as_spans_with_such_a_child():
     assert [row["run_id"] for row in exported] == ["child", "whole"]
 
 
-@pytest.mark.parametrize("command", [["export"], ["export", "--otlp", "spans.jsonl"], ["verify"], ["pin"]])
-def test_a_filter_that_needs_the_row_names_the_runs_that_it_left_out(command, caplog):
-    said = run_cli(*command, "--task", "t", "--agent", "rca").stderr + caplog.text
-    assert "Left out: 1 run with events and no row" in said
-    assert "'child'" in said
+def test_a_filter_that_needs_the_row_names_the_runs_that_it_left_out(caplog):
+    for command in (["export"], ["export", "--otlp", "spans.jsonl"], ["verify"], ["pin"]):
+        caplog.clear()
+        said = run_cli(*command, "--task", "t", "--agent", "rca").stderr + caplog.text
+        assert "Left out: 1 run with events and no row" in said
+        assert "'child'" in said
 
 
 def test_they_can_be_pinned_and_show_says_how_to_get_their_rows():

@@ -18,17 +18,26 @@ def record(runs):
 
 def test_metrics_count_every_run_after_topics_are_made_again_under_a_stopped_worker(admin, services):
     services.serve()
-    total = 0
-    for runs, then_recreated in [(60, ["run-news"]), (30, ["windows-changelog", "contributions"]), (10, [])]:
+
+    def process(runs, expected):
         worker = services.start("process")
         record(runs)
-        total += runs
-        eventually(lambda: sql(COUNTS), [(total,) * 3])
-        if then_recreated:
-            eventually(drained)
-            worker.stop()
-            assert not status().get("missed_messages")
-            admin.recreate(*then_recreated)
+        eventually(lambda: sql(COUNTS), [expected])
+        eventually(drained)
+        worker.stop()
+
+    process(60, (60, 60, 60))
+    admin.recreate("run-news", "contributions")
+    process(30, (90, 90, 90))
+    assert status()["missed_messages"] == 0
+
+    record(4)
+    eventually(lambda: (sql(COUNTS), status()["sink_lag"]), ([(90, 94, 90)], 0))
+    admin.recreate("events")
+    assert status()["missed_messages"] == 4 * 3  # the worker had not read them
+    admin.recreate("windows-changelog")
+    process(10, (100, 104, 100))
+    assert "windows-changelog" in run_cli("status", status=1).stdout
 
 
 def test_running_services_resume_and_lose_nothing_that_is_sent_after_a_topic_is_back(admin, services):

@@ -97,13 +97,3 @@ def test_a_sink_that_never_committed_or_is_overtaken_as_it_runs_counts_what_it_m
 
     sink.stop()
     assert "The sink missed" not in run_cli("--home", tmp_path / "new", "status", status=1).stdout
-
-
-def test_unread_messages_of_a_deleted_topic_are_missed(admin, services):
-    worker = services.start("process").wait_for("processing")
-    worker.stop()
-    services.serve()
-    record(4)
-    eventually(lambda: (count("steps"), status()["sink_lag"]), (4, 0))
-    admin.recreate("events")
-    assert missed() == 4 * EVENTS_A_RUN
