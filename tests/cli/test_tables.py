@@ -20,6 +20,7 @@ RUN = {
     "task": "slow-checkout",
     "status": "completed",
     "step_count": 3,
+    "missing_events": 0,
     "summary": SENTENCE,
     "category": None,
 }
