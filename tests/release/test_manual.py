@@ -199,17 +199,18 @@ def test_the_requests_are_answered_and_a_webhook_passes_the_verifier(release, ma
 
 
 def test_the_program_that_decodes_a_kafka_message_reads_the_releases_and_todays(release, manual, cluster):
-    """It names one version of the schema, so a new version is a break."""
-    written = [release.read("kafka", "kafka.json")["topics"]]
+    aer.start_investigation("INC-1", agent="rca").close()
+    assert aer.flush(timeout=60)
+    old = release.read("kafka", "kafka.json")["topics"]
+    new = topics.read_topics(os.environ["AER_KAFKA"], os.environ["AER_TOPIC_PREFIX"])
+    readings = [(manual, old), (ROOT, old), (ROOT, new)]
     if unlisted(release, ["docs/reference/formats.md"]):
-        aer.start_investigation("INC-1", agent="rca").close()
-        assert aer.flush(timeout=60)
-        written.append(topics.read_topics(os.environ["AER_KAFKA"], os.environ["AER_TOPIC_PREFIX"]))
+        readings.append((manual, new))
     Path("schemas").symlink_to(ROOT / "schemas")
-    for each in written:
+    for docs, written in readings:
         seqs = []
-        for message in (message for partition in each[".events"]["partitions"] for message in partition):
+        for message in (message for partition in written[".events"]["partitions"] for message in partition):
             if message["key"] == "INC-1":
                 Path("message.bin").write_bytes(message["value"].encode("latin-1"))
-                seqs.append(run_python(*reference(manual, "formats"))["event"]["seq"])
+                seqs.append(run_python(*reference(docs, "formats"))["event"]["seq"])
         assert seqs[:2] == [0, 1]
