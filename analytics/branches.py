@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from aer.analytics.run_record import RunRecord
 from aer.schemas.events import Artifact, Event, Step
 from aer.sinks.results import Reader
 
@@ -71,11 +72,12 @@ def kept_path(forks: Sequence[Fork]) -> list[str]:
     return [fork.branch_id for fork in forks if fork.branch_id not in aside]
 
 
-def on_branches(chain: Iterable[Event]) -> dict[str | None, list[Step | Artifact]]:
-    """Each branch's steps and outputs."""
+def on_branches(record: RunRecord) -> dict[str | None, list[Step | Artifact]]:
+    """Each branch's steps, finished or not, and its outputs."""
     found: dict[str | None, list[Step | Artifact]] = {}
-    for event in chain:
-        if isinstance(one := event.payload, Step) or (isinstance(one, Artifact) and one.is_output):
+    for seq, event in record.chain.items():
+        one = record.by_seq[seq].step if seq in record.by_seq else event.payload
+        if isinstance(one, Step) or (isinstance(one, Artifact) and one.is_output):
             found.setdefault(one.branch, []).append(one)
     return found
 

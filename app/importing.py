@@ -11,7 +11,7 @@ from aer.producers.importers import ImportedRun, Notice, Problem
 from aer.producers.schema_catalog import SchemaCatalog
 from aer.producers.shipper import Shipper
 from aer.producers.spool import Spool
-from aer.schemas.events import Closed, Event
+from aer.schemas.events import Closed, Event, Progress, Step
 from aer.schemas.failures import BadMessage
 from aer.sending import await_arrival, on_their_way
 from aer.settings import Settings
@@ -95,7 +95,7 @@ class Importer:
             if run.as_exported:
                 self._note(Notice(run.where, "reduced by the capture mode, so its hashes may differ from the export's"))
             self.totals.imported += 1
-            self.totals.steps += sum(event.payload.kind == "step" for event, _ in sealed)
+            self.totals.steps += sum(_begins_step(event) for event, _ in sealed)
             self._expected.add(run.events[0].event, own=True)  # the first event is enough to show a later clash
         self._settle(clashes)
 
@@ -145,3 +145,8 @@ def _written_at(run: ImportedRun) -> int | None:
     """An exported run that never closed has been silent since its last event, not since its import."""
     chain = [event for event, _ in run.events if event.seq is not None]
     return None if not chain or isinstance(chain[-1].payload, Closed) else chain[-1].time
+
+
+def _begins_step(event: Event) -> bool:
+    payload = event.payload
+    return payload.opens if isinstance(payload, Progress) else isinstance(payload, Step) and not payload.progress_count

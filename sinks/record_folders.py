@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aer.schemas import record_folder as layout
-from aer.schemas.events import Closed, Event, Pin, Step
+from aer.schemas.events import Closed, Event, Pin, Progress, Step
 from aer.schemas.hashing import sha256
 
 # Lower case only, as some file systems take "A" and "a" for one name.
@@ -59,8 +59,12 @@ def write_record_folder(events: Sequence[Event], folder: Path, *, status: str) -
 def _summary(events: list[Event]) -> dict[str, Any]:
     """Totals for a reader. They are not hashed, and an import works from the events instead."""
     spenders = [event.payload for event in events if isinstance(event.payload, Step | Closed)]
+    ended = {payload.step_id for payload in spenders if isinstance(payload, Step)}
+    progress = [each for event in events if isinstance(each := event.payload, Progress) and each.step_id not in ended]
     costs = [payload.cost for payload in spenders if payload.cost is not None]
+    costs += {each.step_id: each.cost for each in progress if each.cost is not None}.values()  # each step's latest
     tokens = [payload.tokens for payload in spenders if payload.tokens]
+    tokens += {each.step_id: each.tokens for each in progress if each.tokens}.values()
     by_time = sorted(events, key=lambda event: event.time or 0)
     pins = {event.payload.name: event.payload.pinned for event in by_time if isinstance(event.payload, Pin)}
     return {

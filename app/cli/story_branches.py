@@ -34,7 +34,7 @@ def tell_branches(page: Page, record: RunRecord) -> None:
     if not (forks := forks_of(record.chain.values())):
         return
     page.section("Branches")
-    made, hidden, aside = on_branches(record.chain.values()), _folded_away(page, forks), set_aside(forks)
+    made, hidden, aside = on_branches(record), _folded_away(page, forks), set_aside(forks)
     for depth, fork in as_tree(forks):
         if fork.branch_id in hidden:
             continue

@@ -1,13 +1,15 @@
 """What happens inside `with run.step()` is on the record, and seen by the rules, before the block ends."""
 
+import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 import urllib3
 
 import aer
-from tests.commands import run_agent, run_cli, sql
+from tests.commands import rows, run_agent, run_cli, sql
 
 KILLED = """
     import os, signal, sys, aer
@@ -71,10 +73,17 @@ def test_a_process_killed_inside_a_step_leaves_its_intent_and_every_call(ending,
 def test_an_unfinished_step_survives_export_and_import(tmp_path):
     run_agent(KILLED, "flush", status=-signal.SIGKILL)
     run_cli("export", "INC-1", "--out", "folders")
-    run_cli("--home", tmp_path / "other", "import", "folders")
+    [totals] = [json.loads(path.read_text()) for path in Path("folders").rglob("metadata.json")]
+    assert (totals["cost"], totals["tokens"]) == (0.25, {"input": 90, "output": 10})
+    assert rows("--home", tmp_path / "other", "import", "folders")[0]["steps"] == 2
     assert sql("SELECT tool FROM tool_calls ORDER BY sequence, position", tmp_path / "other") == [
         (call[2],) for call in CALLS
     ]
+
+
+def test_an_unfinished_step_is_drawn_on_its_branch(store):
+    with aer.start_investigation(agent="dba") as run, run.fork() as branch, branch.step("Try the index"):
+        assert "from the start: step_001" in run_cli("show", run.run_id).stdout
 
 
 def test_a_tool_that_is_its_own_step_is_on_the_record_from_its_start(store):
