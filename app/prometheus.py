@@ -43,6 +43,7 @@ _PIPELINE = {
     "missed_messages": ("aer_missed_messages", "Messages that Kafka removed unread, until they are acknowledged."),
     "discarded_runs": ("aer_discarded_runs", "Runs that were recorded under an erased id."),
     "dead_letters": ("aer_dead_letters", "Messages kept as dead letters."),
+    "late_spans": ("aer_late_spans", "Stored spans that their ended runs lack."),
     "runs_with_gaps": ("aer_runs_with_gaps", "Ended runs whose totals are partial."),
     "webhooks_waiting": ("aer_webhooks_waiting", "Alerts waiting to be sent."),
     "webhooks_given_up": ("aer_webhooks_given_up", "Alerts given up on in the last 7 days."),

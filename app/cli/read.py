@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from aer.analytics.assessments import unmatched_assessments
+from aer.analytics.late_spans import with_late_spans
 from aer.analytics.runs import RunFilter, list_runs, named_runs, related_runs
 from aer.cli.help import Sectioned
 from aer.cli.options import connect, filter_options, format_option, limit_option, settings
@@ -112,7 +113,7 @@ def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: b
     if form == "csv":
         query = "SELECT * FROM steps WHERE run_id = {run:String} ORDER BY sequence"
         return partial(print_rows, store.query(query, {"run": run["run_id"]}), form)
-    events = assessed_events(store, run["run_id"])
+    run, events = with_late_spans(store, run), assessed_events(store, run["run_id"])
     alerts = list_alerts(store, AlertFilter(run_id=run["run_id"])).records()[::-1]
     if form == "json":
         return partial(print_json, {**run, "alerts": alerts, "events": [e.model_dump(mode="json") for e in events]})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from aer.analytics.late_spans import count_late_spans
 from aer.schemas.failures import Outage
 from aer.settings import Settings
 from aer.sinks.erasure.discards import discarded
@@ -18,6 +19,7 @@ def in_store(settings: Settings, store: Reader) -> Iterator[Measure | Loss]:
             "SELECT count(), countIf(status = 'running'), countIf(status != 'running' AND missing_events > 0) FROM runs"
         ).rows
         unfinished, late = drafts(store), discarded(store)
+        late_spans = count_late_spans(store)
         unmatched = [*_unmatched(store, "assessments"), *_unmatched(store, "preferences")]
     except Outage as error:
         yield Measure("dead_letters", None, str(error))
@@ -30,6 +32,8 @@ def in_store(settings: Settings, store: Reader) -> Iterator[Measure | Loss]:
     if unfinished:
         yield Measure("unfinished_tables", len(unfinished), "a rebuild or restore is under way, or must be run again")
     yield from unmatched
+    if late_spans:
+        yield Measure("late_spans", late_spans, "stored, and not in their runs' totals; if this lasts, aer rebuild")
     yield Measure("runs_with_gaps", gaps, "ended, with partial totals; see missing_events in runs" if gaps else "")
     yield Measure("runs", runs, f"{running} running, in {where}")
 

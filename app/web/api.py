@@ -14,6 +14,7 @@ from aer.analytics import browsing, one_run
 from aer.analytics.alerts import AlertFilter
 from aer.analytics.branches import run_branches
 from aer.analytics.fleet import fleet
+from aer.analytics.late_spans import with_late_spans
 from aer.analytics.reports import NAMES, run_report
 from aer.analytics.search import search
 from aer.schemas.fields import MAX_COUNT, MAX_NAME_CHARS
@@ -116,7 +117,7 @@ def _run(store: Reader, request: Request) -> object:
     progress = one_run.run_progress(store, run_id)  # first, so that whatever arrives meanwhile changes it
     if (details := one_run.run_details(store, run_id)) is None:
         raise no_such_run(run_id)
-    details["progress"] = progress
+    details |= {"run": with_late_spans(store, details["run"]), "progress": progress}
     return {**details, "clipped": {}} if asked.whole else clipped(details)
 
 

@@ -17,6 +17,7 @@ from aer.schemas.fields import now
 from aer.schemas.received import Received
 from aer.settings import load_settings
 from aer.sinks.event_rows import stored_events
+from aer.stream_processors import traces
 from aer.web.app import build_app
 from tests.commands import eventually, run_cli, sql, status
 from tests.otlp.spans import post, request, wire_span
@@ -83,6 +84,25 @@ def test_past_the_limit_a_run_is_partial_wherever_it_is_shown(store, monkeypatch
     run_cli("verify")
     run_cli("rebuild")
     assert sql(TOTALS) == [("completed", 5, 50, 6)]
+
+
+def test_a_span_too_late_for_its_run_is_counted_and_shown_until_a_rebuild(store, monkeypatch):
+    with monkeypatch.context() as hurried:
+        hurried.setattr(traces, "COUNT_AFTER", 0)
+        hurried.setattr(traces, "KEEP_ENDED", 0)
+        received(trace_with(2))
+        eventually(lambda: sql("SELECT sum(runs) > 0 FROM metrics"), [(1,)])
+        received(trace_with(2))
+        assert "late_spans" not in status()
+    received([model_span(2, [2]), tool_span(2), ROOT])
+    assert (sql(TOTALS), status()["late_spans"]) == ([("completed", 2, 20, 0)], 2)
+    assert "2 events missing, so its totals are partial" in run_cli("show", ROOT["traceId"]).stdout
+    settings = load_settings()
+    with Connection(settings) as opened, served(build_app(opened.open(), settings, "127.0.0.1")) as server:
+        assert server.ask("GET", f"/api/v1/runs/{ROOT['traceId']}").json()["run"]["missing_events"] == 2
+    run_cli("rebuild")
+    assert sql(TOTALS) == [("completed", 3, 30, 0)]
+    assert "late_spans" not in status()
 
 
 def test_calls_past_the_limit_of_a_reply_make_the_run_partial(store):
