@@ -31,13 +31,14 @@ _STRETCH, _BEFORE_A_NAME, _AFTER_A_NAME = 600, 60, 260
 _DISGUISE = r"\\(?:/|u00[2-7])"  # an escape in JSON for a character that needs none
 # Every traced model call has a count of tokens.
 _NOT_A_COUNT = r"""(?:[^a-z"\\_]|_[^c]|\\+[^"\\]|\\*"(?:[^:]|: ?[^0-9 ]))"""
-_STEM = rf"(?i:(?:{'|'.join(stem for stem in STEMS if stem != 'token')})s?)[^a-z]|(?i:tokens?){_NOT_A_COUNT}"
+_OTHER_STEMS = "|".join(stem for stem in STEMS if stem != "token")
+_STEM = rf"(?i:(?:{_OTHER_STEMS})s?)(?:[^a-z.]|\.[^ \n])|(?i:tokens?){_NOT_A_COUNT}"
 
 _REST = "(?:[A-Z0-9_.-][A-Za-z0-9_.-]*)?"
 _NAME = f"(?:{TELLING}|{DOUBTFUL}){_REST}"
 _COLON = r":(?:[^\n\\]|\\+(?:[^n]|$)|(?:\n|\\+n)[ \t\\])"  # one that ends its line needs an indented line after it
 _LINK = rf"""(?:\]|\*\*)?[ ]*(?:["'`=>\t|<%\uff1a]|[?!]=|\[[0-9]*\]|\(\\*["'`]|\\+["'tu]|{_COLON})"""
-_LOOKS_SECRET = r"""[^ \n]*(?:[0-9"'`!#$%^&*+@=>|]|[a-z][A-Z]|[A-Za-z/_-]{18})"""
+_LOOKS_SECRET = r"""(?:[bruNLf]?\\*["'`]|[^ \n]*(?:[0-9!#$%^&*+@=>|]|[a-z][A-Z]|[A-Za-z/_-]{18}))"""
 _NAMED = "|".join(
     (
         _DISGUISE,
