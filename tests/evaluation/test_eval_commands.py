@@ -135,12 +135,15 @@ def test_a_journal_keeps_no_reply_that_may_not_be_stored_and_its_attempt_still_r
 ):
     secret = "private-host" if secret_in == "hash capture" else "sk-" + "a1B2" * 8
     monkeypatch.setenv("AER_CAPTURE", "hash" if secret_in == "hash capture" else "full")
-    first = calls(("df", {"host": "db1"}), text=secret) if secret_in == "text" else calls(("df", {"host": secret}))
+    given, said = ({"host": "db1"}, secret) if secret_in == "text" else ({"host": secret}, None)
+    case = {"input": "Why?", "tool_calls": [{"tool": "df", "input": given, "output": "full"}]}
+    Path("cases.jsonl").write_text(json.dumps(case))
+    first = calls(("df", given), text=said)
     server.respond = lambda asked: first if asked["messages"][-1]["role"] == "user" else "It is full"
     assert "higher --max-cost" in quietly("--model", "m", *PRICED, "--max-cost", 1.5, status=1)
     assert len(server.requests) == 1
     assert in_files(home, secret) == {}
-    assert "2 finished, 0 erred" in quietly("--model", "m", *PRICED, "--max-cost", 100)
+    assert "1 finished, 0 erred" in quietly("--model", "m", *PRICED, "--max-cost", 100)
     assert "[redacted" not in json.dumps(server.requests)
 
 
