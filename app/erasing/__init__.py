@@ -52,7 +52,9 @@ def erase(store: Connection, target: Target, requested_by: str | None, reason: s
     _erase_from_outbox(settings, ids)
     for scratch in settings.home.glob("rebuild-*"):  # the stages' state, as a rebuild that was killed left it
         shutil.rmtree(scratch)
-    ((off_disk,),) = store.perform("erase", tombstones=[event.model_dump() for event, _ in tombstones]).rows
+    # The store takes in its own spool first. What goes through Kafka is not waited for, so it is handed over too.
+    ahead = [event.model_dump() for event, _ in tombstones] if settings.cluster else []
+    ((off_disk,),) = store.perform("erase", tombstones=ahead).rows
     await_arrival(settings, store, spool)
     if settings.cluster is not None:
         _broadcast(settings.cluster, tombstones[0].event)
