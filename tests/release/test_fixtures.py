@@ -4,6 +4,8 @@ import gzip
 import re
 import tarfile
 
+from tests.commands import ROOT
+from tests.release.breaks import BREAKS
 from tests.release.pinned import releases
 
 MACHINE_PATH = re.compile(rb"(?<![\w.~])/(?:tmp|home|root|work|Users|private|var/folders)/[\w.-]+")
@@ -39,3 +41,8 @@ def test_the_release_wrote_every_kind_of_event_to_every_view_and_topic(release):
     topics = release.read("kafka", "kafka.json")["topics"]
     assert [name for name, topic in topics.items() if not any(topic["partitions"])] == []
     assert len(topics) >= 14
+
+
+def test_each_deliberate_break_is_in_the_changelog(release):
+    changelog = " ".join((ROOT / "CHANGELOG.md").read_text().split())
+    assert [each.what for each in BREAKS.get(release.commit, ()) if each.changelog not in changelog] == []
