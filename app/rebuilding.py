@@ -135,13 +135,23 @@ def _batches(
         batch: list[Received[Record]] = []
         for rows in (by_run.get(run_id, []) for run_id in run_ids):
             closed = any(row["kind"] == "closed" for row in rows)
-            traced = any(row["kind"] == "span" and row["origin"] == "otlp" and not row["backfill"] for row in rows)
-            for row in rows:
-                if traced and row["origin"] == "otlp" and row["seq"] >= 0:
-                    continue  # made from the spans, and about to be made again
+            for row in _sources(rows):
                 if row["event_id"] not in leaving and (stored_before is None or row["stored_at"] <= stored_before):
                     batch += _received(row, closed=closed)
         yield batch
+
+
+def _sources(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A traced run is made again from its spans, or from the events that they made if retention has removed any."""
+    spans = sum(map(_is_received_span, rows))
+    made_from = max((row["revision"] >> 2 for row in rows), default=0)  # a revision's version counts its spans
+    if spans and spans >= made_from:
+        return [row for row in rows if row["origin"] != "otlp" or row["seq"] < 0]
+    return [row for row in rows if not _is_received_span(row)]
+
+
+def _is_received_span(row: dict[str, Any]) -> bool:
+    return row["kind"] == "span" and row["origin"] == "otlp" and not row["backfill"]
 
 
 def _received(row: dict[str, Any], *, closed: bool) -> list[Received[Record]]:

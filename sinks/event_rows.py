@@ -45,7 +45,7 @@ _BLANK: dict[str, Any] = {
 _SELECT = f"""
 SELECT
     kind, run_id, seq, {", ".join(_ENVELOPE + _STEP)}, said_intent, tokens_input, tokens_output, spans, body, envelope,
-    expired_output, toUnixTimestamp64Micro(toDateTime64(ingested_at, 6)) AS stored_at,
+    expired_output, revision, toUnixTimestamp64Micro(toDateTime64(ingested_at, 6)) AS stored_at,
     {", ".join(f"toUnixTimestamp64Micro(e.{name}) AS {name}" for name in _TIMES)},
     {", ".join(f"toString(e.{name}) AS {name}" for name in _AMOUNTS)},
     {", ".join(f"call_{name}" for name in _CALL[:-1])},

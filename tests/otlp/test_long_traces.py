@@ -25,6 +25,7 @@ from tests.traces import built
 from tests.web.conftest import served
 
 TOTALS = "SELECT status, tool_call_count, tokens_input, missing_events FROM runs"
+SPANS_HELD = "SELECT count() FROM events WHERE kind = 'span'"
 BEGAN = now() - 10**11
 ROOT = wire_span(1, 1, None, 0, 20_000, BEGAN, **{"operation.name": "invoke_agent", "agent.name": "long"})
 
@@ -103,6 +104,15 @@ def test_a_span_too_late_for_its_run_is_counted_and_shown_until_a_rebuild(store,
     run_cli("rebuild")
     assert sql(TOTALS) == [("completed", 3, 30, 0)]
     assert "late_spans" not in status()
+
+
+def test_a_span_that_follows_the_expiry_of_the_others_is_not_rebuilt_into_the_whole_run(store):
+    received(trace_with(2))
+    eventually(lambda: run_cli("gc", "--raw-output-age", "0.001s") and sql(SPANS_HELD), [(0,)])
+    received([model_span(2, [2])])
+    assert sql(TOTALS) == [("completed", 3, 30, 0)]
+    run_cli("rebuild")
+    assert sql(TOTALS) == [("completed", 3, 30, 0)]
 
 
 def test_calls_past_the_limit_of_a_reply_make_the_run_partial(store):
