@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -40,10 +41,9 @@ def small_disk(folder, megabytes):
     folder.mkdir()
     script = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && echo mounted && exec cat'
     command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, folder]
-    unable = pytest.fail if os.environ.get("CI") else pytest.skip
-    if sys.platform != "linux":
-        unable("a small disk needs Linux")
+    if not (shutil.which("unshare") and shutil.which("nsenter")):
+        pytest.skip("a small disk needs Linux's unshare and nsenter")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
-            unable("a small disk needs user namespaces")
+            pytest.skip("a small disk needs a user namespace, and this machine does not allow one")
         yield SmallDisk(folder, holder.pid)

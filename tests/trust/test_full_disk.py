@@ -2,15 +2,18 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
 
+from aer.full_disk import FullDisk, full_disk_explained
 from aer.producers.chain import standalone
 from aer.producers.policy import Policy
 from aer.producers.spool import Spool
 from aer.schemas.events import Pin
 from aer.schemas.fields import now
+from aer.settings import load_settings
 from tests.commands import run_cli, sql
 from tests.runs import make_run, step
 from tests.services.small_disk import small_disk
@@ -58,6 +61,24 @@ def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
     assert disk.free() > 2 * 2**20
     kept = aer(disk, "sql", "SELECT run_id FROM runs ORDER BY 1", "--format", "csv").stdout.split()
     assert kept == ["run_id", "r00", "r59", "waiting"]
+
+
+def test_gc_says_what_to_free_when_the_system_reports_no_room(store, home, monkeypatch):
+    """Needs no small disk, so it runs where the others are skipped."""
+    record(looping_run("a", "a"), looping_run("b", "b"))
+    run_cli("ls")
+    usage = shutil.disk_usage(home)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    refusal = run_cli("gc", "--max-runs", "1", status=1).stderr
+    assert f"nothing was removed: the disk that has {home} is full" in refusal
+    assert "MiB there, and run this again" in refusal
+    assert sql("SELECT count() FROM runs") == [(2,)]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_write_that_finds_no_room_is_explained(home):
+    with pytest.raises(FullDisk, match=r"is full.*(Make room|aer gc)"), full_disk_explained(load_settings):
+        Path("/dev/full").write_text("anything")
 
 
 def test_a_store_opens_again_after_a_full_disk_left_an_empty_definition(home):
