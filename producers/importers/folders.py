@@ -12,7 +12,6 @@ from aer.producers.importers.outcomes import (
     BadRecord,
     ImportedRun,
     ImportOptions,
-    Notice,
     Outcome,
     Problem,
     without_the_run,
@@ -105,7 +104,7 @@ def _read_chained(records: Records, envelope: dict[str, Any], where: str, option
     if any(len(message) > MAX_EVENT_BYTES for _, message in sealed):
         raise BadRecord(f"has an event over the limit of {MAX_EVENT_BYTES // 2**20} MiB; {_IMPORT_ANYWAY}")
     if flags := [f"--{name}" for name in ("agent", "model", "suite") if getattr(options, name)]:
-        yield Notice(where, f"{' and '.join(flags)} not applied: an exported run keeps its events unchanged")
+        raise BadRecord(f"is an exported run, which {' and '.join(flags)} cannot change; import it with no such option")
     run = ImportedRun(sealed[0].event.run_id or str(envelope.get("run_id")), sealed, SOURCE, where, verbatim=True)
     if options.policy.capture != "full" and (reduced := list(_captured(sealed, options.policy))) != sealed:
         run.events, run.as_exported = reduced, sealed

@@ -126,10 +126,10 @@ def test_folders_are_read_from_an_archive_in_any_order(tmp_path, folder, events)
     assert (messages_of(runs), problems) == (as_imported(events) * 2, [])
 
 
-def test_flags_leave_an_exported_run_unchanged(folder, events):
-    runs, _, (notice,) = read(folder, model="other")
-    assert messages_of(runs) == as_imported(events)
-    assert "--model not applied" in notice
+def test_an_exported_run_is_refused_with_an_option_that_could_not_apply(folder):
+    runs, (problem,), _ = read(folder, model="other")
+    assert runs == []
+    assert "--model cannot change" in problem
 
 
 def test_an_edited_record_is_refused_and_the_advice_imports_it_as_a_new_run(folder):
