@@ -2,12 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aer.monitoring import checked_retention
-from aer.settings import Settings, expanded, find_file, server_address, written_in
+from aer.settings import Settings, SettingsError, expanded, find_file, server_address, written_in
 from aer.sinks.retention import Retention
 
 log = logging.getLogger("aer")
@@ -21,10 +20,11 @@ class RetentionPolicy(NamedTuple):
         return f"{self.limits}, from {self.source}"
 
 
-def chosen_retention(settings: Settings, on_doubt: Callable[[str], None] = log.warning) -> RetentionPolicy | None:
+def chosen_retention(settings: Settings, *, asked: bool = False) -> RetentionPolicy | None:
     """The settings file's limits, or None if it has none for this store. Raises `SettingsError` for a bad one.
 
-    `on_doubt` is told why, if the file has limits that may be meant for another store.
+    `asked` is for a command whose purpose is to delete. Limits that may be meant for another store are then an error,
+    and otherwise a warning.
     """
     if settings.file is None or (written := written_in(settings.file)).get("retention", {}) == {}:
         return None
@@ -35,13 +35,15 @@ def chosen_retention(settings: Settings, on_doubt: Callable[[str], None] = log.w
         log.warning("%s. To apply it, run this in that file's folder, or set AER_CONFIG=%s", unapplied, file)
         return None
     limits = checked_retention(written["retention"], file)
-    if doubt := _doubt(settings, file, written):
-        on_doubt(f"{unapplied}: {doubt}")
+    if doubt := _doubt(settings, file, written, asked=asked):
+        if asked:
+            raise SettingsError(f"{unapplied}: {doubt}")
+        log.warning("%s: %s", unapplied, doubt)
         return None
     return RetentionPolicy(limits, str(file))
 
 
-def _doubt(settings: Settings, file: Path, written: dict[str, Any]) -> str | None:
+def _doubt(settings: Settings, file: Path, written: dict[str, Any], *, asked: bool) -> str | None:
     """Why the file may not be meant for the store, and how to say that it is. None if it is."""
     another = "the file names another store. To remove runs from this one, give `aer gc` its limits as options"
     if server := written.get("clickhouse"):
@@ -50,9 +52,11 @@ def _doubt(settings: Settings, file: Path, written: dict[str, Any]) -> str | Non
         return None if _is_home(home, settings) else another
     if os.environ.get("AER_CONFIG"):
         return None
+    # One AER_HOME may be exported for every project, and someone who starts a service has not asked to delete.
+    by_variable = _is_home(os.environ.get("AER_HOME"), settings)
     if settings.clickhouse:
         naming = f'clickhouse = "{settings.clickhouse.partition(":")[0]}://{settings.clickhouse_address}"'
-    elif _is_home(file.parent, settings) or _is_home(os.environ.get("AER_HOME"), settings):
+    elif _is_home(file.parent, settings) or (by_variable and (asked or _is_within(file.parent, settings))):
         return None
     else:
         naming = f'home = "{settings.home}"'
@@ -60,6 +64,12 @@ def _doubt(settings: Settings, file: Path, written: dict[str, Any]) -> str | Non
         "the file does not name that store, where other projects may keep runs too. To apply it to all of them, put"
         f" {naming} at the top of the file, or set AER_CONFIG={file}"
     )
+
+
+def _is_within(folder: Path, settings: Settings) -> bool:
+    """Whether the home is in a project's folder. The user's own folder is no one project's."""
+    project = folder.resolve()
+    return settings.home.resolve().is_relative_to(project) and not expanded(Path("~")).resolve().is_relative_to(project)
 
 
 def _is_home(folder: object, settings: Settings) -> bool:

@@ -31,7 +31,8 @@ def gc(dry_run: bool, form: str, **limits: Any) -> None:
     if policy is None:
         notice("Retention is off. Give --max-age, --max-runs or --raw-output-age, or set them under [retention].")
     else:
-        notice(f"{'Trying' if dry_run else 'Applying'} {policy}.")
+        where = settings().clickhouse_address or settings().home
+        notice(f"{'Trying' if dry_run else 'Applying'} {policy}, to every run in {where}.")
         with connect(lengthy=True) as store:
             (found,) = store.perform("gc", retention=policy.limits.model_dump(), dry_run=dry_run).records()
     totals = {"runs": len(found.pop("run_ids")), **found, "dry_run": dry_run, "limits_from": policy and policy.source}
@@ -44,8 +45,4 @@ def _policy(limits: dict[str, Any]) -> "RetentionPolicy | None":
 
     if given := Retention(**limits):
         return RetentionPolicy(given, "the command line")
-    return chosen_retention(settings(), on_doubt=_refuse)
-
-
-def _refuse(doubt: str) -> None:
-    raise click.UsageError(doubt)
+    return chosen_retention(settings(), asked=True)

@@ -95,6 +95,18 @@ def test_a_command_in_one_project_leaves_no_retention_for_a_server_elsewhere(hom
     assert count() == 3
 
 
+def test_a_server_in_one_project_removes_nothing_from_an_aer_home_that_others_may_share(
+    home, services, monkeypatch, tmp_path
+):
+    record(*(looping_run(name, name) for name in "abc"))
+    file = project("a", KEEP_ONE, monkeypatch, tmp_path)
+    server = services.serve()
+    assert f"{file} is not applied" in server.log
+    assert f'home = "{home}"' in server.log
+    server.stop()
+    assert count() == 3
+
+
 def test_a_projects_limits_reach_only_a_store_that_they_were_chosen_for(
     three_runs, home, dead_address, monkeypatch, tmp_path
 ):
