@@ -6,6 +6,7 @@ from typing import NamedTuple
 from aer.analytics.runs import Row
 from aer.schemas.events import Assessment
 from aer.schemas.fields import MAX_NAME_CHARS
+from aer.sinks.assessment_lookups import EVENTS_OF_RUNS, STANDING_OF_RUNS
 from aer.sinks.results import Reader, in_chunks
 
 FROM_REVIEW = '{"via":"review"}'
@@ -18,12 +19,14 @@ SELECT investigation_id, count(), any(run_id) FROM (
     WHERE investigation_id IN {ids:Array(String)}
     QUALIFY precedence = min(precedence) OVER (PARTITION BY investigation_id)
 ) GROUP BY investigation_id"""
-_LATEST = """
-SELECT run_id, name, assessor, value, reason, toUnixTimestamp64Micro(time) FROM assessment_history
-WHERE run_id IN {ids:Array(String)} ORDER BY time DESC NULLS LAST, event_id DESC LIMIT 1 BY run_id, name, assessor"""
-_UNMATCHED = """
-SELECT name, value, assessor, reason, time, unmatched FROM assessments
-WHERE run_id = {id:String} AND unmatched IS NOT NULL ORDER BY time, name, assessor"""
+_LATEST = f"""
+SELECT run_id, JSONExtractString(body, 'name') AS name, JSONExtractString(body, 'assessor') AS assessor,
+    if(JSONExtractBool(body, 'withdrawn'), NULL, JSONExtractFloat(body, 'value')),
+    JSONExtract(body, 'reason', 'Nullable(String)'), toUnixTimestamp64Micro(time)
+FROM {EVENTS_OF_RUNS} ORDER BY time DESC NULLS LAST, event_id DESC LIMIT 1 BY run_id, name, assessor"""
+_UNMATCHED = f"""
+SELECT name, value, assessor, reason, time, unmatched FROM {STANDING_OF_RUNS}
+WHERE unmatched IS NOT NULL ORDER BY time, name, assessor"""
 
 Subject = tuple[str, str, str]
 """A run id, a name and an assessor: what a later assessment must share to replace an earlier."""
@@ -63,4 +66,4 @@ def latest_marks(store: Reader, run_ids: Iterable[str]) -> dict[Subject, Mark]:
 
 def unmatched_assessments(store: Reader, identifier: str) -> list[Row]:
     """Those that were given this id, and apply to no run."""
-    return store.query(_UNMATCHED, {"id": identifier}).records()
+    return store.query(_UNMATCHED, {"ids": [identifier]}).records()

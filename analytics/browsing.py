@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from aer.analytics.alerts import AlertFilter
 from aer.analytics.population import GROUPS
-from aer.analytics.runs import OUTCOMES, Row, RunFilter
+from aer.analytics.runs import OUTCOMES_OF_RUNS, Row, RunFilter
 from aer.analytics.search import matching_runs
 from aer.sinks.results import Reader
 
@@ -40,7 +40,7 @@ def page_of_runs(store: Reader, chosen: RunFilter, text: str | None, order: RunO
     runs = store.query(
         f"""
         SELECT * FROM (SELECT {_LISTED} FROM runs WHERE {listed}) AS listed
-        LEFT JOIN (SELECT * FROM ({OUTCOMES}) WHERE {listed}) AS judged USING run_id
+        LEFT JOIN ({OUTCOMES_OF_RUNS}) AS judged USING run_id
         LEFT JOIN (
             SELECT assumeNotNull(a.run_id) AS run_id, arraySort(groupUniqArray(rule)) AS alerts FROM alerts AS a
             WHERE a.{listed} GROUP BY a.run_id

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from aer.analytics.branches import kept_path, stored_forks
 from aer.analytics.run_record import Folded, folded_steps
-from aer.analytics.runs import OUTCOMES, Row
+from aer.analytics.runs import OUTCOMES_OF_RUNS, Row
 from aer.schemas.events import Event
+from aer.sinks.assessment_lookups import STANDING_OF_RUNS
 from aer.sinks.event_rows import stored_runs
 from aer.sinks.results import Reader, Result
 
@@ -53,12 +54,11 @@ def run_details(store: Reader, run_id: str) -> Row | None:
     """All but the run's steps. Each list has at most 100 items."""
 
     def rows(query: str, **more: Any) -> list[Row]:
-        return store.query(query, {"run": run_id, **more}).records()
+        return store.query(query, {"run": run_id, "ids": [run_id], **more}).records()
 
-    judged = f"SELECT * FROM ({OUTCOMES}) WHERE {_OURS}"
     found = rows(
         f"SELECT * FROM (SELECT * EXCEPT tools FROM runs WHERE {_OURS}) AS run"
-        f" LEFT JOIN ({judged}) AS judged USING run_id",
+        f" LEFT JOIN ({OUTCOMES_OF_RUNS}) AS judged USING run_id",
         assessment="correct",
     )
     if not found:
@@ -96,7 +96,7 @@ def run_details(store: Reader, run_id: str) -> Row | None:
         ),
         "alerts": rows(f"SELECT * FROM alerts WHERE {_OURS} ORDER BY raised_at, rule LIMIT {_MOST}"),
         "assessments": rows(
-            f"SELECT name, value, assessor, reason, time FROM assessments WHERE {_OURS}"
+            f"SELECT name, value, assessor, reason, time FROM {STANDING_OF_RUNS}"
             f" ORDER BY time DESC, name, assessor LIMIT {_MOST}"
         ),
         "related": rows(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from aer.schemas.prose import counted, listed
+from aer.sinks.assessment_lookups import STANDING_OF_RUNS
 from aer.sinks.results import QueryError, Reader, Result
 
 log = logging.getLogger("aer")
@@ -16,6 +17,7 @@ OUTCOMES = """
 SELECT run_id, toNullable(avg(value)) AS outcome FROM assessments
 WHERE name = {assessment:String} AND value BETWEEN 0 AND 1 GROUP BY run_id
 """.strip()
+OUTCOMES_OF_RUNS = OUTCOMES.replace("FROM assessments", f"FROM {STANDING_OF_RUNS}")
 # With Kafka, a run's events are stored before its row, which never comes if the workers missed them.
 WITHOUT_ROWS = """(
 SELECT

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from aer.producers.chain import standalone
 from aer.schemas.events import Assessment, Event
+from aer.sinks.assessment_lookups import EVENTS_OF_RUNS
 from aer.sinks.event_rows import stored_events, stored_runs
 from aer.sinks.results import Reader, in_chunks
 
-_INHERITED = """
-SELECT given_id, event_id, run_id FROM assessment_history WHERE run_id IN {ids:Array(String)} AND given_id != run_id"""
+_INHERITED = f"SELECT given_id, event_id, run_id FROM {EVENTS_OF_RUNS} WHERE given_id != run_id"
 
 
 def assessed_runs(store: Reader, run_ids: Sequence[str]) -> Iterator[tuple[str, list[Event]]]:

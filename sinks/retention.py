@@ -22,7 +22,9 @@ FROM aer_store.events
 WHERE run_id != ''
     AND run_id NOT IN (SELECT run_id FROM aer.pins)
     AND run_id NOT IN (SELECT run_id FROM aer.runs WHERE status = 'running' AND origin != 'import')
-    AND run_id NOT IN (SELECT a.given_id FROM aer_store.assessment_events AS a WHERE a.given_id != a.run_id)
+    AND run_id NOT IN (
+        SELECT a.given_id FROM aer_store.assessment_events(given_ids = []) AS a WHERE a.given_id != a.run_id
+    )
 GROUP BY run_id
 HAVING NOT chained OR countIf(kind = 'closed') OR stored_at < now() - INTERVAL 30 MINUTE
     OR run_id IN (SELECT run_id FROM aer.runs)
@@ -30,7 +32,7 @@ HAVING NOT chained OR countIf(kind = 'closed') OR stored_at < now() - INTERVAL 3
 # An assessment by investigation id goes with its run. One that is ambiguous goes with any run that it could mean,
 # or it would come to mean the one that is left.
 _GIVEN_TO_INVESTIGATIONS = """
-SELECT event_id AS id FROM aer_store.assessment_events
+SELECT event_id AS id FROM aer_store.assessment_events(given_ids = [])
 WHERE (given_id != run_id AND run_id IN ({doomed})) OR (unmatched = 'several runs' AND given_id IN (
     SELECT r.investigation_id FROM aer.runs AS r WHERE r.run_id IN ({doomed}) AND r.parent_run_id IS NULL
         AND r.origin != 'replay'

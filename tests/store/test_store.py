@@ -12,6 +12,7 @@ from aer.schemas.hashing import event_hash
 from aer.schemas.projections import DeadLetter, RunRow
 from aer.schemas.received import Raw, Received
 from aer.sinks import staging
+from aer.sinks.assessment_lookups import STANDING_OF_RUNS
 from aer.sinks.event_rows import event_row, stored_events
 from aer.sinks.migrate import MIGRATIONS, migrate, store_id
 from aer.sinks.results import QueryError
@@ -229,6 +230,22 @@ def test_a_recent_day_reads_no_earlier_steps_or_amendments(store):
         answer = json.loads(store.read_raw(query, "JSONCompact"))
         assert answer["rows"] == 1
         assert answer["statistics"]["rows_read"] < 100
+
+
+def test_looking_up_a_runs_assessments_reads_few_of_the_others(store):
+    store.command(
+        "INSERT INTO aer_store.runs (run_id, investigation_id)"
+        " SELECT 'r' || toString(number), 'i' || toString(number) FROM numbers(200000)"
+    )
+    store.command(
+        "INSERT INTO aer_store.events (kind, run_id, body)"
+        " SELECT 'assessment', if(number = 7, 'i', 'r') || toString(number), '{\"value\":1}' FROM numbers(200000)"
+    )
+    for ids, found in {"['r5', 'r7']": [["r5", 1], ["r7", 1]], "[]": []}.items():
+        query = f"SELECT run_id, value FROM {STANDING_OF_RUNS} ORDER BY 1".replace("{ids:Array(String)}", ids)
+        answer = json.loads(store.read_raw(query, "JSONCompact"))
+        assert answer["data"] == found
+        assert answer["statistics"]["rows_read"] < 150_000  # of 400,000, in granules of 8,192
 
 
 def test_a_filter_never_finds_the_earlier_revision_of_a_step(store):
