@@ -32,7 +32,7 @@ def chosen_retention(settings: Settings, *, asked: bool = False) -> RetentionPol
     store = f"ClickHouse at {settings.clickhouse_address}" if settings.clickhouse else f"the store in {settings.home}"
     unapplied = f"[retention] in {file} is not applied to {store}"
     if find_file(settings.home) is None:  # the home's link led to it, and any command may have made that link
-        log.warning("%s. To apply it, run this in that file's folder, or set AER_CONFIG=%s", unapplied, file)
+        log.warning("%s. To apply it to every run there, set AER_CONFIG=%s", unapplied, file)
         return None
     limits = checked_retention(written["retention"], file)
     if doubt := _doubt(settings, file, written, asked=asked):
