@@ -12,7 +12,7 @@ from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import ToolNotPermitted
 from aer.stream_processors.rules.watch import Watch
 
-MAX_SCOPE_CHARS = 8_000
+MAX_SCOPE_CHARS = 100_000  # it is kept in the state of an open run
 _ACCESS = r"(?:read|write|read[-_]?only|read[-_]?write|admin|all|full|full[-_]?access|execute|view|viewer|editor|owner)"
 _ABSTRACT = re.compile(rf"[:/\s]|(?:^|\.){_ACCESS}(?:$|\.)", re.IGNORECASE)
 _READING = {"read", "readonly", "view", "viewer"}

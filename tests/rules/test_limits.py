@@ -108,7 +108,8 @@ def with_scope(scope, tool, declared=None):
         (["admin"], "rm", True),
         (["read:logs"], "deleteIndex", False),
         (["read:logs", "write:index"], "delete_index", True),
-        ([f"tool_{n}" for n in range(5_000)], "rm", True),
+        ([f"tool_{n}" for n in range(5_000)], "rm", False),
+        ([f"tool_{n}" for n in range(20_000)], "rm", True),
     ],
 )
 def test_permissions(scope, tool, permitted):
