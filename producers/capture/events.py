@@ -17,7 +17,7 @@ _STRAY = re.compile(r"(?:tool_?)?(?:calls?|inputs?|outputs?|results?|errors?|arg
 # Calls and results that a model or a reader left in a message: in tags, or as a block of JSON on a line of its own.
 _WRITTEN_CALL = re.compile(
     r"(?s:<(function|tool_call|tool_response|tool_result|function_calls|function_results)[=>].*?(?:</\1>|\Z))"
-    r'|^\{"(?:type":")?\w{0,30}?(?:[tT]ool|[fF]unction|_call|_result)\w{0,30}".*',
+    r"""|^\[?\{(?=["']).*?["']\w{0,30}?(?:[tT]ool|[fF]unction|_call|_result)\w{0,30}["'].*""",
     re.MULTILINE,
 )
 _SHORTEST_COPY = 8  # a shorter input may be in a message by chance

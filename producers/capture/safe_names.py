@@ -57,8 +57,12 @@ _OTHER_EVENTS = (
     *("gen_ai.content.prompt", "gen_ai.content.completion"),
 )
 _KEY = re.compile(r"[\w.:-]{1,200}")
-# A few plain words. A URL, a query or a quoted argument is not.
-_OPERATION = re.compile(r"(?:[\w(\[<][\w.:/,()\[\]<>-]{0,199}+(?: |\Z)){0,6}")
+# A name and a few plain words. A URL, a query, a key or an argument is not. The name may have slashes and colons,
+# as may the model, tool or agent that the conventions put after a verb.
+_VERB = "chat|text_completion|generate_content|embeddings|execute_tool|create_agent|invoke_agent"
+_OPERATION = re.compile(
+    rf"(?:(?:{_VERB}) )?[\w<][\w.:/@,<>-]{{0,199}}+(?:\(\))?(?: [(\[]?[\w.-]{{1,200}}+[)\]]?[:,]?){{0,5}}"
+)
 
 
 def is_safe_attribute(name: str, value: Any, event: str = "") -> bool:
@@ -81,7 +85,7 @@ def is_plain_key(name: str) -> bool:
 
 
 def is_operation(span_name: str) -> bool:
-    return "://" not in span_name and _OPERATION.fullmatch(span_name) is not None
+    return not span_name or ("://" not in span_name and _OPERATION.fullmatch(span_name) is not None)
 
 
 def _is_of_message(name: str, event: str) -> bool:

@@ -50,6 +50,8 @@ def through_the_sdk(mark):
         step = run.log_step("Look", tool_calls=calls, spans=[nested | data], tool_call=mark("misspelt"))
         run.amend(step, results=[{"position": 2, "output": mark("late")}, {"position": 9, "output": mark("stray")}])
         run.save_artifact(mark("artifact"))
+        run.log_step("Read", user_message=[{"tool_use_id": "1", "type": "tool_result", "content": mark("block")}])
+        run.log_step("Ask", agent_message={"role": "assistant", "tool_calls": [asked("1", "df", mark("message"))]})
         with run.step("Look again") as block:
             with block.tool("du", {"path": mark("block input")}) as made:
                 made.output = mark("block output")
@@ -123,6 +125,9 @@ def through_every_part_of_a_span(mark, url):
                 span.record_exception(LookupError(mark("recorded exception")))
                 span.set_status(StatusCode.ERROR, mark("status"))
                 tracer.start_span(f"SELECT * FROM users WHERE name = '{mark('span name')}'").end()
+                tracer.start_span(f"search({mark('argument')})").end()
+                tracer.start_span(f"HGET user:{mark('redis key')} email").end()
+                tracer.start_span(f"GET a.example/users/{mark('path')}").end()
     post(url, trace_holding(1, mark("otlp json")))
 
 
@@ -219,6 +224,7 @@ def test_hash_capture_leaves_no_tool_data_anywhere(capture, home, store, monkeyp
         assert (spooled, stored, shown) == ({}, {}, {})
     else:
         assert set(stored) == set(shown) == mark - {mark("scope")}  # no mode stores a scope's attributes
+        assert set(in_files(home / "store", MARK)) == set(shown)  # so the search reads compressed parts
     totals = "SELECT status, tool_call_count, tokens_input FROM runs WHERE model = 'm1' OR agent = 'sdk' ORDER BY 1"
     assert sql(totals) == [("completed", 1, 200), ("failed", 4, None)]
     assert sql("SELECT error LIKE 'LookupError: %' FROM tool_calls WHERE tool = 'fetch'") == [(1,)]
