@@ -19,6 +19,8 @@ _NAME_ENDS = rf"(?:</\w{{1,20}}>|[:,]|(?: \w{{1,20}}={_Q}[\w.]{{0,40}}{_Q}){{0,3
 # What may stand between a name and its value. The first that fits is taken.
 _LINKS = {
     "valued": rf"{_NAME_ENDS}{_SPACE}(?:{_Q}|<)?\w{{0,20}}?[vV]alue(?:{_Q})?(?:>|[ ]?[:=][ ]{{0,40}})",
+    "listed": rf"</key>{_SPACE}<string>",  # in a property list
+    "posted": r"\r?\n\r?\n",  # in a multipart form
     "defaulted": r" \{[^{}]{0,200}?\bdefault {0,20}= ",  # a variable of Terraform
     "typed": rf"(?:: ?[\w&'\[ ]{{0,12}}(?:[sS]tr|bytes)[\w\[\]|? ]{{0,20}}?|\[\d{{0,4}}\]| string) ?= ?(?=b?{_Q})",
     "below": r":[ ]{0,9}\r?\n[ \t]{1,40}(?:- )?(?![^\n]{0,120}:\s)",
@@ -68,6 +70,8 @@ _NO_ARGUMENT = re.compile(
 )
 _ADDRESS = re.compile(r"https?://|www\.|\[[^\]]*\]\(http")
 _WORDS = re.compile(r"(?!(?i:bearer|basic|digest|token|bot|negotiate|ntlm|apikey|oauth|ssws) )[A-Za-z][a-z']*[,.]? ")
+# A test runner's line, and one of nsswitch.conf.
+_REPORT = re.compile(r"PASS (?:\S*(?i:test|spec)[\w/.]|[\w.-]+/)|passwd (?:files|compat)\b")
 _AFTER_A_STRING = (" +", " %", ";\n", ':".join', '".join')
 _COLUMN = re.compile(r"[a-z_]*(?:name|email|id|role|user|type|text|login|token|password|secret|key)")
 
@@ -101,6 +105,8 @@ class _Assignment:
         match self._form:
             case "tagged":
                 return _TAG.search(self._before) is not None
+            case "posted":
+                return self._before.endswith('; name="')
             case "paired":
                 return bool(self._name_quote)
             case "assigned":  # not /etc/passwd: or a part of an ARN
@@ -118,7 +124,7 @@ class _Assignment:
         field = self._field
         if not field.hides(value):
             return False
-        if self._form in ("valued", "defaulted", "typed", "assigned", "tagged") or self._is_argument():
+        if self._form not in ("paired", "below", "given", "spoken") or self._is_argument():
             return True
         if self._form == "paired":
             in_list = field.name[0] == "-" or _PAIR_IN_A_LIST.search(self._before) is not None
@@ -153,7 +159,7 @@ class _Assignment:
         """True for an expression, or a variable that only names a secret."""
         if _CODE.match(value):
             return True
-        if not (variable := _VARIABLE.match(value)) or is_random(variable[0]):
+        if self._form == "posted" or not (variable := _VARIABLE.match(value)) or is_random(variable[0]):
             return False
         name, after, spaced = self._field.name, variable["after"], self._sign != "="
         if self._name_quote or name.startswith(("self.", "this.")) or _DECLARED.search(self._before):
@@ -170,6 +176,8 @@ class _Assignment:
 
     def _is_prose(self, value: str) -> bool:
         if ":" in self._sign:
+            if _REPORT.match(f"{self._field.name} {value}"):
+                return True
             common = self._field.kind is not Kind.PASSWORD and _WORDS.match(value)
             described = self._before.endswith(":param ") or ("phrase" not in self._field.name and _CLAUSE.match(value))
             return bool(_SENTENCE.match(value) or _ADDRESS.match(value) or common or described)
@@ -184,7 +192,7 @@ class _Assignment:
             return "word" if self._is_argument() else "prose"
         if value[0] in "[{" and (self._name_quote or sign != "=" or ";" in self._before):
             return "brackets"
-        if self._form == "valued":
+        if self._form in ("valued", "posted"):
             return "line" if "\n" in sign else "word"
         if self._name_quote:
             return "item"

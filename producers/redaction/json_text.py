@@ -9,6 +9,7 @@ from aer.producers.redaction.assignments import hides_in_pair
 from aer.producers.redaction.fields import Field, Fields
 from aer.producers.redaction.markers import FIELD
 from aer.producers.redaction.names import Kind
+from aer.producers.redaction.tables import find_in_rows
 from aer.producers.values import clean
 
 _read = json.JSONDecoder(parse_int=float, strict=False).raw_decode  # an int of 5,000 digits would raise
@@ -47,7 +48,7 @@ def redact_json(text: str, fields: Fields, redact: Callable[[str], str]) -> str:
     is_manifest = fields.built_in and _KUBERNETES_SECRET.search(text)
     pieces, copied, at = [], 0, 0
     kept: list[int] = []  # the ends of the enclosing values that have a secret's name, and are no secret
-    hidden: dict[int, int] = {}  # where each secret value ahead starts and ends
+    hidden = dict(find_in_rows(text, named))  # where each secret value ahead starts and ends
     while scalar := _NEXT.search(text, at):
         if (start := scalar.start()) in hidden:
             pieces += [text[copied:start], f'"{FIELD}"']

@@ -38,7 +38,10 @@ STEM = re.compile(f"(?ai:(?:{'|'.join(STEMS)})s?)(?![a-z])")
 STEM_BEGINNINGS = b"pass pw ps pat key token secret cookie auth cred jwt bearer sess salt hmac".split()
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_CURSORS = "page|next|pagination|continuation|sync|idempotency|cursor|[be]os|pad|unk|sep|mask|stop"
+_CURSORS = (
+    "page|paging|next|pagination|continuation|resume|scroll|skip|delta|forward|backward|sync|idempotency|client request"
+    "|cursor|[be]os|pad|unk|sep|mask|stop"
+)
 _LOOKUPS = "cache|idempotency|partition|sort|foreign|object|row|routing|dedupe?|lookup|shard|s|start|evaluated|kms"
 _QUESTIONS = "has|is|use|uses|show|hide|need|needs|require|requires|allow|enable|forgot|remember|ask"
 _LABELS = "primary|secondary|unique|group|message|item|issue|project|file|record|image"

@@ -13,6 +13,7 @@ from aer.producers.redaction.json_text import is_json, quoted, redact_json
 from aer.producers.redaction.markers import FIELD, WITHHELD, Found, marker, replaced
 from aer.producers.redaction.shapes import SHAPES
 from aer.producers.redaction.sieve import may_hold_secret, may_hold_shape
+from aer.producers.redaction.tables import find_in_columns
 
 # Runs are joined, counted and checked by these. Any other field is text, so one added later is covered.
 _NAMES = frozenset(
@@ -135,6 +136,7 @@ class Redactor:
             for shape in SHAPES if may_hold_shape(text) else ():
                 yield from shape.find(text) if shape.prefix in text else ()
             yield from find_assigned(text, built_in_names(text))
+            yield from find_in_columns(text, self._fields.named)
         for replacement, pattern in self._patterns:
             group = pattern.groupindex.get("secret", 0)
             yield from ((*match.span(group), replacement) for match in pattern.finditer(text) if match[group])

@@ -175,8 +175,9 @@ _PASSWORD_HASH = Shape(
 )
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
+_SIGNATURE = "(?i:(?:(?:x-)?[a-z]{1,10}[_-])?signature|sig|hmac)"
 _PARAMETERS = (
-    ("(?i:(?:x-[a-z]{1,10}-)?signature|sig|hmac)=", r"[\w%+/=~.-]{8,}", is_mixed),
+    (f"{_SIGNATURE}=", r"[\w%+/=~.-]{8,}", is_mixed),
     ("(?i:key)=", r"[A-Za-z0-9]{12,}+(?![\w%/.-])", is_mixed),
     ("(?i:key|code|ticket|appid|sid)=", r"[\w%+/=~.-]{16,}", is_random),
 )
@@ -196,11 +197,28 @@ _URLS = (
         for name, value, confirm in _PARAMETERS
         for sign in ("?", "&", "&amp;", r"\u0026")
     ),
+    *(  # in a URL that is another's parameter
+        Shape("url-signature", sign, rf"{_SIGNATURE}%3D((?:(?!%26)[\w%~.-]){{8,}})", is_mixed, None, _SIGNATURE)
+        for sign in ("%3F", "%26")
+    ),
+    *(
+        Shape("api-key", address, r"([\w-]{20,})", is_random, inside=None, roughly="")
+        for address in (".infura.io/v3/", ".alchemy.com/v2/")
+    ),
 )
 _GO_ADDRESS = _ToldByItsEnd("url-password", ":", r"""([^\s:"']{1,100}?)@tcp\(""", _is_filled, None, r"@tcp\(")
 _QUOTE = r"""(?:\\?["'])?"""
 _ARGUMENT = r"""(?!\d+:\d|(?:ort|assword)\b)([^\s"'\\-][^\s"'\\]*+)"""
+_READS_A_PASSWORD = r"--password-stdin|--with-token|sudo -S|chpasswd"
 _COMMANDS = (
+    _ToldByItsEnd(
+        "password",
+        "echo ",
+        rf"""(?:-n )?{_QUOTE}([^\s"'\\|]{{1,200}}+){_QUOTE} ?\|[^|\n]{{0,200}}?(?:{_READS_A_PASSWORD})""",
+        _is_filled,
+        roughly=_READS_A_PASSWORD,
+    ),
+    Shape("password", ":5432:", r"[\w*-]{1,63}:[\w*.-]{1,63}:(\S++)", _is_filled, None, ""),  # a line of .pgpass
     *(
         Shape(
             "basic",

@@ -45,6 +45,8 @@ _NAMED = "|".join(
         rf"(?:{TELLING}){_REST}{_LINK}",
         rf"""(?:{DOUBTFUL}){_REST}{_LINK}(?:[^A-Za-z0-9{{]|\\[nrt])*(?:[^ \n",]{{6}}|[A-Za-z]+ +[^ ]|[^ \n]* ?=)""",
         rf"""{_NAME}\\*"[ \n]*(?:[,{{}}]|:[ \n]*[{{\[]|[A-Za-z]+=)""",  # in a pair, or before a value that is an object
+        rf"{_NAME}(?:,[A-Za-z_]| *\|)",  # in the heading of a table, or at its end
+        rf"""(?:[,\t]|\\t|\| *)[A-Za-z0-9_.-]*{_NAME} *(?:[\r\n]|\\+[rn])|{_NAME}\\*"[ \n]*\]""",
         rf"{_NAME}(?:[^A-Za-z0-9]|\\[nr])+[A-Za-z]*[vV]alue",
         rf"{_NAME} +(?:(?:is|was|to|now|set|changed|string):? +)*{_LOOKS_SECRET}",
         rf"(?:-[A-Za-z0-9_-]*|(?:ENV|setx|setenv|set) [A-Za-z0-9_.-]*|login [^ ]+ +){_NAME} ",

@@ -29,19 +29,25 @@ ANY_PASSWORD = [
     *('password: str = "@"', 'const apiKey: string = "@";', "'password' => '@',", 'password := "@"'),
     *('get(url, auth=("ann", "@"))', "The password is '@'.", "ann:@@tcp(db1:3306)/shop", "curl -uann:@ a"),
     *('variable "db_password" {\n  default = "@"\n}', "password=SecretStr('@')", "bindpw: @"),
+    *("<key>APIKey</key>\n\t<string>@</string>", 'form-data; name="password"\r\n\r\n@\r\n--b', "db:5432:shop:ann:@"),
+    *("echo '@' | docker login -u a --password-stdin", "echo @ | sudo -S ls"),
     *("data:\n  a: b\n  url: |\n    @\nkind: Secret\n", '{"data": {"url": "@"}, "kind": "Secret"}'),
 ]
 UNLIKE_A_WORD = [
     *("my password is @", "requirepass @", "define('DB_PASSWORD', '@');", 'os.getenv("API_KEY", "@")'),
     *('user.setPassword("@")', 'if password == "@":', "| password | @ |", "password:\n  @\n", '{"pass": "@"}'),
     *('["Host", "a", "X-Api-Key", "@"]', "('x-api-key', '@')", '{"password_admin": "@"}'),
+    *("user,password\nann,\nbo,@\n", 'id,api_key,name\r\n1,"@","Lee, Ann"', "id\ttoken\n1\t@", "secret,id\n@,1"),
+    *("| id | api_key |\n|---|---|\n| 1 | @ |", " id | password\n----+-----\n  1 | @\n(1 row)"),
+    *('{"columns": ["id", "password"], "rows": [[1, null], [2, "@"]]}', '[["pwd", "user"], ["@", "ann"]]'),
 ]
 RANDOM_ONLY = [
     *("AZURE_OPENAI_KEY=@", '{"x-functions-key": "@"}', "DD_APP_KEY: @", "API_KEY_OPENAI=@", "GITHUB_PAT=@"),
     *("https://a.example/v1?key=@&q=1", "https://a.example/k?X-Amz-Signature=@", "https://a.example/?sv=1&sig=@"),
     *("https://a.example/?a=1&amp;Signature=@", "https://a.example/cb?code=@", "https://@@github.com/a/b"),
     *("https://discord.com/api/webhooks/123/@", "JSESSIONID=@; Path=/", "use the token @ for this", '{"auth": "@"}'),
-    '[["x-goog-key", "@"]]',
+    *('[["x-goog-key", "@"]]', "https://a.example/k?q-ak=a&q-signature=@", "https://mainnet.infura.io/v3/@"),
+    "https://a.example/in?next=https%3A%2F%2Fb.example%2Fk%3FX-Amz-Signature%3D@%26a%3D1",
 ]
 CASES = [
     *((template, secret) for template in ANY_PASSWORD for secret in ("swordfish", CHOSEN, RANDOM)),
@@ -74,6 +80,9 @@ ORDINARY = [
     *("secret-manager-7d9f8b6c5d-x2k4p", "docker run mysql -p3306:3306", "token: OAuth2Token | None = None"),
     "kind: ConfigMap\ndata:\n  url: db1\n---\nkind: Secret\nmetadata:\n  name: db\n",
     f"The link to reset the password is https://example.com/reset/{RANDOM}",
+    *("--- PASS: TestLogin2 (0.01s)", "PASS: tests/test_a1.py", "passwd: files systemd", "echo $PW | sudo -S ls"),
+    *(f'{{"resumeToken": "{HEX}"}}', f'{{"ClientRequestToken": "{HEX}"}}', "token,count\nthe,12\ngpt-4o,3"),
+    *("    user, password,\n    host1, port22,\n", "| Secret | Use |\n|---|---|\n| S3_BUCKET | Uploads |"),
     *("--password-file /run/secrets/db", "docker login --password-stdin a.example", "npm_config_user_agent_string_x"),
 ]
 
