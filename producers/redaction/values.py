@@ -9,12 +9,13 @@ _READ = 200
 _PLACEHOLDER = re.compile(
     r"""\$[A-Z_][A-Z_\d]*|\$\d|[?~]|[$:@](?i:[a-z_]*(?:password|pass|pwd?|secret|token|key))
     |\$\{.*\}|\$\(.*\)|\$env:\w+|\{\{.*\}\}|\{%.*%\}|\#\{.*\}|<[^\d]*>|%\w+%|%\(?\w*\)?s
-    |\{(?:\d?|[A-Za-z_.]+(?:[\[(].*[\])]|![rs])?)\}
+    |(?:%s|\{\d?\}):(?:%s|\{\d?\})|\{(?:\d?|[A-Za-z_.]+(?:[\[(].*[\])]|![rs])?)\}
     |[*•xX.…_-]{3,}|[*…-]|[\w-]{0,12}(?:\*{3,}|•{3,}|\.{3}|…|[xX]{6,})[\w-]{0,4}
     |(?i:[\[(](?:redacted|hidden|masked|filtered|removed|secure|sensitive|none|empty|not[ ]set)[\w :]*[\])]
     |(?:[a-z]+[_-])?(?:your|insert|enter|replace)[_ -][a-z_ -]*(?:key|token|secret|password|here|me))""",
     re.VERBOSE,
 )
+_SCHEME = re.compile(r"\A(?:Bearer|Basic|Digest|Token) ")
 _STATE = re.compile(
     r"""(?:not[ _-]?|un|in)?(?:true|false|yes|no|on|off|ok|none|null|nil|undefined|n/a|known|empty|set|required|optional
     |missing|valid|expired|correct|denied|approved|granted|pending|rejected|accepted|revoked|active|enabled|disabled
@@ -48,7 +49,7 @@ _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|[A-Za-z\d][!#$%^&*+]+[A-Za-z\d]|\w@(
 
 
 def is_placeholder(value: str) -> bool:
-    return len(value) < _READ and _PLACEHOLDER.fullmatch(value) is not None
+    return len(value) < _READ and _PLACEHOLDER.fullmatch(_SCHEME.sub("", value)) is not None
 
 
 def is_ordinary(value: str) -> bool:

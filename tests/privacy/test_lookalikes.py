@@ -83,6 +83,7 @@ ORDINARY = [
     *("--- PASS: TestLogin2 (0.01s)", "PASS: tests/test_a1.py", "passwd: files systemd", "echo $PW | sudo -S ls"),
     *(f'{{"resumeToken": "{HEX}"}}', f'{{"ClientRequestToken": "{HEX}"}}', "token,count\nthe,12\ngpt-4o,3"),
     *("    user, password,\n    host1, port22,\n", "| Secret | Use |\n|---|---|\n| S3_BUCKET | Uploads |"),
+    *('{"Authorization": "Bearer ${TOKEN}"}', 'headers["Authorization"] = "Basic %s" % a', "user_pass = '%s:%s' % a"),
     *("--password-file /run/secrets/db", "docker login --password-stdin a.example", "npm_config_user_agent_string_x"),
 ]
 
