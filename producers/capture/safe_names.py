@@ -36,7 +36,7 @@ _MEASURES = frozenset(
         *(*names.TOKENS_IN, *names.TOKENS_OUT, *names.USAGE, *names.COST, *names.COST_PARTS),
         *("http.status_code", "http.response.status_code", "http.request.resend_count", "server.port", "process.pid"),
         *("gen_ai.response.time_to_first_chunk", "gen_ai.evaluation.score.value", "aer.step.plan_version"),
-        "texts_cut_to_bytes",
+        *("texts_cut_to_bytes", "dropped_by_exporter"),
         *("metrics", "final_metrics", "model_stats", "llm_call_count", "seed"),  # from importers
     )
 )
