@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from aer.producers.mistakes import mistakes
-from aer.producers.starting import start_investigation
+from aer.producers.sdk.mistakes import mistakes
+from aer.producers.sdk.starting import start_investigation
 from aer.producers.values import describe
 
 # The name that users give: the adapter, and the distribution that must be installed.
@@ -63,10 +63,10 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
     """
     choices = {"plan": plan, "verdict": verdict}
     if _is(target, "pydantic_ai", "Agent"):
-        _adapter("pydantic-ai", "_tools").elicit(target, **choices)
+        _adapter("pydantic-ai", "tools").elicit(target, **choices)
         return target
     if _is(target, "agents", "Agent"):
-        target.tools = _adapter("openai-agents", "_tools").elicit(target.tools, **choices)
+        target.tools = _adapter("openai-agents", "tools").elicit(target.tools, **choices)
         return target
     if not isinstance(target, Iterable) or isinstance(target, str | Mapping | BaseModel):
         raise TypeError(
@@ -75,11 +75,11 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
         )
     tools = list(target)
     if any(_is(tool, "agents", "FunctionTool") for tool in tools):
-        return _adapter("openai-agents", "_tools").elicit(tools, **choices)
+        return _adapter("openai-agents", "tools").elicit(tools, **choices)
     if "langchain_core" in sys.modules and any(
         callable(tool) or _is(tool, "langchain_core.tools", "BaseTool") for tool in tools
     ):
-        return _adapter("langchain", "_tools").elicit(tools, **choices)
+        return _adapter("langchain", "tools").elicit(tools, **choices)
     if strays := [tool for tool in tools if not isinstance(tool, Mapping | BaseModel)]:
         raise TypeError(
             f"aer.elicit() cannot use {strays[0]!r:.80} as a tool; pass its definition, or for Pydantic AI the agent"
@@ -109,10 +109,10 @@ def _version(name: str) -> str | None:
         return None
 
 
-def _adapter(name: str, part: str = "") -> ModuleType:
+def _adapter(name: str, part: str = "hooks") -> ModuleType:
     module, distribution = _FRAMEWORKS[name]
     try:
-        return import_module(f"aer.producers.integrations.{module}{part}")
+        return import_module(f"aer.producers.integrations.{module}.{part}")
     except ImportError as error:
         if (version := _version(name)) is None:
             raise ImportError(f"{name} is not installed; run `pip install {distribution}`") from error

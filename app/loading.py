@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Never
 
-    from aer.producers.recorder import Recorder
+    from aer.producers.sdk.recorder import Recorder
 
 _loading = RLock()
 
@@ -51,7 +51,7 @@ def flush(timeout: float = 5.0, **misspelt: Never) -> bool:
 
 def _recorder() -> Recorder | None:
     """None if nothing can have been recorded."""
-    return getattr(sys.modules.get("aer.producers.recorder"), "recorder", None)
+    return getattr(sys.modules.get("aer.producers.sdk.recorder"), "recorder", None)
 
 
 @atexit.register  # now, so that it comes after the agent's own exit handlers, which may record

@@ -4,12 +4,12 @@ from typing import TypeVar
 
 import pytest
 
-from aer.memory_outlet import MemoryOutlet
-from aer.producers.mistakes import mistakes
-from aer.producers.recorder import recorder
+from aer.config.settings import PrivacyProblem, load_settings
+from aer.producers.sdk.memory_outlet import MemoryOutlet
+from aer.producers.sdk.mistakes import mistakes
+from aer.producers.sdk.recorder import recorder
 from aer.recording import chosen_policy
 from aer.schemas.events import Artifact, Assessment, Event, Plan, Step, Verdict
-from aer.settings import PrivacyProblem, load_settings
 
 P = TypeVar("P")
 

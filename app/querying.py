@@ -7,9 +7,9 @@ from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from aer.home import tighten_home
+from aer.config.home import tighten_home
+from aer.config.settings import recall_monitoring
 from aer.recording import current_settings
-from aer.settings import recall_monitoring
 
 if TYPE_CHECKING:
     import pandas
@@ -51,8 +51,8 @@ def sql(query: str, parameters: Mapping[str, Any] | None = None, *, dataframe: b
         raise ImportError(
             f'aer.sql needs the "server" extra, and {missing[0]} is not installed. Install aer-backbone[server].'
         )
-    from aer.connection import Connection
-    from aer.sinks.results import QueryError
+    from aer.runtime.connection import Connection
+    from aer.sinks.clickhouse.results import QueryError
 
     if not query.strip():
         raise QueryError("the query is empty")

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Never
 
-from aer.home import tighten_home
-from aer.privacy import is_about_privacy
-from aer.producers import rehearsal
+from aer.config.home import tighten_home
+from aer.config.privacy import is_about_privacy
+from aer.config.settings import PrivacyProblem, Settings, SettingsError, load_settings, remember_monitoring
 from aer.producers.capture import Capture
-from aer.producers.mistakes import log, mistakes, never_raises
-from aer.producers.outlet import SpoolOutlet
 from aer.producers.policy import Policy
-from aer.producers.recorder import recorder
 from aer.producers.redaction.log_filter import redacting
-from aer.settings import PrivacyProblem, Settings, SettingsError, load_settings, remember_monitoring
+from aer.producers.replay import rehearsal
+from aer.producers.sdk.mistakes import log, mistakes, never_raises
+from aer.producers.sdk.outlet import SpoolOutlet
+from aer.producers.sdk.recorder import recorder
 
 # A problem names the unusable setting, or the one that a misspelling is nearest to. An unread file may hold any.
 _ABOUT_DESTINATION = re.compile(
@@ -104,6 +104,6 @@ def chosen_policy(settings: Settings, problems: list[str]) -> Policy:
 
 log.addFilter(redacting(lambda text: recorder.policy.message(text)))
 if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
-    from aer.producers.replaying.sealing import seal
+    from aer.producers.replay.isolation import seal
 
     seal(live=_mode == "live", inherited=True)

@@ -25,7 +25,7 @@ from aer.schemas.events import Step
 from tests.commands import Services, drained, eventually, sql
 from tests.data import data_dir
 from tests.services.kafka import kafka_cluster
-from tests.webhooks.receiver import Receiver
+from tests.sinks.webhooks.receiver import Receiver
 
 _OPEN_RUNS = 200
 _BURST_SECONDS = 0.02  # waking for each event takes CPU from the pipeline, which shares this machine

@@ -20,13 +20,13 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from aer.analytics.queries.runs import RunFilter, list_runs, named_runs
 from aer.analytics.reports import NAMES, run_report
-from aer.analytics.runs import RunFilter, list_runs, named_runs
-from aer.cli.read import read_run
+from aer.cli.read.runs import read_run
 from aer.schemas.fields import now
-from aer.sinks.migrate import migrate
-from aer.sinks.results import Reader, Result, TypedResult
-from aer.sinks.store import Store
+from aer.sinks.clickhouse.migrate import migrate
+from aer.sinks.clickhouse.results import Reader, Result, TypedResult
+from aer.sinks.clickhouse.store import Store
 from benchmarks.analytics_fleet import simulate
 
 MOST_READ, MOST_RATIO, MOST_BYTES = 0.05, 12, 2e9

@@ -1,6 +1,6 @@
 """A simulated fleet, generated inside ClickHouse. Its hashes are not a chain, so it serves questions and no more."""
 
-from aer.sinks.store import Store
+from aer.sinks.clickhouse.store import Store
 
 DAYS = 90
 _RUNS_AN_INSERT = 50_000

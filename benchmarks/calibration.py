@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 
-from tests.reports.confidence import answers, published, record
+from tests.analytics.confidence import answers, published, record
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ import tempfile
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
-from tests.chaos.storm import Storm
 from tests.commands import Services
+from tests.e2e.chaos.storm import Storm
 from tests.services.maven_broker import MavenBroker
 
 
@@ -32,7 +32,7 @@ def main() -> None:
             AER_HOME=str(folder / "home"), AER_KAFKA=broker.bootstrap if broker else "", AER_PARTITIONS="4"
         )
         services = running.enter_context(Services(folder, show_logs=False))
-        storm = Storm(services, folder, broker, "tests.chaos.careless" if options.careless_sink else "aer")
+        storm = Storm(services, folder, broker, "tests.e2e.chaos.careless" if options.careless_sink else "aer")
         storm.blow(options.events, options.rounds)
         audit = storm.audit()
         print(f"{storm.recorded:,} events;", ", ".join(f"{name} {n}" for name, n in sorted(storm.faults.items())))

@@ -11,9 +11,9 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import aer
-from aer.producers.cluster import Cluster
+from aer.producers.transport.cluster import Cluster
 from tests.commands import Services, drained, eventually, sql
-from tests.fleet.broker import Broker
+from tests.e2e.fleet.broker import Broker
 from tests.services.maven_broker import MavenBroker
 
 RUNS_A_ROUND = 20

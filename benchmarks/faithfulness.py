@@ -8,9 +8,9 @@ Imported runs have no observations, so what the agent said in the next step stan
 import argparse
 from collections import Counter
 
-from aer.analytics.reports.faithfulness_checks import INTENT, OBSERVATION
-from aer.connection import Connection
-from aer.settings import load_settings
+from aer.analytics.reports.faithfulness.checks import INTENT, OBSERVATION
+from aer.config.settings import load_settings
+from aer.runtime.connection import Connection
 
 SHUFFLED = """
 SELECT * REPLACE (lead(intent) OVER (PARTITION BY agent ORDER BY cityHash64(run_id, step_id)) AS intent)

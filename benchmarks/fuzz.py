@@ -6,7 +6,7 @@ python -m benchmarks.fuzz [--seconds 60] [--first 0] [TARGET ...]
 import argparse
 import sys
 
-from tests.fuzz.harness import TARGETS, fuzz
+from tests.e2e.fuzz.harness import TARGETS, fuzz
 
 
 def main() -> None:

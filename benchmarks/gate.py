@@ -14,10 +14,10 @@ import sys
 import tempfile
 from random import Random
 
-from aer.analytics.statistics import wilson
+from aer.analytics.stats.intervals import wilson
+from tests.analytics.trials import agentdojo, tau_bench
 from tests.data import data_dir
-from tests.evaluation.boards import as_published, failure_rate, published
-from tests.reports.trials import agentdojo, tau_bench
+from tests.evaluation.gate.boards import as_published, failure_rate, published
 
 ALIKE = [f"gpt-4o-2024-05-13{end}" for end in ("", "-spotlighting_with_delimiting", "-tool_filter")]
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from aer.analytics.population import ReportOptions
-from aer.analytics.reports.patterns_search import Search
-from aer.analytics.runs import RunFilter
-from aer.sinks.migrate import migrate
-from aer.sinks.store import Store
-from tests.reports import trials
+from aer.analytics.queries.population import ReportOptions
+from aer.analytics.queries.runs import RunFilter
+from aer.analytics.reports.patterns.search import Search
+from aer.sinks.clickhouse.migrate import migrate
+from aer.sinks.clickhouse.store import Store
+from tests.analytics import trials
 
 
 def tally(store, title, times, draw, judge):

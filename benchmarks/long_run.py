@@ -8,9 +8,9 @@ Each step is a batch of its own, so the run's state is parsed and saved every ti
 import argparse
 import time
 
-from aer.stream_processors.assembly import Assembly
 from aer.stream_processors.rules import Rules, RuleSettings
 from aer.stream_processors.stage import advance
+from aer.stream_processors.stages.assembly import Assembly
 from tests.runs import arrived, make_run, step
 
 _TOOLS = ("search", "read_file", "grep", "run_tests", "edit")

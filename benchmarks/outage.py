@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from aer.producers.cluster import Cluster
-from tests.sdk.trial import Fault, numbers_in_kafka, real_steps, run_trial
+from aer.producers.transport.cluster import Cluster
+from tests.producers.sdk.trial import Fault, numbers_in_kafka, real_steps, run_trial
 from tests.services.maven_broker import MavenBroker
 from tests.services.relay import Relay
 

@@ -19,12 +19,12 @@ from statistics import fmean, variance
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import aer
-from aer.analytics.statistics import Estimate, mean_interval, wilson
+from aer.analytics.stats.intervals import Estimate, mean_interval, wilson
 from aer.evaluation import Policy
 from aer.evaluation.policy.estimating import Estimator
-from aer.evaluation.policy.shelf import Shelf
+from aer.evaluation.policy.registry import Shelf
 from aer.evaluation.policy.versions import Version
-from tests.evaluation.policy_worlds import Dojo, Noise, Planted, dojo_tasks, frozen, trained, tried, true_value
+from tests.evaluation.policy.policy_worlds import Dojo, Noise, Planted, dojo_tasks, frozen, trained, tried, true_value
 
 
 def interval(values: list[float]) -> Estimate:

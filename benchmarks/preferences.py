@@ -16,9 +16,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from aer.evaluation.evaluators.accuracy import BASELINE, accuracy, clusters, credits, gain, lengths
-from aer.evaluation.evaluators.encoder import DEFAULT, open_encoder
-from aer.evaluation.evaluators.learned_fitting import folds
-from aer.evaluation.evaluators.learned_training import FOLDS, cross_validated, look_at
+from aer.evaluation.evaluators.learned.encoder import DEFAULT, open_encoder
+from aer.evaluation.evaluators.learned.fitting import folds
+from aer.evaluation.evaluators.learned.training import FOLDS, cross_validated, look_at
 from aer.evaluation.preferences.files import read_pairs
 from tests.data import data_dir
 

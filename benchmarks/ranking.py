@@ -20,9 +20,9 @@ from statistics import fmean, median, stdev
 import numpy as np
 import urllib3
 
-from aer.evaluation.preferences.choosing import Strengths
-from aer.pipeline import OpenStore
-from aer.settings import Settings
+from aer.config.settings import Settings
+from aer.evaluation.preferences.next_pair import Strengths
+from aer.runtime.pipeline import OpenStore
 from aer.web.app import build_app
 from aer.web.listening import serving
 

@@ -27,7 +27,7 @@ from aer.producers.policy import UNCHANGED
 from aer.producers.redaction import MARKER, Redactor
 from aer.schemas.events import Event
 from tests.data import data_dir
-from tests.privacy.secrets import HOSTILE
+from tests.producers.redaction.secrets import HOSTILE
 
 _SOURCES = ("agentdojo", "tau-bench", "tau2-bench", "agentrx", "anthropic-messages")
 _UNSEEN_SOURCES = (

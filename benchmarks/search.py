@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.table import Table
 
 import aer
-from aer.analytics.differences import Sample, paired
-from aer.analytics.statistics import wilson
+from aer.analytics.stats.differences import Sample, paired
+from aer.analytics.stats.intervals import wilson
 from aer.evaluation import Attempt, Proposal, Trail, search
 
 MOVES: dict[str, Callable[[int], int]] = {

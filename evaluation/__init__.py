@@ -5,23 +5,23 @@ from importlib import import_module
 TYPE_CHECKING = False  # typing is slow to import
 
 _HOMES = {
-    "evaluators.shelf": ("load_evaluator",),
-    "policy.choosing": ("Choice", "Policy"),
+    "evaluators.registry": ("load_evaluator",),
+    "policy.policy": ("Choice", "Policy"),
     "recorded": ("RecordedRun",),
-    "replay.own_agent_handle": ("Replay",),
+    "replay.own_agent.handle": ("Replay",),
     "scoring": ("Attempt", "Score", "Scorer"),
-    "searching.beam": ("asearch", "search"),
-    "searching.trails": ("Proposal", "SearchResult", "Trail"),
+    "branch_search.beam": ("asearch", "search"),
+    "branch_search.trails": ("Proposal", "SearchResult", "Trail"),
 }
 
 if TYPE_CHECKING:
-    from aer.evaluation.evaluators.shelf import load_evaluator
-    from aer.evaluation.policy.choosing import Choice, Policy
+    from aer.evaluation.branch_search.beam import asearch, search
+    from aer.evaluation.branch_search.trails import Proposal, SearchResult, Trail
+    from aer.evaluation.evaluators.registry import load_evaluator
+    from aer.evaluation.policy.policy import Choice, Policy
     from aer.evaluation.recorded import RecordedRun
-    from aer.evaluation.replay.own_agent_handle import Replay
+    from aer.evaluation.replay.own_agent.handle import Replay
     from aer.evaluation.scoring import Attempt, Score, Scorer
-    from aer.evaluation.searching.beam import asearch, search
-    from aer.evaluation.searching.trails import Proposal, SearchResult, Trail
 else:
 
     def __getattr__(name):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from aer.analytics.branches import forks_of, set_aside
-from aer.analytics.run_record import RunRecord
+from aer.analytics.queries.branches import forks_of, set_aside
+from aer.analytics.queries.run_record import RunRecord
 from aer.schemas.events import Artifact, Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import ToolCall
 

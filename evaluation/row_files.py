@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aer.producers.assessment_sheet import BadSheet, heading_key, sheet_rows, sheet_text
-from aer.producers.importers.json_text import Cursor
+from aer.producers.importers.assessment_sheet import BadSheet, heading_key, sheet_rows, sheet_text
+from aer.producers.importers.files.json_text import Cursor
+from aer.producers.importers.files.streams import READ_ERRORS, Stream, decompressed
 from aer.producers.importers.outcomes import BadRecord
-from aer.producers.importers.streams import READ_ERRORS, Stream, decompressed
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN = 50

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from aer.producers.user_code import resolve
 from aer.producers.values import describe
-from aer.schemas.user_code import resolve
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 
 def load_function(name: str) -> Callable[..., Any]:

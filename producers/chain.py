@@ -10,11 +10,11 @@ from aer.producers.mould import Mould
 from aer.producers.mould import RunHeader as RunHeader
 from aer.producers.policy import UNCHANGED, Policy
 from aer.producers.values import as_text
+from aer.schemas.codec.hashing import datum_hash, sha256
+from aer.schemas.codec.well_formed import Dumped
+from aer.schemas.codec.wire import encode_datum
 from aer.schemas.events import Chained, Event, Standalone
-from aer.schemas.hashing import datum_hash, sha256
 from aer.schemas.signing import signature
-from aer.schemas.well_formed import Dumped
-from aer.schemas.wire import encode_datum
 
 MAX_EVENT_BYTES = 8 * 2**20
 _SHORTEST_CUT = 2_000  # longer than any id or name, which must never be cut

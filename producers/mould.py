@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, get_args
 from pydantic_core import to_json
 
 from aer.producers.values import without_none
-from aer.schemas.avro_writer import long, size, string
+from aer.schemas.codec.avro_writer import long, size, string
+from aer.schemas.codec.payload_writer import UnknownField, write_payload
+from aer.schemas.codec.well_formed import Dumped, well_formed
+from aer.schemas.codec.wire import SINGLE_OBJECT, current_schema
 from aer.schemas.events import Chained, Event
 from aer.schemas.fields import YEAR_2149
-from aer.schemas.payload_writer import UnknownField, write_payload
-from aer.schemas.well_formed import Dumped, well_formed
-from aer.schemas.wire import SINGLE_OBJECT, current_schema
 
 _FOLLOWING = {model.model_fields["kind"].default for model in get_args(Chained)} - {"started"}
 _NULL, _SOME = long(0), long(1)  # the branches of a field that may be null

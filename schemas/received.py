@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
 
-from aer.schemas.decoder import Decoder
-from aer.schemas.failures import BadMessage
+from aer.schemas.codec.decoder import Decoder
+from aer.schemas.errors import BadMessage
 from aer.schemas.fields import Record, now
 from aer.schemas.projections import DeadLetter
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from aer.schemas.codec.hashing import without_nulls
 from aer.schemas.events import Chained, Event
 from aer.schemas.fields import to_iso, to_micros
-from aer.schemas.hashing import without_nulls
 
 FORMAT_FIELD = "aer_format"
 FORMAT_VERSION = 1

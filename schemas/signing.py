@@ -4,8 +4,8 @@ import hmac
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from aer.schemas.codec.hashing import datum_hash
 from aer.schemas.events import Event
-from aer.schemas.hashing import datum_hash
 
 _SCHEME = "hmac-sha256"
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from aer.schemas.codec.hashing import event_hash
 from aer.schemas.events import Closed, Event
-from aer.schemas.hashing import event_hash
 from aer.schemas.signing import check_signature
 
 Kind = Literal["changed", "missing", "reordered", "bad signature", "unsigned", "wrong row", "unreadable"]

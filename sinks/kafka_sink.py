@@ -11,27 +11,27 @@ from functools import lru_cache, partial
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from aer.producers.cluster import Cluster, raw_message
-from aer.producers.inspector import Partition
-from aer.producers.outages import outlast
-from aer.producers.positions.missed import Subscription
-from aer.producers.positions.progress import Progress
-from aer.producers.schema_catalog import SchemaCatalog
-from aer.producers.topic_watch import TopicsDeleted, TopicWatch
-from aer.schemas.decoder import Decoder
+from aer.producers.transport.cluster import Cluster, raw_message
+from aer.producers.transport.inspector import Partition
+from aer.producers.transport.outages import outlast
+from aer.producers.transport.positions.missed import Subscription
+from aer.producers.transport.positions.progress import Progress
+from aer.producers.transport.schema_catalog import SchemaCatalog
+from aer.producers.transport.topic_watch import TopicsDeleted, TopicWatch
+from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec.wire import CONFLUENT, SINGLE_OBJECT, current_schema
+from aer.schemas.errors import BadMessage, Halt
 from aer.schemas.events import Event, erased_investigation
-from aer.schemas.failures import BadMessage, Halt
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.projections import DeadLetter, Revision, RunRow
 from aer.schemas.received import Received, Write
 from aer.schemas.topics import ALERTS, DEAD_LETTERS, EVENTS, METRICS, POSITIONS, PUBLIC, REVISIONS, RUNS, Topic
-from aer.schemas.wire import CONFLUENT, SINGLE_OBJECT, current_schema
-from aer.sinks.encoded import write_plain
-from aer.sinks.erasure.topic import exchange_tombstones, published_tombstones
-from aer.sinks.migrate import store_id
-from aer.sinks.results import Reader
-from aer.sinks.store import Store
+from aer.sinks.clickhouse.encoded import write_plain
+from aer.sinks.clickhouse.migrate import store_id
+from aer.sinks.clickhouse.results import Reader
+from aer.sinks.clickhouse.store import Store
+from aer.sinks.lifecycle.erasure.topic import exchange_tombstones, published_tombstones
 from aer.sinks.webhooks import Outbox, Route
 
 log = logging.getLogger("aer")

@@ -9,12 +9,12 @@ from typing import Self
 
 from pydantic import ConfigDict
 
+from aer.producers.wording import shortened
 from aer.schemas.events import Amended, Closed, Event, Plan, Progress, Started, Step, Verdict
 from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Probability, unchecked
 from aer.schemas.omissions import omissions
 from aer.schemas.parts import Tokens, ToolCall
 from aer.schemas.projections import RunRow, Status
-from aer.schemas.prose import shortened
 from aer.stream_processors.unfinished import MAX_TOOLS as MAX_TOOLS
 from aer.stream_processors.unfinished import Unfinished
 

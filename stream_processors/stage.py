@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkabl
 
 from pydantic import BaseModel, ValidationError
 
-from aer.schemas.failures import Halt
+from aer.schemas.errors import Halt
 from aer.schemas.fields import Record, explain
 from aer.schemas.received import Received
 from aer.schemas.topics import Topic

@@ -7,14 +7,14 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from aer.producers.cluster import Cluster
-from aer.producers.mistakes import mistakes
 from aer.producers.policy import Policy
-from aer.producers.recorder import recorder
-from aer.producers.replaying.sealing import unseal
-from aer.producers.run_writer import open_writers
-from aer.sinks.migrate import migrate
-from aer.sinks.store import Store
+from aer.producers.replay.isolation import unseal
+from aer.producers.sdk.mistakes import mistakes
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run_writer import open_writers
+from aer.producers.transport.cluster import Cluster
+from aer.sinks.clickhouse.migrate import migrate
+from aer.sinks.clickhouse.store import Store
 from tests.commands import Services
 from tests.services.kafka import kafka_cluster
 from tests.services.maven_broker import BrokerUnavailable, MavenBroker

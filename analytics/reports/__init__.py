@@ -2,22 +2,36 @@
 
 from collections.abc import Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-from aer.analytics.options import checked
-from aer.analytics.report import Report
-from aer.analytics.runs import RunFilter
-from aer.analytics.transcript import Transcript
-from aer.sinks.results import QueryError, Reader
+from aer.analytics.queries.runs import RunFilter
+from aer.analytics.reports.parts.options import checked
+from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.report import Report
+from aer.sinks.clickhouse.results import QueryError, Reader
 
-NAMES = ("overview", "replans", "calibration", "patterns", "faithfulness", "compare")
+_MODULES = {
+    "overview": "overview",
+    "replans": "replans",
+    "calibration": "calibration.report",
+    "patterns": "patterns.report",
+    "faithfulness": "faithfulness.report",
+    "compare": "compare.report",
+}
+NAMES = tuple(_MODULES)
+
+
+def report_module(name: str) -> ModuleType:
+    """Imports a report, which is left until it is asked for because some need SciPy."""
+    return import_module(f"{__name__}.{_MODULES[name]}")
 
 
 def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str, Any]) -> Report:
     """`options` may be text, as in a URL. Raises `QueryError` for one that cannot be used."""
     if name not in NAMES:
         raise QueryError(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
-    module = import_module(f"{__name__}.{name}")
+    module = report_module(name)
     asked = checked(module.Options, options)
     transcript = Transcript(store)
     report: Report = module.report(transcript, chosen, asked)

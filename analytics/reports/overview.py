@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from aer.analytics.grouping import Grouping
-from aer.analytics.loops import LOOPING
-from aer.analytics.population import GroupNames, ReportOptions
-from aer.analytics.report import Chart, Column, Coverage, Report, Table
-from aer.analytics.runs import Row, RunFilter
-from aer.analytics.statistics import mean_interval, wilson
-from aer.analytics.wording import NO_RUNS, bounded, no_outcomes, share, spread
+from aer.analytics.queries.grouping import Grouping
+from aer.analytics.queries.loops import LOOPING
+from aer.analytics.queries.population import GroupNames, ReportOptions
+from aer.analytics.queries.runs import Row, RunFilter
+from aer.analytics.reports.parts.report import Chart, Column, Coverage, Report, Table
+from aer.analytics.reports.parts.wording import NO_RUNS, bounded, no_outcomes, share, spread
+from aer.analytics.stats.intervals import mean_interval, wilson
 from aer.schemas.fields import to_micros
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
 
 
 class Options(ReportOptions):

@@ -8,47 +8,47 @@ from typing import Any
 
 import click
 
-from aer.cli.help import Suggesting
+from aer.cli.options.help import Suggesting
 
 # Each command's place in this package, and its line in the help. Only the one that is run is imported.
 _SECTIONS = {
     "Read runs": {
-        "demo": ("demo.demo", "Record a simulated fleet, and open it in the browser."),
-        "ls": ("read.ls", "List runs, newest first."),
-        "show": ("read.show", "Tell the story of a run."),
-        "search": ("search.search", "Find text in reasoning and tool data, newest run first."),
-        "sql": ("read.sql", "Run a read-only ClickHouse query over the views."),
-        "alerts": ("alerts.alerts", "List alerts, newest first."),
+        "demo": ("read.demo.demo", "Record a simulated fleet, and open it in the browser."),
+        "ls": ("read.runs.ls", "List runs, newest first."),
+        "show": ("read.runs.show", "Tell the story of a run."),
+        "search": ("read.search.search", "Find text in reasoning and tool data, newest run first."),
+        "sql": ("read.runs.sql", "Run a read-only ClickHouse query over the views."),
+        "alerts": ("read.alerts.alerts", "List alerts, newest first."),
     },
     "Analyse": {
-        "assess": ("assess.assess", "Record a judgement of a run, or a CSV of them."),
-        "report": ("report.report", "Ask about many runs at once."),
-        "compare": ("compare.compare", "Compare two models, versions or prompts, or two runs."),
+        "assess": ("analyse.assess.assess", "Record a judgement of a run, or a CSV of them."),
+        "report": ("analyse.report.report", "Ask about many runs at once."),
+        "compare": ("analyse.compare.compare", "Compare two models, versions or prompts, or two runs."),
     },
     "Replay, evaluate and learn": {
-        "replay": ("replay.replay", "Walk through recorded runs, or run them again."),
-        "eval": ("eval.eval_", "Run a dataset, score it, and gate a release on the result."),
-        "evaluator": ("evaluator.evaluator", "Learn what people prefer, and score outputs by it."),
+        "replay": ("replay.command.replay", "Walk through recorded runs, or run them again."),
+        "eval": ("eval.group.eval_", "Run a dataset, score it, and gate a release on the result."),
+        "evaluator": ("evaluator.group.evaluator", "Learn what people prefer, and score outputs by it."),
         "policy": ("policy.policy", "Learn which configuration to run an agent with."),
     },
     "Move and keep data": {
-        "import": ("transfer.import_", "Bring in runs from files, folders and archives."),
-        "export": ("transfer.export", "Write runs as record folders, tables or OTLP traces."),
-        "pin": ("pin.pin", "Put runs in a named set, which exempts them from retention."),
-        "gc": ("gc.gc", "Apply retention now."),
-        "erase": ("erase.erase", "Remove an investigation and all its runs, pinned or not."),
-        "verify": ("trust.verify", "Check hash chains, sequence and signatures."),
-        "backup": ("trust.backup", "Copy the whole store into a new folder."),
-        "restore": ("trust.restore", "Add a backup to the store."),
+        "import": ("data.transfer.import_", "Bring in runs from files, folders and archives."),
+        "export": ("data.transfer.export", "Write runs as record folders, tables or OTLP traces."),
+        "pin": ("data.pin.pin", "Put runs in a named set, which exempts them from retention."),
+        "gc": ("data.gc.gc", "Apply retention now."),
+        "erase": ("data.erase.erase", "Remove an investigation and all its runs, pinned or not."),
+        "verify": ("data.trust.verify", "Check hash chains, sequence and signatures."),
+        "backup": ("data.trust.backup", "Copy the whole store into a new folder."),
+        "restore": ("data.trust.restore", "Add a backup to the store."),
     },
     "Operate": {
-        "serve": ("operate.serve", "Serve the web app, and keep the store open and up to date."),
-        "process": ("operate.process", "Run a Faust worker that assembles runs, metrics and alerts."),
-        "sink": ("operate.sink", "Store Kafka's messages in ClickHouse."),
-        "status": ("operate.status", "Show the spool backlog, consumer lag, dead letters and losses."),
-        "ship": ("ship.ship", "Send what agents left in the spool."),
-        "dead-letters": ("dead_letters.dead_letters", "List the messages that could not be used, or redrive them."),
-        "rebuild": ("trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
+        "serve": ("operate.services.serve", "Serve the web app, and keep the store open and up to date."),
+        "process": ("operate.services.process", "Run a Faust worker that assembles runs, metrics and alerts."),
+        "sink": ("operate.services.sink", "Store Kafka's messages in ClickHouse."),
+        "status": ("operate.services.status", "Show the spool backlog, consumer lag, dead letters and losses."),
+        "ship": ("operate.ship.ship", "Send what agents left in the spool."),
+        "dead-letters": ("operate.dead_letters.dead_letters", "List or redrive the messages that could not be used."),
+        "rebuild": ("data.trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
     },
 }
 _PLACES = {name: place for commands in _SECTIONS.values() for name, (place, _) in commands.items()}
@@ -61,7 +61,7 @@ class _Group(Suggesting):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _PLACES:
             return None
-        module, name = _PLACES[cmd_name].split(".")
+        module, name = _PLACES[cmd_name].rsplit(".", 1)
         command: click.Command = getattr(import_module(f"aer.cli.{module}"), name)
         return command
 
@@ -72,12 +72,12 @@ class _Group(Suggesting):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        from aer.analytics.options import BadOption
+        from aer.analytics.reports.parts.options import BadOption
         from aer.cli.output import notice
-        from aer.full_disk import full_disk_explained
-        from aer.schemas.failures import Halt, Outage
-        from aer.settings import SettingsError, load_settings
-        from aer.sinks.results import QueryError
+        from aer.config.settings import SettingsError, load_settings
+        from aer.runtime.full_disk import full_disk_explained
+        from aer.schemas.errors import Halt, Outage
+        from aer.sinks.clickhouse.results import QueryError
 
         try:
             with full_disk_explained(lambda: load_settings(ctx.obj)):

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 
-from aer.schemas.prose import counted, printable
-from aer.sinks.results import Result
+from aer.producers.wording import counted, printable
+from aer.sinks.clickhouse.results import Result
 
 T = TypeVar("T")
 

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from aer.analytics.runs import RunFilter
-from aer.cli.help import SectionedGroup
-from aer.cli.options import connect, filter_options, format_option, settings
+from aer.analytics.queries.runs import RunFilter
+from aer.cli.analyse.reporting import print_report
+from aer.cli.options.help import SectionedGroup
+from aer.cli.options.shared import connect, filter_options, format_option, settings
+from aer.cli.options.values import Count
 from aer.cli.output import notice, print_listing
-from aer.cli.reporting import print_report
-from aer.cli.values import Count
-from aer.sinks.results import Result
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.policy.log import Log
-    from aer.evaluation.policy.shelf import Shelf
+    from aer.evaluation.policy.registry import Shelf
     from aer.evaluation.policy.versions import Definition
 
 _LISTED = ["policy", "version", "frozen", "runs", "reward", "options", "saved_at"]
@@ -33,7 +33,7 @@ def policy() -> None:
 @format_option
 def ls(name: str | None, form: str) -> None:
     """List the policies, or every version of one."""
-    from aer.evaluation.policy.shelf import Shelf, shelves
+    from aer.evaluation.policy.registry import Shelf, shelves
 
     rows = []
     for shelf in [Shelf(settings().home, name)] if name else shelves(settings().home):
@@ -75,17 +75,17 @@ def estimate(name: str, chosen: RunFilter, form: str) -> None:
 @click.option("--undo", is_flag=True, help="Explore and learn again.")
 def freeze(name: str, number: int | None, undo: bool) -> None:
     """Stop learning and exploring: always pick the option that is rated highest."""
-    from aer.evaluation.policy import choosing
-    from aer.evaluation.policy.shelf import Shelf
+    from aer.evaluation.policy import policy as policies
+    from aer.evaluation.policy.registry import Shelf
 
     shelf = Shelf(settings().home, name)
-    version = choosing.freeze(shelf, shelf.definition(), not undo, number)
+    version = policies.freeze(shelf, shelf.definition(), not undo, number)
     notice(f"{name} is at version {version.number}, and {'explores and learns' if undo else 'is frozen'}.")
 
 
 def _logged(name: str, chosen: RunFilter) -> "tuple[Shelf, Definition, Log]":
     from aer.evaluation.policy import log
-    from aer.evaluation.policy.shelf import Shelf
+    from aer.evaluation.policy.registry import Shelf
 
     shelf = Shelf(settings().home, name)
     definition = shelf.definition()

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Match
 from starlette.types import Scope
 
-from aer.settings import Settings, SettingsError
+from aer.config.settings import Settings, SettingsError
 
 R = TypeVar("R", bound=BaseRoute)
 

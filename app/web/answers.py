@@ -6,8 +6,8 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from aer.analytics.one_run import Entry
-from aer.analytics.report import Report
+from aer.analytics.queries.one_run import Entry
+from aer.analytics.reports.parts.report import Report
 from aer.schemas.fields import to_iso
 
 LONGEST_TEXT = 4_000

@@ -12,22 +12,22 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from aer.monitoring import load_rules
-from aer.pipeline import OpenStore
-from aer.prometheus import Exposition
-from aer.schemas.failures import Outage
-from aer.settings import Settings
-from aer.sinks.guard import Guard, Limits
-from aer.web import otlp
+from aer.config.monitoring import load_rules
+from aer.config.settings import Settings
+from aer.runtime.pipeline import OpenStore
+from aer.schemas.errors import Outage
+from aer.sinks.sql_guard.guard import Guard, Limits
 from aer.web.access import Access, Policy, needs
-from aer.web.api import reading_routes
 from aer.web.bodies import read_json
-from aer.web.clickhouse_protocol import ClickHouseRoute
 from aer.web.errors import EXPECTED, error_response
-from aer.web.gate import Gate
+from aer.web.middleware import Gate
 from aer.web.pages import page_routes
-from aer.web.ranking import Ranking
-from aer.web.reviewing import Reviews
+from aer.web.routes import otlp
+from aer.web.routes.api import reading_routes
+from aer.web.routes.clickhouse_protocol import ClickHouseRoute
+from aer.web.routes.prometheus import Exposition
+from aer.web.routes.ranking import Ranking
+from aer.web.routes.reviewing import Reviews
 from aer.web.turns import Turns
 
 T = TypeVar("T")

@@ -4,9 +4,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from aer.schemas.failures import BadMessage, Halt, Outage
-from aer.sinks.results import QueryError
-from aer.web import otlp
+from aer.schemas.errors import BadMessage, Halt, Outage
+from aer.sinks.clickhouse.results import QueryError
+from aer.web.routes import otlp
 
 EXPECTED = (HTTPException, QueryError, BadMessage, Outage, Halt, ClientDisconnect)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.applications import Starlette
 
-from aer.schemas.failures import Halt
+from aer.schemas.errors import Halt
 
 
 @contextmanager

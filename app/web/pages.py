@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from aer.web.access import Access, needs
-from aer.web.gate import SECURITY_HEADERS
+from aer.web.middleware import SECURITY_HEADERS
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = (

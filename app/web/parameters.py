@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from aer.analytics.runs import RunFilter
+from aer.analytics.queries.runs import RunFilter
 from aer.schemas.fields import SECOND, Micros, explain, now, parse_duration, to_micros
 from aer.schemas.projections import Status
 

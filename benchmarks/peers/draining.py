@@ -24,7 +24,7 @@ from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple, get_args
 
-from aer.producers.publisher import Outgoing
+from aer.producers.transport.publisher import Outgoing
 from aer.schemas.monitoring import Alert, MetricRow, Window
 from aer.schemas.projections import RunRow
 from aer.schemas.topics import ALERTS, CONTRIBUTIONS, DEAD_LETTERS, EVENTS, METRICS, RUN_NEWS, RUNS

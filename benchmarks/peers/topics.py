@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from aer.producers.cluster import Cluster
-from aer.producers.publisher import Outgoing, Publisher
-from aer.producers.schema_catalog import SchemaCatalog
+from aer.producers.transport.cluster import Cluster
+from aer.producers.transport.publisher import Outgoing, Publisher
+from aer.producers.transport.schema_catalog import SchemaCatalog
+from aer.schemas.codec.wire import current_schema
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS, PUBLIC, Topic
-from aer.schemas.wire import current_schema
 from benchmarks.peers.completeness import check_count
 from benchmarks.peers.processes import AER, Running, output_of, program
 from benchmarks.peers.sitting import Sitting

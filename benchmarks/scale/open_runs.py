@@ -11,7 +11,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from aer.producers.publisher import Outgoing
+from aer.producers.transport.publisher import Outgoing
 from aer.schemas.projections import RunRow
 from aer.schemas.topics import RUNS, Topic
 from benchmarks.peers.completeness import check_count

@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from aer.analytics.statistics import Estimate, Z, wilson
+from aer.analytics.stats.intervals import Estimate, Z, wilson
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.parallel import in_order
 from aer.evaluation.preferences.pairs import Pair

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from aer.evaluation.evaluators import shelf
-from aer.evaluation.evaluators.judge import Example, example_of
+from aer.evaluation.evaluators import registry
+from aer.evaluation.evaluators.judge.model import Example, example_of
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import pair_sources
-from aer.sinks.results import QueryError, Reader
+from aer.sinks.clickhouse.results import QueryError, Reader
 
 
 class EvaluatorErasure:
@@ -52,14 +52,14 @@ class EvaluatorErasure:
 
     def learned_from(self, home: Path) -> Iterator[str]:
         """NAME@VERSION for each learned evaluator that was trained on a task of the erased pairs."""
-        for path in shelf.shelved(home):
+        for path in registry.shelved(home):
             with suppress(QueryError):
-                saved = shelf.read(path)
+                saved = registry.read(path)
                 if saved.kind == "learned" and self._task_marks.intersection(saved.content.get("trained_on", ())):
                     yield _reference(path)
 
     def _changes(self, home: Path) -> Iterator[tuple[Path, bytes]]:
-        for path in shelf.shelved(home):
+        for path in registry.shelved(home):
             if (after := self.without_examples(before := path.read_bytes())) is not before:
                 yield path, after
 

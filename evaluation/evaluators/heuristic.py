@@ -10,8 +10,8 @@ from typing import Any
 
 from aer.evaluation.scoring import Scorer
 from aer.evaluation.user_code import load_function
-from aer.schemas.hashing import sha256
-from aer.sinks.results import QueryError
+from aer.schemas.codec.hashing import sha256
+from aer.sinks.clickhouse.results import QueryError
 
 
 def describe(reference: str) -> dict[str, Any]:

@@ -5,19 +5,19 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from aer.analytics.differences import FEW_TASKS
-from aer.analytics.loops import LOOPING
-from aer.analytics.options import BadOption, checked
-from aer.analytics.report import Column, Coverage, Report, Table
-from aer.analytics.runs import Row, RunFilter
-from aer.analytics.statistics import Estimate, mean_interval, wilson
-from aer.analytics.transcript import Transcript
-from aer.analytics.wording import NO_RUNS, bounded
+from aer.analytics.queries.loops import LOOPING
+from aer.analytics.queries.runs import Row, RunFilter
+from aer.analytics.reports.parts.options import BadOption, checked
+from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.report import Column, Coverage, Report, Table
+from aer.analytics.reports.parts.wording import NO_RUNS, bounded
+from aer.analytics.stats.differences import FEW_TASKS
+from aer.analytics.stats.intervals import Estimate, mean_interval, wilson
 from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, left_out
 from aer.evaluation.experiments.variant_names import without_shared_parts
 from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
-from aer.schemas.prose import counted, listed
-from aer.sinks.results import Reader
+from aer.producers.wording import counted, listed
+from aer.sinks.clickhouse.results import Reader
 
 MOST_VARIANTS = 10_000
 MOST_SCORES = 50

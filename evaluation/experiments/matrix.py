@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from aer.evaluation.experiments.dataset import digest
+from aer.evaluation.datasets.dataset import digest
 from aer.evaluation.variants import Variant
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 MAX_VARIANTS = 1_000
 _LONGEST_NAME = 160

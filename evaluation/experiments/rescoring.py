@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from aer.evaluation.experiments.dataset_runs import whole_runs
-from aer.evaluation.experiments.ledger import Ledger
-from aer.evaluation.experiments.ledger_budget import Meter
+from aer.evaluation.datasets.stored_runs import whole_runs
+from aer.evaluation.experiments.budget import Meter
+from aer.evaluation.experiments.journal import Ledger
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import (
@@ -26,7 +26,7 @@ from aer.evaluation.scoring import (
 from aer.evaluation.variants import EXPECTED, REPLAY_OF
 from aer.producers.values import describe
 from aer.schemas.monitoring import FAILURE_OF, SCORER_FAILED
-from aer.sinks.results import Reader, in_chunks
+from aer.sinks.clickhouse.results import Reader, in_chunks
 
 _RUNS_A_CHUNK = 500
 _GIVEN = f"""

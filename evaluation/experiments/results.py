@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
-from aer.analytics.assessments import FROM_REVIEW
-from aer.analytics.options import BadOption
-from aer.analytics.population import GroupName
-from aer.analytics.reports.compare_names import column_of, spoken
-from aer.analytics.runs import RunFilter
+from aer.analytics.queries.assessments import FROM_REVIEW
+from aer.analytics.queries.population import GroupName
+from aer.analytics.queries.runs import RunFilter
+from aer.analytics.reports.compare.sides import column_of, spoken
+from aer.analytics.reports.parts.options import BadOption
 from aer.evaluation.experiments.variant_names import matching
 from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT
+from aer.producers.wording import counted, listed, suggestion
 from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER, SCORER_FAILED
-from aer.schemas.prose import counted, listed, suggestion
-from aer.sinks.results import QueryError, Reader, Result
+from aer.sinks.clickhouse.results import QueryError, Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
 

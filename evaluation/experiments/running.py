@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from aer.evaluation import variants
-from aer.evaluation.experiments.ledger import Journal
-from aer.evaluation.experiments.ledger_budget import unpriced
+from aer.evaluation.experiments.budget import unpriced
+from aer.evaluation.experiments.journal import Journal
+from aer.evaluation.experiments.plan import Plan, Slot
 from aer.evaluation.experiments.rescoring import Job, Marking, Outcome, attempt_of
-from aer.evaluation.experiments.running_plan import Plan, Slot
 from aer.evaluation.models.chat import Ask, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.rerun import rerun

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from aer.analytics.runs import RunFilter
+from aer.analytics.queries.runs import RunFilter
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt
 from aer.schemas.monitoring import FAILURE_OF, SCORER, WATCHER
-from aer.sinks.results import QueryError, Reader
+from aer.sinks.clickhouse.results import QueryError, Reader
 
 HORIZON_DAYS = 7  # as long as the metrics wait for a run's assessments
 # It goes by when the closing event was stored. A run's own time may be long past, and a rebuild stores its row anew.

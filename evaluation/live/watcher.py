@@ -7,19 +7,19 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from aer.evaluation.experiments.dataset_runs import whole_runs
-from aer.evaluation.experiments.ledger_budget import Budget
-from aer.evaluation.live.notebook import Notebook
+from aer.evaluation.datasets.stored_runs import whole_runs
+from aer.evaluation.experiments.budget import Budget
+from aer.evaluation.live.claims import Notebook
 from aer.evaluation.live.sample import Sample, final_attempt
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt, Score, Scorer, record_failure, scores_of, withdraw_failure
-from aer.producers.assessing import assess
+from aer.producers.sdk.assessing import assess
 from aer.producers.values import describe
-from aer.schemas.failures import Halt
+from aer.schemas.errors import Halt
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.monitoring import FAILED, SCORER, SCORER_FAILED
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
 
 MOST_STUCK = 8
 _RUNS_A_CHUNK = 200

@@ -24,8 +24,8 @@ from aer.evaluation.models.chat import ModelError, ModelUnusable, Reply, Request
 from aer.evaluation.models.providers import Endpoint, endpoint_of
 from aer.evaluation.models.replies import reply_of
 from aer.evaluation.models.tool_names import ToolNames
-from aer.producers.importers.replies import read_reply
-from aer.producers.run_writer import milliseconds_since
+from aer.producers.importers.chats.replies import read_reply
+from aer.producers.sdk.run_writer import milliseconds_since
 
 Price = tuple[float, float]
 """US dollars for a million input tokens, and for a million output tokens."""

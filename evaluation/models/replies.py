@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from aer.evaluation.models.chat import AskedCall, ModelError, Reply
-from aer.producers.importers.json_text import parse
-from aer.producers.importers.messages import read_message
+from aer.producers.importers.chats.messages import read_message
+from aer.producers.importers.chats.replies import read_reply
+from aer.producers.importers.chats.steps import tokens_of
+from aer.producers.importers.files.json_text import parse
 from aer.producers.importers.outcomes import BadRecord
-from aer.producers.importers.replies import read_reply
 from aer.producers.importers.scalars import first, mapping, number
-from aer.producers.importers.steps import tokens_of
 from aer.producers.values import as_text
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.parts import Tokens

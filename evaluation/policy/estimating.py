@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax, stdtrit
 
-from aer.analytics.statistics import Estimate
+from aer.analytics.stats.intervals import Estimate
 from aer.evaluation.policy.log import Episode
 from aer.evaluation.policy.reinforce import Design, Floats
 from aer.evaluation.policy.versions import Definition, Version

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from aer.analytics.report import Column, Report, Table
+from aer.analytics.reports.parts.report import Column, Report, Table
 from aer.evaluation.policy.log import Log
+from aer.evaluation.policy.registry import Shelf
 from aer.evaluation.policy.reinforce import Design
-from aer.evaluation.policy.shelf import Shelf
 from aer.evaluation.policy.versions import Definition, Version
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 _SAMPLED = 2_000
 _COLUMNS = (

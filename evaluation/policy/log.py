@@ -9,11 +9,11 @@ from hashlib import sha256
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from aer.analytics.report import Coverage
-from aer.analytics.runs import RunFilter
+from aer.analytics.queries.runs import RunFilter
+from aer.analytics.reports.parts.report import Coverage
 from aer.evaluation.policy.features import Context, is_redacted, redacted_fields, remember
 from aer.evaluation.policy.versions import Definition
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
 
 MAX_CHOICES = 100_000
 _CHOICES = """

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from aer.analytics.report import Column, Report, Table
-from aer.analytics.statistics import Estimate
+from aer.analytics.reports.parts.report import Column, Report, Table
+from aer.analytics.stats.intervals import Estimate
 from aer.evaluation.policy.estimating import FOLDS, Estimator, Valued, plain_mean
 from aer.evaluation.policy.learning import nothing_logged
 from aer.evaluation.policy.log import Log

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from aer.analytics.runs import RunFilter
-from aer.evaluation.preferences.choosing import Strengths
+from aer.analytics.queries.runs import RunFilter
+from aer.evaluation.preferences.next_pair import Strengths
 from aer.evaluation.preferences.stored import Judgement, in_runs
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
 
 LONGEST_SHOWN = 200_000
 # Texts that differ only in the white space around them look the same, so they are one text.

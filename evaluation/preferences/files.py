@@ -9,8 +9,8 @@ from typing import Any
 from aer.evaluation.preferences.pairs import Pair, Winner
 from aer.evaluation.preferences.winners import HOW_TO_STATE, code, coding, majority
 from aer.evaluation.row_files import Row, bad_rows, read_rows
-from aer.producers.assessment_sheet import heading_key
-from aer.sinks.results import QueryError
+from aer.producers.importers.assessment_sheet import heading_key
+from aer.sinks.clickhouse.results import QueryError
 
 Columns = Mapping[str, str | Sequence[str]]
 _HEADINGS_SHOWN = 20

@@ -13,12 +13,12 @@ from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import Judgement, judgements_in, standing
 from aer.producers.chain import Chain, RunHeader, Sealed
 from aer.producers.policy import UNCHANGED, Policy
-from aer.producers.preferring import sealed_preference
+from aer.producers.sdk.preferring import sealed_preference
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.events import Artifact, Closed, Event, Preference, Started
 from aer.schemas.fields import now
-from aer.schemas.hashing import sha256
-from aer.sinks.erasure import Erased
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
+from aer.sinks.lifecycle.erasure import Erased
 
 AGENT = "aer.pairs"  # stored, so it never changes
 _STORED_TEXTS = "SELECT artifact_id FROM artifacts WHERE agent = {agent:String}"

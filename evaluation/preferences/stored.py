@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from aer.analytics.runs import RunFilter
+from aer.analytics.queries.runs import RunFilter
 from aer.evaluation.preferences.pairs import Pair, Winner
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.events import Event, Preference
-from aer.schemas.hashing import sha256
-from aer.sinks.results import Reader
+from aer.sinks.clickhouse.results import Reader
 
 _EVERY_RUN = RunFilter()
 # One assessor's latest for a pair, whichever way round. The view itself keeps every comparison.

@@ -8,8 +8,8 @@ from typing import Any
 from unicodedata import normalize
 
 from aer.evaluation.preferences.pairs import Winner
-from aer.producers.assessment_sheet import heading_key
-from aer.sinks.results import QueryError
+from aer.producers.importers.assessment_sheet import heading_key
+from aer.sinks.clickhouse.results import QueryError
 
 _SIDES: tuple[Winner, ...] = ("a", "b", "tie")
 _NOUNS = ("model", "response", "answer", "output", "option", "assistant", "completion")

@@ -13,8 +13,8 @@ from aer.evaluation.replay.pairing import EQUIVALENT, Pair, pair_free, pair_step
 from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED, UNINTERCEPTED
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
 from aer.producers.repair import attribute_fields
+from aer.producers.wording import shortened
 from aer.schemas.parts import ToolCall
-from aer.schemas.prose import shortened
 
 _SHOWN_CHARS = 300
 

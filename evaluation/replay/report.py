@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from aer.analytics.report import Column, Coverage, Report, Table, Unit
-from aer.analytics.statistics import Estimate, mean_interval, wilson
-from aer.analytics.wording import bounded
+from aer.analytics.reports.parts.report import Column, Coverage, Report, Table, Unit
+from aer.analytics.reports.parts.wording import bounded
+from aer.analytics.stats.intervals import Estimate, mean_interval, wilson
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.comparison import Comparison, compare
 from aer.evaluation.replay.conclusions import SHARED_WORDS
 from aer.evaluation.replay.flags import MEANINGS, in_order
 from aer.evaluation.variants import REPLAY_OF
-from aer.sinks.event_rows import stored_runs
-from aer.sinks.results import QueryError, Reader
+from aer.sinks.clickhouse.event_rows import stored_runs
+from aer.sinks.clickhouse.results import QueryError, Reader
 
 _READ_TOGETHER = 200
 _BY_WORDS = f"{SHARED_WORDS:.0%} of the words, the same figures, and a negation in both or neither"

@@ -7,21 +7,21 @@ from typing import Any
 
 from aer.evaluation.models.chat import Ask, Message, ModelError, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.replay.paces import Pacer
+from aer.evaluation.replay.modes import Pacer
 from aer.evaluation.replay.toolset import Toolset, toolset_of
 from aer.evaluation.replay.transcribing import BY_MODEL, Transcriber
 from aer.evaluation.scoring import settled
 from aer.evaluation.variants import MODE, PACE, REPLAY_OF, Variant
-from aer.producers import scope
 from aer.producers.eliciting.questions import as_object
-from aer.producers.rehearsal import Rehearsal, rehearsing
 from aer.producers.repair import tool_call_fields
-from aer.producers.run import Run
-from aer.producers.run_writer import milliseconds_since, open_writers
+from aer.producers.replay.rehearsal import Rehearsal, rehearsing
+from aer.producers.sdk import scope
+from aer.producers.sdk.run import Run
+from aer.producers.sdk.run_writer import milliseconds_since, open_writers
 from aer.producers.values import describe
-from aer.schemas.hashing import sha256
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.parts import ToolCall
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 Tools = Mapping[str, Callable[..., Any]]
 _SPARE_STEPS = 50
@@ -47,7 +47,7 @@ def rerun(
     """
     max_steps = max_steps or 2 * len(source.steps) + _SPARE_STEPS
     if variant.agent:
-        from aer.evaluation.replay.own_agent import rerun_agent
+        from aer.evaluation.replay.own_agent.attempt import rerun_agent
 
         options: dict[str, Any] = {"tools": tools, "labels": labels, "max_steps": max_steps, "timeout": timeout}
         return rerun_agent(source, variant, ask, live=live, stepwise=stepwise, **options)

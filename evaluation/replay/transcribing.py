@@ -9,7 +9,7 @@ from aer.evaluation.replay.toolset import Toolset
 from aer.producers.eliciting.questions import Added, as_object
 from aer.producers.eliciting.statements import Statement
 from aer.producers.repair import as_name
-from aer.producers.run import Run
+from aer.producers.sdk.run import Run
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
 from aer.producers.values import as_text
 from aer.schemas.parts import ToolCall

@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from aer.evaluation.evaluators.shelf import load_evaluator
+from aer.evaluation.evaluators.registry import load_evaluator
 from aer.evaluation.models.chat import Ask
 from aer.evaluation.scorers.completeness import Completeness
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
 from aer.evaluation.scoring import Attempt, Scorer
 from aer.evaluation.user_code import load_function
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 
 
 def convergence(attempt: Attempt) -> bool | None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from aer.producers import rehearsal, scope
 from aer.producers.eliciting.definitions import Definition, as_dict, asking, in_the_form_of, offered
 from aer.producers.eliciting.questions import Added, as_object, own_tools
 from aer.producers.integrations.calls import Call
@@ -13,7 +12,9 @@ from aer.producers.integrations.exchanges import Ask, Prompt, Reply
 from aer.producers.integrations.provider_messages import Dialect, read_history, read_reply
 from aer.producers.integrations.spans import Span
 from aer.producers.integrations.turns import Turns
-from aer.producers.mistakes import mistakes, never_raises
+from aer.producers.replay import rehearsal
+from aer.producers.sdk import scope
+from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.values import as_text
 
 Function = Callable[..., Any]
@@ -93,7 +94,7 @@ class RequestedCall:
         try:
             function = functions[self.name] if isinstance(functions, Mapping) else functions
             if rehearsal.mocking():
-                from aer.producers.replaying.stand_ins import result
+                from aer.producers.replay.stand_ins import result
 
                 yield lambda **arguments: result(self.name, arguments, function)
             else:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from aer.producers.importers import atif, benchmarks, message_lists, swe_agent
-from aer.producers.importers.entries import RESULTS, Boundary, Entry, Piece
-from aer.producers.importers.exchanges import Dialogue, Dialogues, is_exchange, read_dialogue
-from aer.producers.importers.json_text import MAX_RECORD_CHARS, TOO_LARGE
-from aer.producers.importers.messages import is_message
+from aer.producers.importers.chats import atif, benchmarks, message_lists, swe_agent
+from aer.producers.importers.chats.exchanges import Dialogue, Dialogues, is_exchange, read_dialogue
+from aer.producers.importers.chats.messages import is_message
+from aer.producers.importers.chats.transcript import Transcript
+from aer.producers.importers.files.entries import RESULTS, Boundary, Entry, Piece
+from aer.producers.importers.files.json_text import MAX_RECORD_CHARS, TOO_LARGE
 from aer.producers.importers.outcomes import Notice, Problem
-from aer.producers.importers.span_formats import SPAN_FORMAT_NAMES, span_format_of, span_records_in
-from aer.producers.importers.transcript import Transcript
+from aer.producers.importers.spans.formats import SPAN_FORMAT_NAMES, span_format_of, span_records_in
 
 Reader = Callable[[Entry], Transcript]
 

@@ -9,15 +9,15 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from aer.producers.chain import EventTooLarge
-from aer.producers.importers.entries import Entry, read_entries
-from aer.producers.importers.folders import read_folder
+from aer.producers.importers.chats.trajectories import Trajectory, to_runs
+from aer.producers.importers.chats.transcript import to_run
+from aer.producers.importers.files.entries import Entry, read_entries
+from aer.producers.importers.files.sources import File, RecordFolder, walk
 from aer.producers.importers.formats import WHAT_IS_READ, Reader, gather, reader_for
 from aer.producers.importers.outcomes import BadRecord, ImportedRun, ImportOptions, Notice, Outcome, Problem
-from aer.producers.importers.sources import File, RecordFolder, walk
-from aer.producers.importers.span_formats import span_format_of
-from aer.producers.importers.trace_pile import NoAgent, TracePile
-from aer.producers.importers.trajectories import Trajectory, to_runs
-from aer.producers.importers.transcript import to_run
+from aer.producers.importers.record_folders.chained import read_folder
+from aer.producers.importers.spans.formats import span_format_of
+from aer.producers.importers.spans.pending import NoAgent, TracePile
 from aer.producers.values import clean, describe
 from aer.schemas.fields import explain
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from aer.producers import scope
 from aer.producers.integrations.spans import Span
-from aer.producers.mistakes import never_raises
-from aer.producers.recorder import recorder
-from aer.producers.run import Run
+from aer.producers.sdk import scope
+from aer.producers.sdk.mistakes import never_raises
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run import Run
 
 
 class Call:

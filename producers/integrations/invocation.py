@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from contextvars import copy_context
 from typing import Any, NamedTuple
 
-from aer.producers import scope
 from aer.producers.eliciting.questions import Added
 from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Prompt, Reply
 from aer.producers.integrations.spans import Span
 from aer.producers.integrations.turns import Turns
-from aer.producers.mistakes import never_raises
-from aer.producers.recorder import recorder
-from aer.producers.run import Run
-from aer.producers.starting import start_investigation
+from aer.producers.sdk import scope
+from aer.producers.sdk.mistakes import never_raises
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run import Run
+from aer.producers.sdk.starting import start_investigation
 
 Defaults = Mapping[str, Any]
 _SPANS_HELD = 200  # that have no step to join yet

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from aer.producers.mistakes import mistakes
+from aer.producers.sdk.mistakes import mistakes
 
 Function = Callable[..., Any]
 

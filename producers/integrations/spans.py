@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import Any
 
-from aer.producers.run_writer import milliseconds_since
+from aer.producers.sdk.run_writer import milliseconds_since
 from aer.producers.values import describe
 from aer.schemas.fields import now
 

@@ -15,8 +15,8 @@ from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Prompt, Reply, paragraphs
 from aer.producers.integrations.spans import Span
 from aer.producers.integrations.todos import TODO_TOOL, TodoList
-from aer.producers.recorder import recorder
-from aer.producers.run import Run
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run import Run
 from aer.producers.values import as_text
 
 _CALLS_REMEMBERED = 2_000

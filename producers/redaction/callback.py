@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 
-from aer.producers.mistakes import log
+from aer.producers.sdk.mistakes import log
 from aer.producers.values import clean
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from aer.producers.redaction.markers import MARKER
 from aer.producers.redaction.names import STEM, STEM_BEGINNINGS, Kind, is_about, kind_of
-from aer.producers.redaction.sieve import suspect_stretches
+from aer.producers.redaction.prefilter import suspect_stretches
 from aer.producers.redaction.values import is_hex, is_mixed, is_ordinary, is_random, is_word
 
 _SEPARATORS = " _.-"

@@ -11,8 +11,8 @@ from aer.producers.redaction.callback import CallbackFailed, call
 from aer.producers.redaction.fields import Fields, built_in_names, normal
 from aer.producers.redaction.json_text import is_json, quoted, redact_json
 from aer.producers.redaction.markers import FIELD, WITHHELD, Found, marker, replaced
+from aer.producers.redaction.prefilter import may_hold_secret, may_hold_shape
 from aer.producers.redaction.shapes import SHAPES
-from aer.producers.redaction.sieve import may_hold_secret, may_hold_shape
 from aer.producers.redaction.tables import find_in_columns
 
 # Runs are joined, counted and checked by these. Any other field is text, so one added later is covered.

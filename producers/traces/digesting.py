@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from aer.producers.otlp.spans import DROPPED
 from aer.producers.repair import as_name
 from aer.producers.traces import conventions as names
 from aer.producers.traces.content import Content
@@ -14,10 +15,9 @@ from aer.producers.traces.digest import CallDigest, Ref, SpanDigest, Texts, Turn
 from aer.producers.traces.layout import Layout, layout_of
 from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
-from aer.producers.traces.spans import DROPPED
 from aer.producers.values import as_text, clean, describe
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.events import Span
-from aer.schemas.hashing import sha256
 
 # What a framework puts in these places is often its whole state, once more for every span.
 _AGENT_CHARS = 16_000

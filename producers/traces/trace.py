@@ -14,8 +14,8 @@ from aer.producers.traces.digesting import digest_of
 from aer.producers.traces.run import TracedRun
 from aer.producers.traces.tree import Tree
 from aer.producers.values import clean
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.events import Span
-from aer.schemas.hashing import sha256
 from aer.schemas.omissions import SPANS_LEFT_OUT
 
 MAX_BYTES = 13 * 2**20  # so that a trace's state, in any of its forms, fits in one Kafka message

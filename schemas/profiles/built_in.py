@@ -1,4 +1,4 @@
-"""The profiles that come with aer. Any change to one needs a new version, which tests/profiles/frozen enforces.
+"""The profiles that come with aer. Any change to one needs a new version, which the tests enforce.
 
 Every field is optional, because one profile serves a run's start, its steps and its verdict.
 """

@@ -2,8 +2,8 @@
 
 from sqlite3 import Connection
 
+from aer.schemas.codec.hashing import derived_id
 from aer.schemas.fields import SECOND
-from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import waiting
 from aer.sinks.webhooks.messages import Message

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from aer.schemas.failures import Halt, Outage
-from aer.schemas.private_files import make_file
+from aer.producers.private_files import make_file
+from aer.schemas.errors import Halt, Outage
 
 _BUSY_SECONDS = 10
 _FIRST_FORMAT = """

@@ -6,10 +6,10 @@ from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from aer.producers.wording import shortened
+from aer.schemas.codec.hashing import derived_id
 from aer.schemas.fields import MAX_NAME_CHARS, SECOND
-from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert, Severity
-from aer.schemas.prose import shortened
 
 Kind = Literal["raised", "grouped", "resolved"]
 

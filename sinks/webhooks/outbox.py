@@ -7,8 +7,8 @@ from itertools import filterfalse
 from pathlib import Path
 from sqlite3 import Connection
 
+from aer.schemas.codec.hashing import derived_id, sha256
 from aer.schemas.fields import DAY, now
-from aer.schemas.hashing import derived_id, sha256
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import cooldowns, ledger, waiting
 from aer.sinks.webhooks.database import Database

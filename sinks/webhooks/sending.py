@@ -6,8 +6,8 @@ import time
 import traceback
 from contextlib import closing
 
-from aer.schemas.failures import Halt, Outage
-from aer.schemas.hashing import derived_id
+from aer.schemas.codec.hashing import derived_id
+from aer.schemas.errors import Halt, Outage
 from aer.sinks.webhooks import ledger, waiting
 from aer.sinks.webhooks.endpoint import Endpoint
 from aer.sinks.webhooks.formats import render

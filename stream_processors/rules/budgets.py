@@ -1,8 +1,8 @@
 """Rules for a run that uses more than it was allowed."""
 
+from aer.producers.wording import counted
 from aer.schemas.events import Event, Progress, Step
 from aer.schemas.fields import NANO
-from aer.schemas.prose import counted
 from aer.stream_processors.rules.findings import Finding
 from aer.stream_processors.rules.settings import CostBudget, CountBudget
 from aer.stream_processors.rules.watch import Watch

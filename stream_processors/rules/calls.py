@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from aer.schemas.codec.hashing import sha256
 from aer.schemas.events import Amended, Payload, Progress, Step
-from aer.schemas.hashing import sha256
 from aer.schemas.parts import ToolCall, ToolResult
 
 _NO_ARGUMENTS = (sha256(""), sha256("{}"))

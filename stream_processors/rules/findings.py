@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aer.schemas.codec.hashing import derived_id
 from aer.schemas.events import Event
 from aer.schemas.fields import MAX_NAME_CHARS
-from aer.schemas.hashing import derived_id
 from aer.schemas.monitoring import Alert, Severity
 from aer.stream_processors.run_tally import RunTally
 

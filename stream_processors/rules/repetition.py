@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from aer.producers.wording import counted
 from aer.schemas.events import Amended, Event, Plan, Progress, Step
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.parts import ToolCall
-from aer.schemas.prose import counted
 from aer.stream_processors.rules.calls import comparable_calls, digest, ended_calls, matches
 from aer.stream_processors.rules.findings import Finding, quote
 from aer.stream_processors.rules.settings import PlanThrashing, ToolCycle, ToolErrors, ToolLoop

@@ -12,7 +12,7 @@ from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, ve
 from aer.evaluation.scoring import ScorerError, record_scores, scores_of
 from aer.schemas.events import Step, Verdict
 from aer.schemas.parts import ToolCall
-from aer.sinks.results import QueryError
+from aer.sinks.clickhouse.results import QueryError
 from tests.services.model_server import ModelServer
 
 

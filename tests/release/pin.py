@@ -25,7 +25,7 @@ from tests.release.clock import WRITTEN, clock_at
 from tests.release.pinned import PINNED, Release, restore_kafka
 from tests.services.kafka import kafka_cluster
 from tests.services.model_server import ModelServer, Raw
-from tests.webhooks.receiver import Receiver
+from tests.sinks.webhooks.receiver import Receiver
 
 AER = [sys.executable, "-m", "aer"]
 AGENTS = [sys.executable, Path(__file__).with_name("agents.py")]

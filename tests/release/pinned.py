@@ -14,7 +14,7 @@ import pytest
 from tests.commands import run_cli
 from tests.release import questions, topics
 from tests.release.clock import UPGRADED, clock_at
-from tests.webhooks.receiver import Receiver
+from tests.sinks.webhooks.receiver import Receiver
 
 PINNED = Path(__file__).parent / "pinned"
 

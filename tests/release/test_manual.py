@@ -12,9 +12,9 @@ import pytest
 
 import aer
 from tests.commands import ROOT, rows, run_cli, sql
-from tests.integrations.conftest import offline  # noqa: F401
-from tests.integrations.scripted import LangChain, call
 from tests.manual import aer_commands, examples, pages, reading, unknown_words
+from tests.producers.integrations.conftest import offline  # noqa: F401
+from tests.producers.integrations.scripted import LangChain, call
 from tests.release import interface, topics
 from tests.release.breaks import unlisted
 from tests.services.model_server import ModelServer, calls

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aer.producers.chain import MAX_EVENT_BYTES
-from aer.schemas.avro_schemas import MESSAGES, committed, implied
-from aer.schemas.decoder import Decoder
+from aer.schemas.codec.avro_schemas import MESSAGES, committed, implied
+from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec.hashing import event_hash, sha256
+from aer.schemas.codec.wire import current_schema, encode, to_confluent, writer_schema
+from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event, Payload
-from aer.schemas.failures import BadMessage
-from aer.schemas.hashing import event_hash, sha256
 from aer.schemas.parts import ToolCall
 from aer.schemas.projections import RunRow
-from aer.schemas.wire import current_schema, encode, to_confluent, writer_schema
 from tests.runs import BODIES, make_run, one_of_each, step, with_decisions, with_progress
 
 FROZEN = Path(__file__).with_name("frozen")
@@ -41,7 +41,7 @@ def from_newer_producer(message, value):
 
 @pytest.mark.parametrize("model", MESSAGES)
 def test_the_committed_schema_equals_the_model(model):
-    assert json.loads(committed(model)[-1]) == implied(model), "run python -m aer.schemas.avro_schemas"
+    assert json.loads(committed(model)[-1]) == implied(model), "run python -m aer.schemas.codec.avro_schemas"
 
 
 def test_the_examples_cover_every_kind_of_event():

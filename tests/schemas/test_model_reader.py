@@ -6,14 +6,14 @@ from typing import Annotated
 import pytest
 from pydantic import Field, field_validator
 
-from aer.schemas.avro_schemas import MESSAGES
-from aer.schemas.decoder import Decoder, read_any
+from aer.schemas.codec.avro_schemas import MESSAGES
+from aer.schemas.codec.decoder import Decoder, read_any
+from aer.schemas.codec.model_reader import DECLINED, reader
+from aer.schemas.codec.wire import current_schema
+from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event
-from aer.schemas.failures import BadMessage
 from aer.schemas.fields import Record
-from aer.schemas.model_reader import DECLINED, reader
-from aer.schemas.wire import current_schema
-from tests.fuzz.mutations import damaged, varint
+from tests.e2e.fuzz.mutations import damaged, varint
 from tests.runs import make_run
 
 _LONGS = (-(2**63), -1, 0, 1, 63, 64, 255, 256, 2**40 - 2, 2**40, 2**53, 2**53 + 1, 5_648_745_600_000_000, 2**63 - 1)

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import aer
-from aer.connection import Connection
-from aer.settings import load_settings
+from aer.config.settings import load_settings
+from aer.runtime.connection import Connection
 from benchmarks.peers.completeness import check_count, check_views
 from benchmarks.peers.workload import record, step_count
 

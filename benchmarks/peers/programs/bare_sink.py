@@ -11,7 +11,7 @@ from pathlib import Path
 import clickhouse_connect
 from confluent_kafka import Consumer
 
-from aer.schemas.avro_schemas import committed
+from aer.schemas.codec.avro_schemas import committed
 from aer.schemas.events import Event
 
 _TABLE = """

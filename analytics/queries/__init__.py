@@ -1,0 +1,1 @@
+"""Finding and reading runs, alerts and assessments in the views."""

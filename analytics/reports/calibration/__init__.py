@@ -1,0 +1,1 @@
+"""Whether stated confidence matches how often verdicts are right."""

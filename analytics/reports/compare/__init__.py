@@ -1,0 +1,1 @@
+"""Two groups of runs, or two runs, side by side."""

@@ -1,0 +1,1 @@
+"""Whether what agents say agrees with what they did and saw."""

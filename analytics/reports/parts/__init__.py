@@ -1,0 +1,1 @@
+"""What every report is made of: its options, its tables and findings, and its wording."""

@@ -1,0 +1,1 @@
+"""Which tool sequences and evidence chains precede wrong verdicts."""

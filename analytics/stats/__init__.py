@@ -1,0 +1,1 @@
+"""The statistics behind the reports, finished from sums that ClickHouse has made."""

@@ -1,0 +1,1 @@
+"""The commands that judge and compare runs: assess, report and compare."""

@@ -1,0 +1,1 @@
+"""The commands that move and keep data: import, export, pin, gc, erase, verify, backup and restore."""

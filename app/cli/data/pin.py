@@ -1,0 +1,56 @@
+"""`aer pin`: named sets of runs."""
+
+import click
+
+from aer.analytics.queries.runs import RunFilter, named_or_filtered
+from aer.cli.options.help import Sectioned
+from aer.cli.options.shared import connect, filter_options, format_option
+from aer.cli.options.values import Named
+from aer.cli.output import print_listing
+from aer.schemas.fields import now
+from aer.sinks.clickhouse.results import Result
+
+
+@click.command(cls=Sectioned)
+@click.argument("identifiers", metavar="[ID]...", nargs=-1)
+@click.option("--set", "name", type=Named(), metavar="SET", help="The set. [pinned]")
+@click.option("--reason", help="Why.")
+@click.option("--remove", is_flag=True, help="Take the runs out of the set.")
+@filter_options
+@format_option
+def pin(
+    identifiers: tuple[str, ...], name: str | None, reason: str | None, remove: bool, chosen: RunFilter, form: str
+) -> None:
+    """Put runs in a named set, which exempts them from retention.
+
+    An ID is a run or an investigation; filters choose many at once, and replays only with --origin replay. With
+    neither, the pins are listed.
+    """
+    from aer.producers.chain import standalone
+    from aer.runtime.sending import send
+    from aer.schemas.events import Pin
+
+    if identifiers and chosen != RunFilter():
+        raise click.UsageError("Give IDs or filters, not both.")
+    if not identifiers and chosen == RunFilter():
+        if remove or reason:
+            raise click.UsageError("Say which runs, by ID or with filters such as --pinned SET.")
+        with connect() as store:
+            query = "SELECT * FROM pins WHERE {name:String} IN ('', name) ORDER BY name, run_id"
+            pins = store.query(query, {"name": name or ""})
+        print_listing(pins, form, f"No run is pinned{' in that set' if name else ''}.")
+        return
+    with connect() as store:
+        runs = named_or_filtered(store, identifiers, chosen, "run_id, origin")
+        replays_too = identifiers or remove or chosen.asks_for_replays
+        run_ids = [run_id for run_id, run in runs.items() if replays_too or run["origin"] != "replay"]
+        changes = [(run_id, name or "pinned") for run_id in run_ids]
+        if remove:
+            held = store.query("SELECT run_id, name FROM pins WHERE {name:String} IN ('', name)", {"name": name or ""})
+            wanted = set(run_ids)
+            changes = [(run_id, in_set) for run_id, in_set in held.rows if run_id in wanted]
+        at, policy = now(), store.settings.policy
+        pins_of = [(run_id, Pin(name=in_set, pinned=not remove, reason=reason)) for run_id, in_set in changes]
+        send(store.settings, store, [standalone(p, run_id=run_id, time=at, policy=policy) for run_id, p in pins_of])
+    rows = [[*change, not remove] for change in changes]
+    print_listing(Result(["run_id", "name", "pinned"], rows), form, "No run matches, so nothing was changed.")

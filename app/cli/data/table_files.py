@@ -1,0 +1,78 @@
+"""Writing queries to Parquet and CSV files. A file appears only once all of them are whole."""
+
+import json
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from aer.analytics.queries.runs import WITHOUT_ROWS, RunFilter
+from aer.cli.output import print_csv
+from aer.sinks.clickhouse.results import Reader
+
+if TYPE_CHECKING:
+    from aer.runtime.connection import Connection
+
+FORMATS = {".parquet": "Parquet", ".csv": "JSONCompactEachRowWithNames"}
+_VIEWS = """
+SELECT table, has(groupArray(name), 'run_id') FROM system.columns
+WHERE database = 'aer' AND table IN (SELECT name FROM system.tables WHERE database = 'aer' AND engine = 'View')
+    AND table NOT IN ('dead_letters', 'erasures')
+GROUP BY table ORDER BY table
+"""
+
+
+def view_queries(store: Reader, chosen: RunFilter, *, without_rows: bool = False) -> dict[str, str]:
+    """A query for each view, with the parameters of `chosen`. Views that are not about runs go only with all runs.
+
+    `without_rows` has the filter applied also to the runs that have events and no row.
+    """
+    where, _ = chosen.where()
+    sources = ["runs", WITHOUT_ROWS] if without_rows else ["runs"]
+    queries = {}
+    for view, of_runs in store.query(_VIEWS).rows:
+        key = "run_id" if of_runs else "investigation_id"
+        if chosen == RunFilter():
+            queries[view] = f"SELECT * FROM `{view}`"
+        elif of_runs or view == "investigations":
+            keys = " UNION ALL ".join(f"SELECT {key} FROM {runs} WHERE {where}" for runs in sources)
+            queries[view] = f"SELECT * FROM `{view}` WHERE {key} IN ({keys})"
+    return queries
+
+
+def write_tables(
+    store: "Connection", folder: Path, queries: Mapping[str, str], parameters: Mapping[str, Any]
+) -> dict[str, int]:
+    """`queries` are keyed by file name, whose ending is one of FORMATS. Returns the rows in each."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.absolute(), prefix=".aer-partial-") as staging:
+        staged = {name: Path(staging, str(number)) for number, name in enumerate(queries)}
+        counts = {}
+        for name, path in staged.items():
+            fmt = FORMATS[Path(name).suffix.lower()]
+            store.perform("save", sql=queries[name], parameters=parameters, fmt=fmt, path=str(path))
+            counts[name] = _parquet_rows(path) if fmt == "Parquet" else _rewrite_as_csv(path)
+        for name, path in staged.items():
+            path.replace(folder / name)
+    return counts
+
+
+def _parquet_rows(path: Path) -> int:
+    import pyarrow.parquet
+
+    with path.open("rb") as file:
+        return int(pyarrow.parquet.read_metadata(file).num_rows)
+
+
+def _rewrite_as_csv(path: Path) -> int:
+    """ClickHouse's own CSV would not guard formulas, and would differ from --format csv."""
+    rewritten, count = path.with_suffix(".csv"), 0
+    with (
+        path.open(encoding="utf-8", errors="replace", newline="\n") as lines,
+        rewritten.open("w", encoding="utf-8", newline="") as file,
+        redirect_stdout(file),
+    ):
+        print_csv(json.loads(line) for line in lines if (count := count + 1))
+    rewritten.replace(path)
+    return count - 1

@@ -1,0 +1,58 @@
+"""Waiting until the store has every attempt and score, since what it lacks would be paid for again."""
+
+import time
+
+from aer.evaluation.variants import EXPERIMENT
+from aer.loading import flush
+from aer.producers.spool.writer import Spool
+from aer.producers.transport.schema_catalog import decoder_for
+from aer.runtime.connection import Connection, catch_up
+from aer.runtime.sending import await_arrival, on_their_way
+from aer.schemas.errors import Outage
+from aer.schemas.events import Assessment, Event
+from aer.schemas.monitoring import FAILURE_OF, SCORER
+
+_PATIENCE_SECONDS = 60
+_SCORING = (SCORER, FAILURE_OF)
+# A run's row comes through the processors, and so later than its events.
+_UNASSEMBLED = f"""
+WITH attempts AS (
+    SELECT run_id FROM events WHERE kind = 'started' AND origin = 'replay'
+        AND JSONExtractString(details, 'labels', '{EXPERIMENT}') = {{name:String}}
+)
+SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts AND (run_id, kind) NOT IN (
+    SELECT run_id, arrayJoin(if(status IN ('completed', 'failed'), ['started', 'closed'], ['started']))
+    FROM runs WHERE run_id IN attempts
+) LIMIT 1"""
+
+
+def await_evaluations(store: Connection, experiment: str | None) -> None:
+    """Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store."""
+    settings = store.settings
+    if settings.cluster is None:
+        catch_up(store)
+    if not flush(_PATIENCE_SECONDS) and settings.cluster is None:
+        raise Outage("some runs or scores could not be recorded. Mend what the warning says, and run this again.")
+    if settings.cluster is None:
+        return
+    await_arrival(settings, store, Spool(settings.spool))
+    decoder = decoder_for(settings.cluster)
+
+    def coming() -> set[str]:
+        events = (raw.decode(decoder, Event).message for raw in on_their_way(settings, store))
+        return {event.event_id for event in events if isinstance(event, Event) and _is_of_an_evaluation(event)}
+
+    awaited, deadline = coming(), time.monotonic() + _PATIENCE_SECONDS
+    while awaited or (experiment and store.query(_UNASSEMBLED, {"name": experiment}).rows):
+        if time.monotonic() > deadline:
+            raise Outage(
+                "an evaluation's runs or scores are safe in Kafka, but have not reached the store. Start"
+                " `aer process`, and `aer serve` or `aer sink`, and run this again; or see `aer status`."
+            )
+        time.sleep(0.5)
+        awaited = awaited and awaited & coming()
+
+
+def _is_of_an_evaluation(event: Event) -> bool:
+    payload = event.payload
+    return event.origin == "replay" or (isinstance(payload, Assessment) and payload.assessor.startswith(_SCORING))

@@ -1,0 +1,89 @@
+"""`aer status`, `aer serve`, `aer process` and `aer sink`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from aer.cli.options.help import Sectioned
+from aer.cli.options.shared import connect, format_option, settings
+from aer.cli.options.values import Count
+from aer.cli.output import notice, print_rows
+from aer.config.settings import Settings, SettingsError
+from aer.producers.transport.cluster import Cluster
+from aer.sinks.clickhouse.results import Result
+
+_heartbeat_option = click.option(
+    "--heartbeat",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=lambda _, __, path: path.touch if path else lambda: None,
+    help="Touch this file while the loop turns, for a health check.",
+)
+
+
+@click.command(cls=Sectioned)
+@click.option("--acknowledge", is_flag=True, help="Mark the losses so far as seen, so that only new ones count.")
+@format_option
+def status(acknowledge: bool, form: str) -> None:
+    """Show the spool backlog, consumer lag, dead letters and losses.
+
+    The exit status is 1 if Kafka or ClickHouse did not answer, or while a loss is unacknowledged.
+    """
+    from aer.operations import status
+
+    with connect() as store:
+        for row in status.acknowledge(store) if acknowledge else ():
+            notice(f"Acknowledged {row.value:,} of {row.measure}: {row.detail}")
+        found = status.measures(store.settings, store)
+    print_rows(Result(["measure", "value", "detail"], [[row.measure, row.value, row.detail] for row in found]), form)
+    if lost := [row.measure for row in found if row.is_loss and row.fails]:
+        notice(f"Data was lost: see {', '.join(lost)}. Once that is dealt with, run `aer status --acknowledge`.")
+    sys.exit(1 if any(row.fails for row in found) else 0)
+
+
+@click.command(cls=Sectioned)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="The address to listen on. [127.0.0.1]")
+@click.option("--port", type=Count(0, 65_535), default=7070, help="0 picks a free one. [7070]")
+def serve(host: str, port: int) -> None:
+    """Serve the web app, and keep the store open and up to date.
+
+    It sends webhooks and answers /metrics, and other commands go through it. With Kafka and no ClickHouse
+    server, it also runs the sink into the embedded store.
+    """
+    from aer.runtime import services
+
+    services.serve(settings(), host, port)
+
+
+@click.command(cls=Sectioned)
+@_heartbeat_option
+def process(heartbeat: Callable[[], None]) -> None:
+    """Run a Faust worker that assembles runs, metrics and alerts from Kafka.
+
+    Start several to share the partitions.
+    """
+    from aer.runtime.pipeline import stages
+    from aer.stream_processors.hosts.faust_host import run_worker
+
+    chosen = settings()
+    run_worker(_cluster(chosen, "process"), stages(chosen), heartbeat)
+
+
+@click.command(cls=Sectioned)
+@_heartbeat_option
+def sink(heartbeat: Callable[[], None]) -> None:
+    """Store Kafka's messages in ClickHouse.
+
+    Writes to AER_CLICKHOUSE, or without one to the embedded store. It also sends webhooks.
+    """
+    from aer.runtime import services
+
+    chosen = settings()
+    services.sink(chosen, _cluster(chosen, "sink"), heartbeat)
+
+
+def _cluster(chosen: Settings, command: str) -> Cluster:
+    if chosen.cluster is None:
+        raise SettingsError(f"`aer {command}` reads from Kafka, so set AER_KAFKA. Without Kafka it is not needed.")
+    return chosen.cluster

@@ -1,0 +1,1 @@
+"""How commands take their options: those that they share, their values, their help and their misuse."""

@@ -1,0 +1,1 @@
+"""The commands that read runs: demo, ls, show, search, sql and alerts."""

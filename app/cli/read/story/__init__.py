@@ -1,0 +1,1 @@
+"""A run told as a story, for `aer show`."""

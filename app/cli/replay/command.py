@@ -1,0 +1,222 @@
+"""`aer replay`."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aer.analytics.queries.runs import Row, RunFilter
+from aer.cli.options.help import Sectioned
+from aer.cli.options.models import concurrency_option, model_options, record_here
+from aer.cli.options.shared import Command, connect, filter_options, format_option
+from aer.cli.options.values import Count, Duration, Named
+from aer.cli.output import notice, with_progress
+from aer.cli.read.runs import read_run
+from aer.cli.replay.printing import print_replays, print_together
+from aer.schemas.errors import Outage
+from aer.sinks.clickhouse.results import QueryError, Reader
+
+if TYPE_CHECKING:
+    from aer.evaluation.recorded import RecordedRun
+    from aer.evaluation.replay.comparison import Comparison
+
+_RENAMED = {"agent": "--from-agent", "model": "--from-model", "prompt_version": "--from-prompt"}
+_PROMPT_FILES = (".txt", ".md", ".prompt", ".j2")
+
+
+def _source_filters(command: Command) -> Command:
+    """The usual filters. Here --model, --prompt and --agent say what to replay with, so theirs have other flags."""
+    filtered: Any = filter_options(command)
+    for option in filtered.__click_params__:
+        if option.name in _RENAMED:
+            option.opts = [_RENAMED[option.name]]
+    return filtered  # type: ignore[no-any-return]
+
+
+@click.command(cls=Sectioned)
+@click.argument("identifiers", metavar="[ID]...", nargs=-1)
+@click.option(
+    "--mode",
+    type=click.Choice(["narrate", "mock", "live"]),
+    help="What to do. [mock with --model, --prompt, --agent or --config; else narrate]",
+)
+@click.option("--model", "with_model", type=Named(), help="The model to ask. [the recorded one]")
+@click.option("--prompt", "with_prompt", metavar="FILE|TEXT", help="The system prompt. [the recorded one]")
+@click.option("--agent", "with_agent", metavar="MODULE:FUNCTION", help="Run your own agent.")
+@click.option("--config", "with_config", multiple=True, metavar="KEY=VALUE|JSON", help="Parameters. Can be repeated.")
+@click.option("--tools", "real_tools", metavar="MODULE:NAME", help="For --mode live: a mapping or list of functions.")
+@click.option("--stepwise/--free", help="Ask for each step on the recorded history, or let it run. [free]")
+@click.option(
+    "--max-steps", type=Count(1, 100_000), help="Most requests in one replay. [twice the source's, and 50 more]"
+)
+@click.option("--time-limit", type=Duration(), help="For one replay, such as 90s or 5m.")
+@concurrency_option
+@model_options
+@_source_filters
+@click.option("--all", "everything", is_flag=True, help="Every run that is not itself a replay.")
+@click.option("--limit", "-n", type=Count(), help="Most runs, the newest; 0 for all.")
+@click.option("--full", is_flag=True, help="Narrate long tool data and prompts whole.")
+@click.option("--table", type=click.Choice(["summary", "replays", "steps"]), help="Print only this table.")
+@format_option
+def replay(
+    identifiers: tuple[str, ...],
+    chosen: RunFilter,
+    mode: str | None,
+    everything: bool,
+    limit: int | None,
+    form: str,
+    table: str | None,
+    **options: Any,
+) -> None:
+    """Walk through recorded runs, or run them again and see where they diverge.
+
+    narrate asks no model and writes nothing; for a replay's ID it prints that replay's report again. mock asks a
+    model, and answers its tools and the user's turns from the record. live calls the real tools.
+
+    An ID is a run's, or an investigation's for its original runs. The exit status is 1 if a replay failed; a
+    divergence is a result, not a failure.
+    """
+    from aer.evaluation.replay.selection import chosen_runs, sources_of
+
+    mode = _checked_mode(mode, options)
+    if not (identifiers or everything or limit) and chosen == RunFilter():
+        raise click.UsageError("Say which runs: give an ID, --pinned SET, another filter, or --all.")
+    with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
+        again = None if mode == "narrate" else _rerunner(mode, options)
+    with connect() as store:
+        runs = chosen_runs(store, identifiers, chosen, limit or None)
+        if again is None:
+            print_it = _narrate(store, runs, form, table, options["full"])
+        else:
+            sources = sources_of(store, runs, whole=options["with_agent"] is not None)
+    if again is None:
+        print_it()
+        return
+    for source in () if options["with_agent"] else sources:  # before a failed replay would be stored
+        if not (model := options["with_model"] or source.model):
+            raise QueryError(f"{source.run_id} does not say which model it used; give one with --model")
+        options["client"].endpoint(model)
+    comparisons = _replay_all(sources, again, options["concurrency"] or (1 if mode == "live" else 4))
+    print_replays(comparisons, form, table)
+    if any(comparison.error for comparison in comparisons):
+        sys.exit(1)
+
+
+def _checked_mode(mode: str | None, options: dict[str, Any]) -> str:
+    varied = [f"--{name}" for name in ("model", "prompt", "agent") if options[f"with_{name}"] is not None]
+    varied += ["--config"] * bool(options["with_config"])
+    mode = mode or ("mock" if varied else "narrate")
+    if options["real_tools"] and mode != "live":
+        raise click.UsageError("--tools are real, so they are used only with --mode live.")
+    if mode == "narrate" and (unused := varied + ["--stepwise"] * options["stepwise"]):
+        raise click.UsageError(f"Narrating runs nothing, so {unused[0]} has no use. Give --mode mock.")
+    if mode == "live" and not (options["real_tools"] or options["with_agent"]):
+        raise click.UsageError("--mode live needs the real tools: give --tools MODULE:NAME, or --agent.")
+    if mode == "live" and options["stepwise"]:
+        raise click.UsageError("--stepwise would run real tools and then discard their results. Leave it out.")
+    return mode
+
+
+def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], RecordedRun]":
+    from aer.evaluation.experiments.matrix import configurations
+    from aer.evaluation.replay.own_agent.attempt import load_agent
+    from aer.evaluation.replay.rerun import rerun
+    from aer.evaluation.replay.selection import load_tools
+    from aer.evaluation.variants import Variant
+
+    prompt, version = read_prompt(options["with_prompt"])
+    config, *others = configurations(options["with_config"])
+    if others:
+        raise click.UsageError("A replay tries one value of each --config key. To compare several, use `aer eval run`.")
+    variant = Variant(options["with_model"], prompt, version, options["with_agent"], config)
+    record_here()
+    if variant.agent is not None:
+        load_agent(variant, live=mode == "live", stepwise=options["stepwise"])
+    return partial(
+        rerun,
+        variant=variant,
+        ask=options["client"],
+        live=mode == "live",
+        stepwise=options["stepwise"],
+        tools=load_tools(options["real_tools"]) if options["real_tools"] else None,
+        max_steps=options["max_steps"],
+        timeout=options["time_limit"],
+    )
+
+
+def read_prompt(given: str | None) -> tuple[str | None, str | None]:
+    """Its text, and a file's name. One word that looks like a path must be one, or a slip would become the prompt."""
+    if given is None:
+        return None, None
+    if not os.path.exists(given):  # noqa: PTH110 - Path.exists raises for text that is too long to be a name
+        if len(given.split()) == 1 and (os.sep in given or given.lower().endswith(_PROMPT_FILES)):
+            raise click.BadParameter(f"there is no file {given}", param_hint="--prompt")
+        return given, None
+    try:
+        return Path(given).read_text(encoding="utf-8-sig"), Path(given).name
+    except (OSError, UnicodeError) as error:
+        raise click.BadParameter(f"{given} cannot be read as UTF-8 text: {error}", param_hint="--prompt") from None
+
+
+def _narrate(store: Reader, runs: Sequence[Row], form: str, table: str | None, full: bool) -> Callable[[], None]:
+    from aer.evaluation.replay.report import stored_comparisons
+
+    if all(run["replay_of"] for run in runs):
+        return partial(print_replays, list(stored_comparisons(store, [run["run_id"] for run in runs])), form, table)
+    if table:
+        raise click.UsageError("--table chooses from a replay's report, and narrating a recorded run gives none.")
+    if len(runs) == 1:
+        return read_run(store, runs[0], form, full=full)
+    return print_together(store, runs, form, full=full)
+
+
+def _replay_all(
+    sources: "Sequence[RecordedRun]", again: "Callable[[RecordedRun], RecordedRun]", concurrency: int
+) -> "list[Comparison]":
+    """In the order of the sources."""
+    from aer.evaluation.models.chat import ModelUnusable
+    from aer.evaluation.parallel import in_parallel
+    from aer.evaluation.replay.comparison import Comparison, compare
+    from aer.evaluation.replay.rerun import fail_unfinished
+
+    unusable: list[ModelUnusable] = []
+
+    def one(at: int) -> tuple[int, Comparison] | None:
+        try:
+            return at, compare(sources[at], again(sources[at]))
+        except ModelUnusable as error:
+            unusable.append(error)
+            return None
+
+    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as CI cancels a job
+    try:
+        with redirect_stdout(sys.stderr):
+            results = in_parallel((partial(one, at) for at in range(len(sources))), concurrency, lambda: unusable)
+            done = dict(filter(None, with_progress(results, "replayed", bool, total=len(sources))))
+    except BaseException:
+        fail_unfinished("interrupted")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, on_term)
+        _deliver()
+    if unusable:
+        kept = f" The {len(done):,} that ended are stored; see `aer ls --origin replay`." if done else ""
+        raise ModelUnusable(f"{str(unusable[0]).rstrip('.')}.{kept}")
+    return [done[at] for at in sorted(done)]
+
+
+def _deliver() -> None:
+    from aer.loading import flush
+    from aer.runtime.connection import catch_up
+
+    with connect() as store, suppress(Outage):
+        if store.settings.clickhouse and store.settings.cluster is None:
+            catch_up(store)
+    if not flush(60):
+        notice("Not every replay has been delivered yet. They are in the spool; `aer ship` will send them.")

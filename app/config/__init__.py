@@ -1,0 +1,1 @@
+"""Settings, from arguments, variables and aer.toml."""

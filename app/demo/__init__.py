@@ -1,0 +1,1 @@
+"""The simulated fleet of `aer demo`. No model is asked."""

@@ -1,0 +1,1 @@
+"""What commands do beyond reading: importing, erasing, collecting, rebuilding, redriving and status."""

@@ -1,0 +1,152 @@
+"""Sends imported runs through the pipeline, leaving out those that it already has."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from aer.config.settings import Settings
+from aer.operations.expected_runs import ExpectedRuns
+from aer.producers.chain import Sealed
+from aer.producers.importers import ImportedRun, Notice, Problem
+from aer.producers.spool.writer import Spool
+from aer.producers.transport.cluster import Cluster
+from aer.producers.transport.schema_catalog import SchemaCatalog
+from aer.producers.transport.shipper import Shipper
+from aer.runtime.sending import await_arrival, on_their_way
+from aer.schemas.errors import BadMessage
+from aer.schemas.events import Closed, Event, Progress, Step
+from aer.sinks.clickhouse.results import Reader, in_chunks
+from aer.sinks.clickhouse.writer import Known
+from aer.sinks.lifecycle.erasure import Erased
+
+_BATCH_BYTES = 8 * 2**20
+_STORED_DIGESTS = """
+SELECT run_id, JSONExtractString(details, 'source_digest')
+FROM events
+WHERE kind = 'started' AND run_id IN {run_ids:Array(String)}
+"""
+
+
+@dataclass
+class ImportTotals:
+    imported: int = 0
+    already_imported: int = 0
+    steps: int = 0
+    problems: int = 0
+
+
+class Importer:
+    def __init__(self, settings: Settings, store: Reader, report: Callable[[Problem | Notice], None]) -> None:
+        self.totals = ImportTotals()
+        self._settings = settings
+        self._store = store
+        self._report = report
+        self._spool = Spool(settings.spool)
+        self._expected = ExpectedRuns()
+
+    def run(self, found: Iterable[ImportedRun | Problem | Notice]) -> None:
+        """On return the runs are in the store, or in Kafka if it is set."""
+        cluster = self._settings.cluster
+        if cluster is not None:
+            for event in self._imports_in_flight(cluster):
+                self._expected.add(event, own=False)
+        shipper = Shipper(self._spool, cluster) if cluster else None
+        batch: list[ImportedRun] = []
+        size = 0
+        try:
+            for item in found:
+                if not isinstance(item, ImportedRun):
+                    self._note(item)
+                    continue
+                batch.append(item)
+                size += sum(len(message) for _, message in item.events)
+                if size >= _BATCH_BYTES:
+                    self._send(batch)
+                    batch, size = [], 0
+            self._send(batch)
+        finally:
+            self._expected.close()
+            self._spool.seal()
+            self._spool.sync()
+        await_arrival(self._settings, self._store, self._spool, shipper)
+
+    def _send(self, runs: list[ImportedRun]) -> None:
+        known = Known.about((event for run in runs for event, _ in run.events), self._store)
+        erased = Erased.among(self._store, (one for run in runs for one in (run.run_id, _investigation(run))))
+        clashes: list[ImportedRun] = []
+        for run in runs:
+            if run.run_id in erased.runs or _investigation(run) in erased.investigations:
+                self._note(Notice(run.where, "not imported: this run has been erased"))
+                continue
+            try:
+                sealed = self._new_events(run, known)
+            except BadMessage as error:
+                if run.verbatim:
+                    self._note(Problem(run.where, f"{error}, so this folder was not imported"))
+                else:
+                    clashes.append(run)
+                continue
+            if not sealed:
+                self.totals.already_imported += 1
+                continue
+            for event, _ in sealed:
+                known.add(event)
+            self._spool.append(sealed, _written_at(run))
+            if run.as_exported:
+                self._note(Notice(run.where, "reduced by the capture mode, so its hashes may differ from the export's"))
+            self.totals.imported += 1
+            self.totals.steps += sum(_begins_step(event) for event, _ in sealed)
+            self._expected.add(run.events[0].event, own=True)  # the first event is enough to show a later clash
+        self._settle(clashes)
+
+    def _new_events(self, run: ImportedRun, stored: Known) -> list[Sealed]:
+        """Raises `BadMessage` if the run contradicts one with its id."""
+        if not run.verbatim and self._expected.has(run.run_id, run.source_digest, own=True):
+            return []
+        with suppress(BadMessage):  # the store has the reduced run, or another
+            if run.as_exported and not any(stored.is_new(one.event) for one in run.as_exported):
+                return []
+        expected = self._expected.about({one.event.run_id for one in run.events})
+        return [one for one in run.events if expected.is_new(one.event) and stored.is_new(one.event)]
+
+    def _settle(self, clashes: list[ImportedRun]) -> None:
+        """Tells the same record, read with other flags or another order of keys, from another record with its id."""
+        stored: dict[str, str] = {}
+        for chunk in in_chunks({run.run_id for run in clashes}):
+            stored.update(
+                (run_id, digest) for run_id, digest in self._store.query(_STORED_DIGESTS, {"run_ids": chunk}).rows
+            )
+        for run in clashes:
+            digest = run.source_digest
+            if stored[run.run_id] == digest if run.run_id in stored else self._expected.has(run.run_id, digest):
+                self.totals.already_imported += 1
+            else:
+                taken = f"run {run.run_id} already exists with other content, and a recorded run never changes"
+                self._note(Problem(run.where, f"{taken}. To import this as another run, change or remove its id"))
+
+    def _note(self, item: Problem | Notice) -> None:
+        self.totals.problems += isinstance(item, Problem)
+        self._report(item)
+
+    def _imports_in_flight(self, cluster: Cluster) -> Iterator[Event]:
+        """Events that an earlier import sent and the store lacks so far."""
+        decoder = SchemaCatalog(cluster).decoder()
+        # Looking for the origin's text first saves decoding a fleet's whole backlog.
+        raws = (raw for raw in on_their_way(self._settings, self._store) if b"import" in raw.value)
+        messages = (raw.decode(decoder, Event).message for raw in raws)
+        return (each for each in messages if isinstance(each, Event) and each.origin == "import")
+
+
+def _investigation(run: ImportedRun) -> str | None:
+    return run.events[0].event.investigation_id
+
+
+def _written_at(run: ImportedRun) -> int | None:
+    """An exported run that never closed has been silent since its last event, not since its import."""
+    chain = [event for event, _ in run.events if event.seq is not None]
+    return None if not chain or isinstance(chain[-1].payload, Closed) else chain[-1].time
+
+
+def _begins_step(event: Event) -> bool:
+    payload = event.payload
+    return payload.opens if isinstance(payload, Progress) else isinstance(payload, Step) and not payload.progress_count

@@ -1,0 +1,88 @@
+"""Sending dead letters through the pipeline again, once the cause has been put right."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from aer.producers.chain import Sealed
+from aer.producers.transport.publisher import Outgoing, Publisher
+from aer.producers.transport.schema_catalog import decoder_for
+from aer.runtime.connection import Connection
+from aer.runtime.sending import send
+from aer.schemas.errors import BadMessage, Outage
+from aer.schemas.events import Event
+from aer.schemas.topics import EVENTS
+from aer.sinks.clickhouse.results import Reader
+from aer.sinks.clickhouse.writer import Known
+
+_BATCH_BYTES = 16 * 2**20
+_BATCH_LETTERS = 1_000
+
+
+class Letter(NamedTuple):
+    dead_letter_id: str
+    size: int
+
+
+class Outcome(NamedTuple):
+    dead_letter_id: str
+    result: str
+    event_id: str | None = None
+    reason: str | None = None
+
+    @property
+    def settled(self) -> bool:
+        return self.reason is None
+
+
+def values_of(store: Reader, ids: Sequence[str]) -> dict[str, bytes]:
+    query = "SELECT dead_letter_id, hex(value) FROM dead_letters WHERE dead_letter_id IN {ids:Array(String)}"
+    return {letter: bytes.fromhex(value) for letter, value in store.query(query, {"ids": list(ids)}).rows}
+
+
+def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None = None) -> Iterator[Outcome]:
+    """A letter is discarded only after its event has arrived. `repaired` is sent in place of its bytes."""
+    decoder = decoder_for(store.settings.cluster)
+    for ids in _batches(letters):
+        outcomes, readable = [], {}
+        for letter, stored in values_of(store, ids).items():
+            value = stored if repaired is None else repaired
+            try:
+                readable[letter] = Sealed(decoder.decode(value, Event), value)
+            except BadMessage as error:
+                outcomes.append(Outcome(letter, "still bad", reason=str(error)))
+        known, new = Known.about((event for event, _ in readable.values()), store), []
+        for letter, sealed in readable.items():
+            try:
+                if is_new := known.is_new(sealed.event):
+                    known.add(sealed.event)
+                    new.append(sealed)
+                outcomes.append(Outcome(letter, "redriven" if is_new else "already stored", sealed.event.event_id))
+            except BadMessage as error:
+                outcomes.append(Outcome(letter, "still bad", sealed.event.event_id, str(error)))
+        if new:
+            _send(store, new)
+        store.perform("discard-letters", ids=[outcome.dead_letter_id for outcome in outcomes if outcome.settled])
+        yield from outcomes
+
+
+def _send(store: Connection, events: list[Sealed]) -> None:
+    """The bytes go as they are. Encoded again, they would lose any field that this release does not know."""
+    if store.settings.cluster is None:
+        send(store.settings, store, events)
+        return
+    messages = [Outgoing(EVENTS, event.key.encode(), message) for event, message in events]
+    for reason in Publisher(store.settings.cluster).publish(messages).values():
+        raise Outage(f"Kafka refused a redriven event ({reason}); its dead letter is kept")
+
+
+def _batches(letters: Sequence[Letter]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for letter in letters:
+        batch.append(letter.dead_letter_id)
+        size += letter.size
+        if size >= _BATCH_BYTES or len(batch) >= _BATCH_LETTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,45 @@
+"""What waits in the spools of this home, and what they dropped or refused."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from socket import gethostname
+
+from aer.config.settings import Settings
+from aer.operations.status.measure import Loss, Measure
+from aer.producers.spool.quota import read_tally
+from aer.producers.spool.segments import REFUSED, unconfirmed
+from aer.schemas.fields import now, to_iso
+
+
+def in_spools(settings: Settings) -> Iterator[Measure | Loss]:
+    yield Measure("spool_backlog", _count(settings.spool), f"events in {settings.spool}")
+    folders = sorted(settings.spool.parent.glob("*/"))
+    yield from _losses(folders)
+    for folder in folders:
+        if folder != settings.spool and (waiting := _count(folder)):
+            yield Measure("other_spool_backlog", waiting, f"events in {folder}, recorded with other settings")
+        if refused := _count(folder / REFUSED):
+            yield Measure("refused_by_kafka", refused, f"events in {folder / REFUSED}; aer ship --refused")
+
+
+def _losses(folders: list[Path]) -> Iterator[Loss]:
+    """Of every destination, so that a loss is seen whatever settings the command is run with."""
+    yield from map(Loss, ("dropped_events", "refused_otlp_requests", "rejected_spans"))
+    for folder in folders:
+        tally, source = read_tally(folder), f"{gethostname()}:{folder}"
+        if dropped := tally.dropped_at_limit + tally.dropped_by_disk:
+            detail = (
+                f"{tally.dropped_at_limit:,} at the spool's limit and {tally.dropped_by_disk:,} that the disk refused,"
+                f" in {folder}, the last at {to_iso(min(tally.last_drop_at, now()))}"
+            )
+            yield Loss("dropped_events", source, dropped, detail)
+        why = f"the log of `aer serve` says why; its last refusal was at {to_iso(min(tally.last_refusal_at, now()))}"
+        if refused := tally.rejected_requests + tally.deferred_requests:
+            kinds = f"{tally.rejected_requests:,} for good and {tally.deferred_requests:,} to be sent again"
+            yield Loss("refused_otlp_requests", source, refused, f"{kinds}; {why}")
+        if tally.rejected_spans:
+            yield Loss("rejected_spans", source, tally.rejected_spans, f"left out of OTLP requests; {why}")
+
+
+def _count(folder: Path) -> int:
+    return sum(1 for _ in unconfirmed(folder))

@@ -1,0 +1,1 @@
+"""Wires the layers into running processes, and connects commands to them."""

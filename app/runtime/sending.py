@@ -1,0 +1,63 @@
+"""How a command sends events: through the spool, as an agent does, and then waiting until they have arrived."""
+
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from aer.config.settings import Settings
+from aer.producers.chain import Sealed
+from aer.producers.spool.segments import REFUSED, unconfirmed
+from aer.producers.spool.writer import Spool
+from aer.producers.transport.shipper import Shipper
+from aer.producers.wording import counted
+from aer.runtime.connection import catch_up
+from aer.schemas.errors import Outage
+from aer.schemas.received import Raw
+from aer.schemas.topics import EVENTS
+from aer.sinks.clickhouse.results import Reader
+from aer.sinks.kafka_sink import sink_group
+
+_KAFKA_PATIENCE_SECONDS = 60
+
+
+def spool_events(settings: Settings, events: Iterable[Sealed]) -> Spool:
+    spool = Spool(settings.spool)
+    try:
+        spool.append(events)
+    finally:
+        spool.seal()
+        spool.sync()
+    return spool
+
+
+def send(settings: Settings, store: Reader, events: Iterable[Sealed]) -> None:
+    await_arrival(settings, store, spool_events(settings, events))
+
+
+def await_arrival(settings: Settings, store: Reader, spool: Spool, shipper: Shipper | None = None) -> None:
+    """On return what `spool` wrote is in the store, or in Kafka if that is set."""
+    kept = f"The events are safe in {spool.folder}; `aer ship` or `aer serve` will send them."
+    if settings.cluster is None:
+        catch_up(store)
+        if any(spool.wrote(Path(raw.position)) for raw in unconfirmed(spool.folder)):
+            raise Outage(f"the store did not take every event. {kept}")
+        return
+    shipper, healthy_at = shipper or Shipper(spool, settings.cluster), time.monotonic()
+    try:
+        while not shipper.wait(1):
+            if shipper.failure is None:
+                healthy_at = time.monotonic()
+            elif time.monotonic() - healthy_at > _KAFKA_PATIENCE_SECONDS:
+                raise Outage(f"{shipper.failure}. {kept}")
+    finally:
+        shipper.stop()
+    if refused := spool.new_refusals():
+        advice = "Raise the topic's max.message.bytes and run `aer ship --refused`."
+        raise Outage(f"Kafka refused {counted(refused, 'event')}, kept in {spool.folder / REFUSED}. {advice}")
+
+
+def on_their_way(settings: Settings, store: Reader) -> Iterator[Raw]:
+    """The events that this machine's spool or Kafka has and the store lacks so far, in the order that they travel."""
+    yield from unconfirmed(settings.spool)
+    if settings.cluster is not None:
+        yield from settings.cluster.read_unread(sink_group(store), EVENTS)

@@ -1,0 +1,1 @@
+"""The routes of `aer serve`, a file for each subject."""

@@ -1,0 +1,94 @@
+"""The OTLP/HTTP receiver. A request is acknowledged once its spans are synced to the spool."""
+
+import logging
+import threading
+from collections import Counter
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from aer.config.settings import Settings
+from aer.producers.otlp.requests import TooManySpans
+from aer.producers.otlp.sealer import Sealer
+from aer.producers.sdk.outlet import SpoolOutlet
+from aer.producers.spool.quota import Tally
+from aer.producers.wording import printable
+from aer.schemas.errors import Outage
+from aer.schemas.fields import now
+from aer.web.bodies import Body, BodyLimits, receive_body
+from aer.web.turns import Turns
+
+log = logging.getLogger("aer")
+
+PATH = "/v1/traces"
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_LIMITS = BodyLimits(size=64 * 2**20, decompressed_size=64 * 2**20, nesting=200)
+
+
+class Receiver:
+    def __init__(self, settings: Settings) -> None:
+        self._sealer = Sealer(settings.policy, share=settings.redact_callback is None)
+        self._outlet = SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit)
+        self._lock = threading.Lock()
+        self._turns = Turns(running=2, waiting=None)
+        self._warnings: Counter[str] = Counter()
+
+    async def receive(self, request: Request) -> Response:
+        media_type = _media_type(request)
+        if media_type not in (_PROTOBUF, _JSON):
+            raise HTTPException(415, f"send {_PROTOBUF} or {_JSON}. OTLP over gRPC is not received.")
+        body = await receive_body(request, _LIMITS)  # unpacked in its turn, so that it waits at the size it was charged
+        rejected = await self._turns.run(lambda: self._take(body, is_json=media_type == _JSON))
+        reason = f"{len(rejected):,} spans were rejected, the first because {rejected[0]}" if rejected else ""
+        if rejected:
+            self._outlet.count(Tally(rejected_spans=len(rejected), last_refusal_at=now()))
+            self._warn("taken in part", reason)
+        if media_type == _JSON:
+            partial = {"partialSuccess": {"rejectedSpans": str(len(rejected)), "errorMessage": reason}}
+            return JSONResponse(partial if rejected else {})
+        counted = ExportTracePartialSuccess(rejected_spans=len(rejected), error_message=reason) if rejected else None
+        return Response(ExportTraceServiceResponse(partial_success=counted).SerializeToString(), media_type=_PROTOBUF)
+
+    def refuse(self, request: Request, status: int, message: str, headers: dict[str, str]) -> Response:
+        """Counts a refused request, and answers with a google.rpc.Status in its own encoding."""
+        if status == 408:  # the specification has exporters retry only 429, 502, 503 and 504
+            status, headers = 503, {"Retry-After": "1"}
+        if request.method == "POST":
+            retry = status == 503
+            self._outlet.count(Tally(deferred_requests=retry, rejected_requests=not retry, last_refusal_at=now()))
+            self._warn(f"refused with {status}", message)
+        if _media_type(request) != _PROTOBUF:
+            return JSONResponse({"message": message}, status, headers)
+        # On the wire a Status is this message too: its text is field 2 in both.
+        answer = ExportTracePartialSuccess(error_message=message)
+        return Response(answer.SerializeToString(), status, headers, _PROTOBUF)
+
+    def _warn(self, outcome: str, reason: str) -> None:
+        """Logs each outcome the 1st, 10th, 100th... time."""
+        self._warnings[outcome] += 1
+        if str(count := self._warnings[outcome]).rstrip("0") == "1":
+            log.warning("an OTLP request was %s (%d so far): %s", outcome, count, printable(reason))
+
+    def _take(self, body: Body, *, is_json: bool) -> list[str]:
+        """Returns the reason for each span that was rejected."""
+        try:
+            events, rejected = self._sealer.seal(body.unpacked(json=is_json), is_json)
+        except TooManySpans as error:
+            raise HTTPException(413, str(error)) from error
+        except ValueError as error:
+            raise HTTPException(400, f"the body is not an OTLP trace request: {error}") from error
+        try:
+            with self._lock:
+                self._outlet.write_all(events)
+        except OSError as error:
+            raise Outage(f"the spool cannot take spans now: {error.strerror}") from error
+        return rejected
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()

@@ -1,0 +1,1 @@
+"""The cases of an evaluation, from a file or from pinned runs."""

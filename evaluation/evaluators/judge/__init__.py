@@ -1,0 +1,1 @@
+"""An evaluator that asks a model, having shown it examples."""

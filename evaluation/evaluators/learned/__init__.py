@@ -1,0 +1,1 @@
+"""An evaluator that learns what people prefer."""

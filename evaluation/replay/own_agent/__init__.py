@@ -1,0 +1,1 @@
+"""Replaying a user's own agent, with its tools answered from the record."""

@@ -1,0 +1,1 @@
+"""Conversations, trajectories and benchmark results, each read into a transcript."""

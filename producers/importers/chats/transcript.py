@@ -1,0 +1,139 @@
+"""What every chat format is read into, and the events that it becomes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aer.producers.chain import Chain, RunHeader, Sealed, seal, standalone_event
+from aer.producers.importers.chats.steps import Conversation, Fields
+from aer.producers.importers.outcomes import ImportedRun, ImportOptions
+from aer.producers.importers.scalars import Warn, instant, number, seconds_as_ms, whole
+from aer.producers.policy import Policy
+from aer.producers.repair import as_name, build_dumped
+from aer.producers.values import as_text
+from aer.schemas.codec.well_formed import Dumped
+from aer.schemas.codec.wire import encode
+from aer.schemas.events import Assessment, Closed, Event, Standalone, Started, Step
+
+
+@dataclass(frozen=True)
+class ImportHeader(RunHeader):
+    origin: str = "import"
+    backfill: bool = True
+
+
+@dataclass
+class Transcript:
+    """One run as its file gives it. Values are raw: they are checked as they become events.
+
+    digest is of the parsed record, and names the run unless own_id, an id that cannot recur, is given.
+    tokens and cost are the run's totals, and count only where its steps have none. duration is in seconds.
+    """
+
+    source: str
+    digest: str
+    talk: Conversation
+    own_id: str | None = None
+    investigation_id: object = None
+    agent: object = None
+    agent_version: object = None
+    model: object = None
+    parent_run_id: str | None = None
+    parent_step_id: str | None = None
+    suite: object = None
+    task: object = None
+    labels: dict[str, object] = field(default_factory=dict)
+    system_prompt: object = None
+    tools: object = None
+    started_at: object = None
+    ended_at: object = None
+    duration: object = None
+    tokens: Fields | None = None
+    cost: object = None
+    error: object = None
+    reward: object = None
+    given: dict[str, Any] = field(default_factory=dict)
+    found: dict[str, Any] = field(default_factory=dict)
+
+
+def to_run(run: Transcript, options: ImportOptions, where: str, warn: Warn) -> ImportedRun:
+    run_id = as_name(run.own_id) or run.digest
+    started_at = instant(run.started_at, warn)
+    header = ImportHeader(
+        investigation_id=as_name(run.investigation_id) or run_id,
+        run_id=run_id,
+        agent=as_name(options.agent or run.agent) or run.source,
+        agent_version=as_name(run.agent_version),
+        model=as_name(options.model or run.model),
+        run_started_at=started_at,
+    )
+    chain = Chain(header, options.policy)
+    events = [chain.append(_started(run, options, warn), started_at)]
+    events += [chain.append(build_dumped(Step, fields, warn), instant(time, warn)) for fields, time in run.talk.steps]
+    events.append(chain.append(_closed(run, chain.next_seq, warn), instant(run.ended_at, warn)))
+    if (value := _outcome(run.reward, warn)) is not None:
+        events += about(run_id, [(Assessment(name="correct", value=value, assessor=run.source), None)], options.policy)
+    return ImportedRun(run_id, events, run.source, where, verbatim=False)
+
+
+def about(run_id: str, payloads: Iterable[tuple[Standalone, int | None]], policy: Policy) -> list[Sealed]:
+    """Ids come from the text before redaction, so importing again under another policy adds nothing."""
+    events = (standalone_event(payload, run_id=run_id, time=time, origin="import") for payload, time in payloads)
+    return [as_backfill(seal(event, policy).event) for event in events]
+
+
+def as_backfill(event: Event) -> Sealed:
+    event = event.model_copy(update={"backfill": True})
+    return Sealed(event, encode(event))
+
+
+def task_name(suite: object, task: object) -> str | None:
+    suite, task = as_name(suite), as_name(whole(task))
+    return as_name(f"{suite}/{task}") if suite and task else task
+
+
+def present(fields: dict[str, Any]) -> dict[str, Any] | None:
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})} or None
+
+
+def _started(run: Transcript, options: ImportOptions, warn: Warn) -> Dumped:
+    suite = options.suite or run.suite
+    labels = present({**run.labels, "suite": suite}) or {}
+    prompts = [as_text(run.system_prompt)] if run.system_prompt else []
+    fields = {
+        "task": task_name(suite, run.task),
+        "parent_run_id": run.parent_run_id,
+        "parent_step_id": run.parent_step_id,
+        "labels": {name: whole(labels[name]) for name in sorted(labels)},
+        "source": run.source,
+        "source_digest": run.digest,
+        "system_prompt": "\n\n".join(prompts + run.talk.system) or None,
+        "tool_definitions": run.tools or None,
+        "attributes": present(run.given),
+    }
+    return build_dumped(Started, fields, warn)
+
+
+def _closed(run: Transcript, seq: int, warn: Warn) -> Dumped:
+    steps = [fields for fields, _ in run.talk.steps]
+    fields = {
+        "status": "failed" if run.error else "completed",
+        "last_seq": seq,
+        "error": run.error or None,
+        "duration_ms": seconds_as_ms(run.duration, warn),
+        "tokens": None if any(step["tokens"] for step in steps) else run.tokens,
+        "cost": None if any(step["cost"] for step in steps) else run.cost or None,
+        "user_message": "\n\n".join(run.talk.said) or None,
+        "attributes": present({**run.found, "spans": run.talk.asides}),
+    }
+    return build_dumped(Closed, fields, warn)
+
+
+def _outcome(reward: object, warn: Warn) -> float | None:
+    if reward is None:
+        return None
+    value = number({"true": 1, "false": 0}.get(reward.lower(), reward) if isinstance(reward, str) else reward)
+    if value is None or not 0 <= value <= 1:
+        warn(f"the outcome {reward!r:.60} is not a number from 0 to 1, so the run has no `correct` assessment")
+        return None
+    return value

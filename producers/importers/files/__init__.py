@@ -1,0 +1,1 @@
+"""From paths to JSON records: folders, archives, compression and broken text."""

@@ -1,0 +1,1 @@
+"""Record folders, as aer exports them and as other tools write them."""

@@ -1,0 +1,1 @@
+"""Files of spans, from OpenTelemetry and from other tracing tools."""

@@ -1,0 +1,114 @@
+"""Langfuse's observations as spans: from a trace's download, its public API, or an export of observations."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from aer.producers.importers.scalars import first, mapping
+from aer.producers.importers.spans.fields import any_id, converted, nanos
+from aer.producers.otlp.spans import Rejected, make_span
+from aer.producers.traces import conventions
+from aer.producers.traces.loose import amount, decoded, fields_of
+from aer.schemas.events import Span
+
+Record = dict[str, Any]
+
+_TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
+_OWN_METADATA = ("attributes", "resourceAttributes", "scope", "tools")
+
+
+def is_langfuse(record: Record) -> bool:
+    return is_observation(record) or any(map(is_observation, _observations(record)))
+
+
+def is_observation(record: object) -> bool:
+    fields = mapping(record)
+    timed = "startTime" in fields or "start_time" in fields
+    return fields.get("type") in _TYPES and timed and "id" in fields and not ("span_id" in fields or "spanId" in fields)
+
+
+def read_langfuse(record: Record) -> Iterator[Span | Rejected]:
+    alone = is_observation(record)
+    trace = {} if alone else mapping(record.get("trace")) or record
+    for raw in [record] if alone else _observations(record):
+        trace_id = first(mapping(raw), "traceId", "trace_id") or trace.get("id")
+        yield converted(partial(_span, trace_id, trace), raw, trace_id)
+
+
+def _observations(record: Record) -> list[Any]:
+    """A download lists them twice, and within `trace` without their input and output."""
+    listed = record.get("observations") or mapping(record.get("trace")).get("observations")
+    return listed if isinstance(listed, list) else []
+
+
+def _span(trace_id: object, trace: Record, raw: Record) -> Span:
+    metadata = fields_of(raw.get("metadata"))
+    attributes = {f"metadata.{name}": value for name, value in metadata.items() if name not in _OWN_METADATA}
+    attributes |= fields_of(metadata.get("attributes"))
+    parent = any_id(first(raw, "parentObservationId", "parent_observation_id"), 8)
+    whole = {} if parent else trace
+    usage = _usage(raw)
+    stated = {
+        "langfuse.observation.type": str(raw.get("type")).lower(),
+        "input.value": _value(first(raw, "input") or whole.get("input")),
+        "output.value": _value(first(raw, "output") or (whole.get("output") if raw.get("type") != "TOOL" else None)),
+        "langfuse.observation.model.name": first(raw, "model", "providedModelName", "provided_model_name"),
+        "llm.invocation_parameters": first(raw, "modelParameters", "model_parameters") or None,
+        "gen_ai.tool.definitions": metadata.get("tools"),
+        "gen_ai.tool.call.id": metadata.get("tool_call_id"),
+        "session.id": first(raw, "sessionId", "session_id") or first(trace, "sessionId", "session_id"),
+        "aer.prompt_version": first(raw, "promptVersion", "prompt_version"),
+    }
+    if usage:  # Langfuse's own figures stand, since they are what its pages show
+        attributes = {k: v for k, v in attributes.items() if k not in (*conventions.TOKENS_IN, *conventions.TOKENS_OUT)}
+    resource = dict(fields_of(metadata.get("resourceAttributes")))
+    if str(resource.get("service.name", "unknown_service")).startswith("unknown_service"):
+        resource["service.name"] = first(trace, "name") or first(raw, "traceName", "trace_name")
+    return make_span(
+        trace_id=any_id(trace_id, 16),
+        span_id=any_id(raw.get("id"), 8),
+        parent_span_id=parent,
+        name=raw.get("name"),
+        start_ns=nanos(first(raw, "startTime", "start_time")),
+        end_ns=nanos(first(raw, "endTime", "end_time")),
+        status_code="error" if raw.get("level") == "ERROR" else None,
+        status_message=first(raw, "statusMessage", "status_message"),
+        attributes={name: value for name, value in stated.items() if value is not None}
+        | attributes
+        | usage
+        | _cost(raw),
+        resource=resource,
+    )
+
+
+def _value(given: object) -> object:
+    """Text may have been encoded as JSON once more."""
+    if isinstance(given, str) and given.startswith('"') and isinstance(inner := decoded(f"[{given}]"), list):
+        return inner[0] if len(inner) == 1 else given
+    return given
+
+
+def _usage(raw: Record) -> Record:
+    """Cached and reasoning tokens are listed apart from `input` and `output`, unless those two make up the total."""
+    details = {
+        name: amount(count) or 0 for name, count in fields_of(first(raw, "usageDetails", "usage_details")).items()
+    }
+    older = fields_of(raw.get("usage")) | raw
+    inclusive = details.get("total") == details.get("input", 0) + details.get("output", 0)
+    read, written = (
+        sum(count for name, count in details.items() if name == side or (side in name and not inclusive))
+        or amount(first(older, f"{side}Usage", f"{word}Tokens", f"{word}_tokens"))
+        or amount(fields_of(raw.get("usage")).get(side))
+        or 0
+        for side, word in (("input", "prompt"), ("output", "completion"))
+    )
+    counts = {"gen_ai.usage.input_tokens": int(read), "gen_ai.usage.output_tokens": int(written)}
+    return counts if read or written else {}
+
+
+def _cost(raw: Record) -> Record:
+    total = fields_of(first(raw, "costDetails", "cost_details")).get("total")
+    cost = amount(total) or amount(
+        first(raw, "calculatedTotalCost", "totalCost", "total_cost", "calculated_total_cost")
+    )
+    return {"gen_ai.usage.cost": cost} if cost else {}

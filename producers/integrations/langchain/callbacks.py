@@ -1,0 +1,216 @@
+"""Follows LangChain's tree of callbacks, and records each agent in it."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
+
+from aer.producers.eliciting.questions import Added
+from aer.producers.integrations.calls import Call
+from aer.producers.integrations.exchanges import Ask, Reply
+from aer.producers.integrations.invocation import Defaults, Invocation, Request
+from aer.producers.integrations.langchain.messages import (
+    excuse_slips,
+    read_prompt,
+    read_reply,
+    result_of,
+    tool_messages,
+)
+from aer.producers.integrations.langchain.tools import elicited, latest_tag
+from aer.producers.integrations.spans import Span
+from aer.producers.sdk import scope
+from aer.producers.sdk.mistakes import never_raises
+
+_BEFORE = (".before_agent", ".before_model")
+_HOOKS = (*_BEFORE, ".after_model", ".after_agent")
+
+
+@dataclass(eq=False)
+class Node:
+    """Something that LangChain is running. `span` is the one that its children nest in."""
+
+    name: str
+    invocation: Invocation
+    parent: "Node | None" = None
+    span: Span | None = None
+    own_span: Span | None = None
+    owns_invocation: bool = False
+    is_graph: bool = False
+    request: Request | None = None
+    call: Call | None = None
+    children: set[UUID] = field(default_factory=set)
+
+
+# The innermost wrap_model_call or wrap_tool_call that is running, and the node that it runs in.
+wrapping: ContextVar[tuple[Node, Span] | None] = ContextVar("aer_wrapping", default=None)
+
+
+class Callbacks(BaseCallbackHandler):
+    run_inline = True  # in order, and in the agent's own context
+    raise_error = True  # every method is guarded, so this matters only in strict mode
+
+    def __init__(self) -> None:
+        self.defaults: Defaults | None = None
+        self.nodes: dict[UUID, Node] = {}
+
+    def __deepcopy__(self, memo: object) -> "Callbacks":
+        return self
+
+    def enclosing(self) -> Node | None:
+        manager = (var_child_runnable_config.get() or {}).get("callbacks")
+        return self.nodes.get(getattr(manager, "parent_run_id", None))  # type: ignore[arg-type]
+
+    @never_raises(None)
+    def on_chain_start(self, serialized: Any, inputs: Any, **event: Any) -> None:
+        is_graph_node = any(tag.startswith("graph:step:") for tag in event.get("tags") or ())
+        if is_graph_node and (graph := self._parent(event)) and not graph.is_graph:
+            _found_graph(graph)
+        node = self._begin(event.get("name") or "", event)
+        if node and is_graph_node and not node.name.startswith("__"):
+            kind = "middleware" if node.name.endswith(_HOOKS) else "node"
+            node.span = node.own_span = Span(node.name, kind, node.span)
+
+    @never_raises(None)
+    def on_chain_end(self, outputs: Any, **event: Any) -> None:
+        if (node := self.nodes.get(event["run_id"])) and node.own_span and node.name == "tools":
+            for result in map(result_of, tool_messages(outputs)):  # such as an unknown tool's, which never started
+                if result.failed and (call := node.invocation.find(result.call_id)):
+                    call.end(error=str(result.output))
+        self._end(event["run_id"])
+
+    @never_raises(None)
+    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **event: Any) -> None:
+        if node := self._begin("", event):
+            prompt = read_prompt(messages[0], event.get("invocation_params") or {}, event.get("metadata") or {})
+            node.request = node.invocation.ask_model(prompt, node.span)
+
+    @never_raises(None)
+    def on_llm_start(self, serialized: Any, prompts: list[str], **event: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **event)
+
+    @never_raises(None)
+    def on_llm_end(self, response: LLMResult, **event: Any) -> None:
+        try:
+            if (node := self.nodes.get(event["run_id"])) and node.request:
+                request, node.request = node.request, None
+                reply = read_reply(response)
+                excuse_slips(response, request.prompt.offer)
+                node.invocation.model_replied(request, reply)
+        finally:
+            self._end(event["run_id"])
+
+    @never_raises(None)
+    def on_tool_start(self, serialized: Any, input_str: str, **event: Any) -> None:
+        name, parent = (serialized or {}).get("name") or event.get("name") or "tool", self._parent(event)
+        if parent is None and scope.current() is None:  # a tool by itself is not an agent
+            return
+        if parent is not None and parent.call is not None:  # a tool that calls another is one act of the agent's
+            span = Span(name, "tool", parent.call.span)
+            self._add(event["run_id"], Node(name, parent.invocation, parent, span, span))
+        elif node := self._begin(name, event):
+            call_id, inputs = event.get("tool_call_id"), event.get("inputs")
+            ask = Ask(call_id, name, input_str if inputs is None else inputs)
+            # An elicited tool has stripped its own input by now.
+            added = Added(role=elicited.get(name, Added()).role)
+            if call := node.invocation.start_tool(ask, added, node.span):
+                node.call = call
+                call.enter()
+                latest_tag.set((call_id, call.tag))
+
+    @never_raises(None)
+    def on_tool_end(self, output: Any, **event: Any) -> None:
+        if (node := self.nodes.get(event["run_id"])) and node.call:
+            results = (result_of(message) for message in tool_messages(output))
+            result = next((one for one in results if one.call_id == node.call.call_id), None)
+            if result and result.failed:
+                node.call.end(error=str(result.output))
+            else:
+                node.call.end(result.output if result else output)
+            latest_tag.set((node.call.call_id, node.call.tag))  # a sub-agent's tools may have replaced it
+        self._end(event["run_id"])
+
+    @never_raises(None)
+    def on_chain_error(self, error: BaseException, **event: Any) -> None:
+        self._end(event["run_id"], error)
+
+    on_llm_error = on_tool_error = on_chain_error
+
+    def _parent(self, event: dict[str, Any]) -> Node | None:
+        """With LangSmith on, the stated parent may be one of its own runs, which no callback tells of."""
+        stated = event.get("parent_run_id")
+        return stated and (self.nodes.get(stated) or self.enclosing())
+
+    def _begin(self, name: str, event: dict[str, Any]) -> Node | None:
+        parent = self._parent(event)
+        if parent is None:
+            if self.defaults is None:
+                return None
+            thread = (event.get("metadata") or {}).get("thread_id")
+            node = Node(name, Invocation(_agent_name(name) or "langchain", self.defaults, thread), owns_invocation=True)
+        elif parent.call is not None:
+            child = parent.invocation.child(_agent_name(name) or parent.name, parent.call.step_id)
+            node = Node(name, child, parent, owns_invocation=True)
+        else:
+            wrapper = wrapping.get()
+            node = Node(
+                name, parent.invocation, parent, wrapper[1] if wrapper and wrapper[0] is parent else parent.span
+            )
+        return self._add(event["run_id"], node)
+
+    def _add(self, run_id: UUID, node: Node) -> Node:
+        self.nodes[run_id] = node
+        if node.parent is not None:
+            node.parent.children.add(run_id)
+        return node
+
+    def _end(self, run_id: UUID, error: BaseException | None = None) -> None:
+        """Ends what is still running inside it too, since a cancelled task may never report."""
+        if (node := self.nodes.pop(run_id, None)) is None:
+            return
+        for child in list(node.children):
+            self._end(child, error)
+        if node.parent is not None:
+            node.parent.children.discard(run_id)
+        node.invocation.interrupted |= _is(error, "GraphInterrupt")
+        failure = fault(error)
+        if node.request is not None and failure is not None:
+            node.invocation.model_replied(node.request, Reply(error=failure))
+        if node.call is not None and (failure is not None or _is(error, "ParentCommand")):
+            node.call.end(error=failure)
+        elif node.call is not None:
+            node.call.leave()
+        if node.own_span is not None:
+            node.invocation.end_span(node.own_span, failure, leads=node.name.endswith(_BEFORE))
+        if node.owns_invocation:
+            node.invocation.end(failure)
+
+
+def fault(error: BaseException | None) -> BaseException | None:
+    """LangGraph raises to pause and to jump, and Python to close a stream. None of those is a failure."""
+    return None if _is(error, "GraphBubbleUp") or isinstance(error, GeneratorExit) else error
+
+
+def _is(error: BaseException | None, name: str) -> bool:
+    """By name, because LangChain can be used without LangGraph."""
+    return any(kind.__name__ == name for kind in type(error).__mro__)
+
+
+def _agent_name(name: str) -> str | None:
+    return None if name == "LangGraph" or name.startswith("Runnable") else name or None
+
+
+def _found_graph(graph: Node) -> None:
+    """A graph is known only when its first node starts. One that runs inside another is a sub-agent."""
+    graph.is_graph = True
+    if graph.owns_invocation:
+        return
+    if graph.span is None:
+        graph.invocation.agent = _agent_name(graph.name) or graph.invocation.agent
+    else:
+        graph.invocation = graph.invocation.child(_agent_name(graph.name) or graph.span.name)
+        graph.owns_invocation, graph.span = True, None

@@ -1,0 +1,223 @@
+"""Records the OpenAI Agents SDK, through run hooks. Its tracing is left alone, and may be on or off."""
+
+import asyncio
+from contextvars import ContextVar
+from typing import Any
+
+import agents.tool
+from agents import Agent, FunctionTool, Handoff, ModelResponse, RunHooks, handoff
+from agents.lifecycle import RunHooksBase
+from agents.run import AgentRunner
+from agents.run_internal import tool_execution
+
+from aer.producers.eliciting.definitions import offered
+from aer.producers.eliciting.questions import Added, added_to
+from aer.producers.integrations.calls import Call
+from aer.producers.integrations.exchanges import Ask, Reply
+from aer.producers.integrations.invocation import Defaults, Invocation, Request
+from aer.producers.integrations.patches import Function, Patches
+from aer.producers.integrations.provider_messages import read_history, read_reply
+from aer.producers.sdk.mistakes import never_raises
+
+_patches = Patches()
+_defaults: Defaults | None = None
+_current: ContextVar["_Recording | None"] = ContextVar("aer_openai_agents", default=None)
+
+
+def install(defaults: Defaults) -> None:
+    global _defaults
+    _defaults = defaults
+    _patches.wrap(AgentRunner, "run", _run, "runs")
+    _patches.wrap(AgentRunner, "run_streamed", _run_streamed, "streamed runs")
+    # Hooks run in tasks of their own, and see a tool's failure only as the text that the model is given.
+    _patches.wrap(tool_execution, "_invoke_function_tool_with_metadata", _invoke, "the parents of sub-agents")
+    _patches.wrap(agents.tool, "maybe_invoke_function_tool_failure_error_function", _on_failure, "tool errors")
+
+
+def uninstall() -> None:
+    global _defaults
+    _defaults = None
+    _patches.undo()
+
+
+class _Recording:
+    """One call of the runner. Each hand-off adds a child run, and all stay open until the call ends."""
+
+    def __init__(self, agent: Agent[Any], options: dict[str, Any], defaults: Defaults) -> None:
+        config = options.get("run_config")
+        setting: Function = config.get if isinstance(config, dict) else lambda name: getattr(config, name, None)
+        session = getattr(options.get("session"), "session_id", None)
+        self._chain = [
+            Invocation(agent.name, defaults, setting("group_id") or options.get("conversation_id") or session)
+        ]
+        self._model = setting("model")
+        self._request: Request | None = None
+        self._asked: list[Ask] = []
+        self._started: dict[object, Call | None] = {}
+
+    def call(self, context: Any) -> Call | None:
+        return self._started.get(getattr(context, "tool_call_id", None))
+
+    @never_raises(None)
+    def on_llm_start(self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: Any) -> None:
+        prompt, model = read_history(input_items), self._model or agent.model
+        prompt.model = model if isinstance(model, str) else getattr(model, "model", None)
+        prompt.system_prompt, prompt.tool_definitions = system_prompt, _definitions(agent)
+        prompt.offer = offered(prompt.tool_definitions)
+        self._chain[-1].agent = agent.name  # a resumed run may begin with another agent than it was given
+        self._request = self._chain[-1].ask_model(prompt)
+        if any(added.parameters for added in prompt.offer.values()):
+            self._tag(input_items)
+
+    def _tag(self, items: list[Any]) -> None:
+        """The list is this request's own, so guardrails, sessions and the result keep what the tools returned."""
+        tags = self._chain[-1].tags()
+        for position, item in enumerate(items):
+            if item.get("type") == "function_call_output" and (tag := tags.get(item.get("call_id"))):
+                output = item["output"]
+                tagged = output + tag if isinstance(output, str) else [*output, {"type": "input_text", "text": tag}]
+                items[position] = {**item, "output": tagged}
+
+    @never_raises(None)
+    def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
+        request, self._request = self._request, None
+        if request is not None:
+            _, reply = read_reply(response.output)
+            if response.usage.input_tokens or response.usage.output_tokens:
+                reply.tokens = {"input": response.usage.input_tokens, "output": response.usage.output_tokens}
+            self._asked = reply.asks
+            self._chain[-1].model_replied(request, reply)
+
+    @never_raises(None)
+    def on_tool_start(self, context: Any, agent: Agent[Any], tool: Any) -> None:
+        call_id = getattr(context, "tool_call_id", None)
+        if call_id is not None:  # the results of shell and computer tools are taken from the next prompt
+            added = added_to(tool.description, tool.params_json_schema) if isinstance(tool, FunctionTool) else Added()
+            self._chain[-1].agent = agent.name
+            self._started[call_id] = self._chain[-1].start_tool(Ask(call_id, tool.name, context.tool_arguments), added)
+
+    @never_raises(None)
+    def on_tool_end(self, context: Any, agent: Agent[Any], tool: Any, result: object) -> None:
+        if call := self._started.pop(getattr(context, "tool_call_id", None), None):
+            call.end(result)
+
+    @never_raises(None)
+    def on_handoff(self, context: Any, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
+        names = {one.tool_name for one in _handoffs(from_agent) if one.agent_name == to_agent.name}
+        ask = next((ask for ask in self._asked if ask.name in names), None)
+        if ask and (call := self._chain[-1].find(ask.call_id)):
+            call.end({"assistant": to_agent.name})
+        self._chain.append(self._chain[-1].child(to_agent.name))
+
+    @never_raises(None)
+    def end(self, result: Any, error: BaseException | None) -> None:
+        if self._request is not None and error is not None:
+            self._chain[-1].model_replied(self._request, Reply(error=error))
+        for invocation in reversed(self._chain):
+            invocation.interrupted = bool(getattr(result, "interruptions", None))
+            invocation.end(error)
+
+
+class _Hooks(RunHooks[Any]):
+    """Tells the recording, then the caller's own hooks."""
+
+    def __init__(self, recording: _Recording, theirs: Any) -> None:
+        for name in (name for name in dir(RunHooksBase) if name.startswith("on_")):
+            setattr(self, name, _both(getattr(recording, name, None), getattr(theirs or RunHooks(), name)))
+
+
+def _both(ours: Function | None, theirs: Function) -> Function:
+    async def hook(*args: Any, **kwargs: Any) -> Any:
+        if ours is not None:
+            ours(*args, **kwargs)
+        return await theirs(*args, **kwargs)
+
+    return hook
+
+
+@never_raises(None)
+def _begin(agent: Agent[Any], options: dict[str, Any]) -> _Recording | None:
+    theirs = options.get("hooks")
+    if _defaults is None or not isinstance(theirs, RunHooksBase | None):  # the runner will refuse such hooks
+        return None
+    recording = _Recording(agent, options, _defaults)
+    options["hooks"] = _Hooks(recording, theirs)
+    return recording
+
+
+def _run(original: Function) -> Function:
+    async def run(self: AgentRunner, starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
+        recording, result, failure = _begin(starting_agent, options), None, None
+        outer = _current.get()
+        _current.set(recording)
+        try:
+            result = await original(self, starting_agent, input, **options)
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            _current.set(outer)
+            if recording is not None:
+                recording.end(result, failure)
+        return result
+
+    return run
+
+
+def _run_streamed(original: Function) -> Function:
+    def run_streamed(self: AgentRunner, starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
+        recording, outer = _begin(starting_agent, options), _current.get()
+        _current.set(recording)
+        try:
+            result = original(self, starting_agent, input, **options)
+        finally:
+            _current.set(outer)
+
+        def end(task: asyncio.Task[Any]) -> None:
+            if recording is not None:
+                recording.end(result, asyncio.CancelledError() if task.cancelled() else task.exception())
+
+        result.run_loop_task.add_done_callback(end)
+        return result
+
+    return run_streamed
+
+
+def _invoke(original: Function) -> Function:
+    async def invoke(*args: Any, **kwargs: Any) -> Any:
+        recording, context = _current.get(), kwargs.get("context")
+        if recording is None or (call := recording.call(context)) is None:
+            return await original(*args, **kwargs)
+        call.enter()
+        result = await original(*args, **kwargs)
+        if getattr(result, "is_sdk_generated_error", False) and call.handled_error is None:  # such as a timeout
+            call.handled_error = str(result.output)
+        return result
+
+    return invoke
+
+
+def _on_failure(original: Function) -> Function:
+    async def on_failure(*args: Any, **kwargs: Any) -> Any:
+        if (recording := _current.get()) and (call := recording.call(kwargs.get("context"))):
+            call.handled_error = kwargs.get("error")
+        return await original(*args, **kwargs)
+
+    return on_failure
+
+
+def _handoffs(agent: Agent[Any]) -> list[Handoff[Any, Any]]:
+    return [one if isinstance(one, Handoff) else handoff(one) for one in agent.handoffs]
+
+
+def _definitions(agent: Agent[Any]) -> list[Any]:
+    def function(name: str, description: str, parameters: object) -> dict[str, Any]:
+        return {"type": "function", "name": name, "description": description, "parameters": parameters}
+
+    tools = [
+        function(tool.name, tool.description, tool.params_json_schema)
+        if isinstance(tool, FunctionTool)
+        else {"type": tool.name, "name": tool.name}
+        for tool in agent.tools
+    ]
+    return tools + [function(one.tool_name, one.tool_description, one.input_json_schema) for one in _handoffs(agent)]

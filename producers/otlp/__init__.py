@@ -1,0 +1,1 @@
+"""Decodes OTLP requests into span events."""

@@ -1,0 +1,48 @@
+"""The body of an OTLP request as finished events."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from aer.producers.chain import EventTooLarge, Sealed
+from aer.producers.otlp import json_encoding, protobuf_encoding
+from aer.producers.otlp.sealing import seal_span
+from aer.producers.otlp.spans import Rejected
+from aer.producers.policy import Policy
+from aer.schemas.events import Span
+
+_MAX_SPANS = 100_000
+
+
+class TooManySpans(ValueError):
+    """The request is over the limit, and none of it is taken."""
+
+
+class Taken(NamedTuple):
+    """`rejected` has the reason for each span that has no event."""
+
+    events: list[Sealed]
+    rejected: list[str]
+
+
+def seal_request(body: bytes, is_json: bool, policy: Policy) -> Taken:
+    """Raises ValueError for a body that is not a trace request."""
+    events, rejected = taken = Taken([], [])
+    for number, span in enumerate(_from_json(body) if is_json else protobuf_encoding.read_spans(body)):
+        if number == _MAX_SPANS:
+            raise TooManySpans(f"the request has over {_MAX_SPANS:,} spans. Send fewer at a time.")
+        try:
+            if isinstance(span, Rejected):
+                rejected.append(span.reason)
+            else:
+                events.append(seal_span(span, policy))
+        except EventTooLarge as error:
+            rejected.append(str(error))
+    return taken
+
+
+def _from_json(body: bytes) -> Iterable[Span | Rejected]:
+    document = json.loads(body or b"{}")
+    if not isinstance(document, dict):
+        raise ValueError("it is not a JSON object")
+    return json_encoding.read_spans(document) if document else ()

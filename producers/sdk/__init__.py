@@ -1,0 +1,1 @@
+"""What an agent calls to record a run."""

@@ -1,0 +1,64 @@
+"""Judging a run afterwards, from any process."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from aer.producers.chain import standalone
+from aer.producers.repair import as_name, build
+from aer.producers.replay import rehearsal
+from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run import Run
+from aer.schemas.events import Assessment
+
+
+@never_raises(None)
+def assess(
+    run_id: str | Run,
+    name: str,
+    value: float,
+    assessor: str = "unknown",
+    *,
+    reason: str | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> None:
+    """Records a judgement of a run. The latest for each name and assessor stands; "correct" is from 0 to 1.
+
+    An investigation's id means its only top-level run. An id that means no run is kept, and shown as unmatched.
+    """
+    recorder.ready()
+    fields = {"name": name, "value": value, "assessor": assessor or "unknown", "reason": reason}
+    try:
+        assessment = build(Assessment, {**fields, "attributes": attributes}, lambda _: None)
+    except ValidationError:
+        raise ValueError(f"it needs a name and a finite number, and got {name!r} and {value!r}") from None
+    if assessment.name == "correct" and not 0 <= assessment.value <= 1:
+        mistakes.lose(f'assess() recorded nothing: "correct" is from 0 to 1, not {assessment.value:g}')
+    else:
+        _record("assess", run_id, assessment)
+
+
+@never_raises(None)
+def withdraw_assessment(run_id: str | Run, name: str, assessor: str = "unknown", *, reason: str | None = None) -> None:
+    """Takes back this assessor's judgement of a run, so that it counts nowhere. It stays in the run's history."""
+    recorder.ready()
+    fields = {"name": name, "value": 0, "assessor": assessor or "unknown", "reason": reason, "withdrawn": True}
+    try:
+        withdrawal = build(Assessment, fields, lambda _: None)
+    except ValidationError:
+        raise ValueError(f"it needs the assessment's name, and got {name!r}") from None
+    _record("withdraw_assessment", run_id, withdrawal)
+
+
+def _record(caller: str, run: str | Run, assessment: Assessment) -> None:
+    target = as_name(run.run_id if isinstance(run, Run) else run)
+    # A replay shares its source's investigation, and what the replayed agent says is not about the source.
+    if (replay := rehearsal.current()) and target == replay.investigation_id:
+        target = replay.run_id
+    if target:
+        policy = recorder.policy.for_new_event()
+        recorder.write(standalone(assessment, run_id=target, time=recorder.increasing_time(), policy=policy))
+    else:
+        mistakes.lose(f"{caller}() recorded nothing: it needs a run id")

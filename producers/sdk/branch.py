@@ -1,0 +1,115 @@
+"""A branch: one of the ways that a run tries from some step on."""
+
+from collections.abc import Mapping
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from aer.producers.sdk import artifacts, scope
+from aer.producers.sdk.call import Block
+from aer.producers.sdk.mistakes import never_raises
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run_writer import RunWriter
+from aer.producers.sdk.step import OpenStep
+
+if TYPE_CHECKING:
+    from aer.producers.sdk.run import Run
+
+
+class Branch(Block):
+    """Made by `run.fork`. Inside its `with` block, what this thread or task records in the run is on the branch.
+
+    An exception that leaves the block fails the branch, and passes through. The latest decision stands.
+    """
+
+    def __init__(self, run: "Run", branch_id: str | None = None, name: str | None = None) -> None:
+        self._run = run
+        self._name = name
+        self._id = branch_id or ""
+        self._run_id = run.run_id if branch_id else None
+
+    @property
+    def branch_id(self) -> str:
+        """Unique within its run, as a step's id is."""
+        return self._id
+
+    def log_step(self, *intent: Any, **fields: Any) -> str:
+        """As `run.log_step`."""
+        with scope.on_branch(self._run, self):
+            return self._run.log_step(*intent, **fields)
+
+    def step(self, *intent: Any, **fields: Any) -> OpenStep:
+        """As `run.step`."""
+        with scope.on_branch(self._run, self):
+            return self._run.step(*intent, **fields)
+
+    def save_artifact(self, *content: object, **fields: Any) -> str:
+        """As `run.save_artifact`."""
+        with scope.on_branch(self._run, self):
+            return self._run.save_artifact(*content, **fields)
+
+    def log_choice(self, *choice: Any, **fields: Any) -> str:
+        """As `run.log_choice`."""
+        with scope.on_branch(self._run, self):
+            return self._run.log_choice(*choice, **fields)
+
+    @never_raises(lambda: stand_in_branch())
+    def fork(
+        self,
+        at: "str | OpenStep | None" = None,
+        name: str | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> "Branch":
+        """As `run.fork`, by default at this branch's latest step."""
+        writer = self._run._own_writer()
+        return Branch(self._run, artifacts.fork(writer, self._id_in(writer), at, name, attributes), name)
+
+    @never_raises(None)
+    def keep(self, reason: str | None = None, *, score: float | None = None, evaluator: str | None = None) -> None:
+        """Makes the branch part of what the run did: replay and scorers read it."""
+        self._decide("keep", reason=reason, score=score, evaluator=evaluator)
+
+    @never_raises(None)
+    def reject(self, reason: str | None = None, *, score: float | None = None, evaluator: str | None = None) -> None:
+        """Sets the branch aside, with every branch forked from it. It stays on the record."""
+        self._decide("reject", reason=reason, score=score, evaluator=evaluator)
+
+    @never_raises(None)
+    def fail(self, error: str | BaseException | None = None) -> None:
+        """As `reject`, for a branch that broke. The run goes on."""
+        self._decide("fail", reason=error)
+
+    def __enter__(self) -> Self:
+        scope.enter(self._run, branch=self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        ordinary = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        try:
+            if error is not None and not ordinary and not self._run.closed:
+                self.fail(error)
+        finally:
+            scope.leave_branch(self)
+
+    def __repr__(self) -> str:
+        return f"<Branch {self._id} of {self._run_id}>"
+
+    def _decide(self, action: str, **why: object) -> None:
+        writer = self._run._own_writer()
+        artifacts.decide(writer, self._id_in(writer), action, **why)
+
+    def _id_in(self, writer: RunWriter) -> str:
+        """In another process the run goes on as a child run, where the branch has to be forked again."""
+        with recorder.lock:
+            if self._run_id != writer.header.run_id:
+                self._id = artifacts.fork(writer, None, None, self._name, None)
+                self._run_id = writer.header.run_id
+            return self._id
+
+
+def stand_in_branch() -> Branch:
+    """For a fork that could not be recorded, so that the agent's later calls are still kept."""
+    from aer.producers.sdk.run import Run
+
+    inside = scope.current()
+    return Branch(inside.run if inside else Run._unrecorded())

@@ -1,0 +1,179 @@
+"""Where a process's events go: the spool, and from there to Kafka if there is a cluster."""
+
+import errno
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from aer.producers.chain import Sealed
+from aer.producers.sdk.mistakes import mistakes
+from aer.producers.spool.quota import Share, Tally
+from aer.producers.spool.segments import frame
+from aer.producers.spool.writer import Spool
+from aer.producers.transport.cluster import Cluster
+from aer.schemas.fields import now
+
+if TYPE_CHECKING:
+    from aer.producers.transport.shipper import Shipper
+
+log = logging.getLogger("aer")
+
+
+class Outlet(Protocol):
+    def write(self, event: Sealed) -> None: ...
+
+    def flush(self, timeout: float) -> bool: ...
+
+    def seal(self) -> None:
+        """Called under the same lock as `write`, before `close`."""
+
+    def close(self) -> None: ...
+
+    def after_fork(self) -> None: ...
+
+
+class SpoolFull(OSError):
+    """The spool is at its limit. Like a full disk, it costs the new event and never an old one."""
+
+
+class SpoolOutlet:
+    """Events are delivered once `cluster` has them, else the ClickHouse `server`, else this machine's disk.
+
+    If `misdirected`, a setting that says where they should go was unusable, so they never count as delivered.
+    """
+
+    _shipper: "Shipper | None"
+
+    def __init__(
+        self,
+        folder: Path,
+        cluster: Cluster | None,
+        exit_timeout: float,
+        limit: int,
+        *,
+        server: str | None = None,
+        misdirected: bool = False,
+    ) -> None:
+        self._folder = folder
+        self._cluster = cluster
+        self._server = server
+        self._misdirected = misdirected
+        self._advised = False
+        self._exit_timeout = exit_timeout
+        self._limit = limit
+        self._begin()
+
+    def write(self, event: Sealed) -> None:
+        """Raises OSError for an event that was dropped, after counting it."""
+        record = frame(event.key.encode(), event.message, now())
+        try:
+            self._append(record)
+        except OSError as error:
+            self._dropped[error.strerror or type(error).__name__] += 1
+            full = isinstance(error, SpoolFull)
+            self.count(Tally(dropped_at_limit=full, dropped_by_disk=not full, last_drop_at=now()))
+            raise
+        finally:
+            self._ship()  # after a drop too, since shipping is what makes room
+
+    def write_all(self, events: Sequence[Sealed]) -> None:
+        """Syncs them to disk. Raises OSError without counting a drop, for a caller whose sender will try again."""
+        at = now()
+        records = b"".join(frame(event.key.encode(), event.message, at) for event in events)
+        try:
+            if records:
+                self._append(records)
+                self._spool.sync()
+        finally:
+            self._ship()
+
+    def count(self, more: Tally) -> None:
+        """Adds to the folder's tally. What the disk will not take now goes with the next count."""
+        self._share.count(more)
+
+    def flush(self, timeout: float) -> bool:
+        confirmed, refused = self._confirmed(timeout), self._spool.new_refusals()
+        return confirmed and not (self._used and (refused or self._misdirected))
+
+    def seal(self) -> None:
+        self._spool.seal()
+        if self._dropped:
+            counted = "`aer status` counts them" if self._share.save_counts() else "The disk would not take this count"
+            causes = "; ".join(f"{count:,} because: {cause}" for cause, count in self._dropped.items())
+            total = f"{self._dropped.total():,}"
+            log.warning("aer: events dropped in all: %s, for %s (%s). %s.", total, self._folder, causes, counted)
+            self._dropped.clear()
+
+    def close(self) -> None:
+        try:
+            confirmed = self._confirmed(self._exit_timeout)
+        finally:
+            shipper, self._shipper, self._used = self._shipper, None, False
+            if shipper is not None:
+                shipper.stop()
+        mistakes.lost += not confirmed  # or the next flush, through another outlet, would vouch for them
+        if self._cluster and not confirmed:
+            log.warning(
+                "aer: Kafka has not confirmed every event. They are safe in %s, and the next agent, `aer ship` or"
+                " `aer serve` with the same settings will send them.",
+                self._folder,
+            )
+
+    def after_fork(self) -> None:
+        if self._shipper is not None:
+            self._shipper.abandon()
+        self._spool.disown()
+        self._begin()
+
+    def _begin(self) -> None:
+        # What is confirmed of a live segment stays on disk until it is sealed, so a small limit needs small segments.
+        self._spool = Spool(self._folder, segment_bytes=self._limit // 4)
+        self._share = Share(self._folder, self._limit)
+        self._dropped: Counter[str] = Counter()
+        self._shipper = None
+        self._used = False
+
+    def _confirmed(self, timeout: float) -> bool:
+        """Syncs the spool, and waits until nothing that was recorded is left in it for Kafka or the server."""
+        self._share.save_counts()
+        self._spool.sync()
+        if self._cluster is not None:
+            confirmed = self._shipper.wait(timeout) if self._shipper else not self._used
+        else:
+            confirmed = not (self._server and self._used) or self._reached_server(timeout)
+        self._share.look_again()
+        return confirmed
+
+    def _reached_server(self, timeout: float) -> bool:
+        from aer.producers.transport.backlog import Leftovers
+
+        reached = Leftovers(self._folder).await_follower(timeout)
+        if not (reached or self._advised):
+            self._advised = True
+            log.warning(
+                "aer: events have not reached ClickHouse at %s, and are only in %s. An agent does not write to"
+                " ClickHouse itself: keep `aer serve` running on this machine with the same settings, or run"
+                " `aer ship` before this disk goes away, or set AER_KAFKA.",
+                self._server,
+                self._folder,
+            )
+        return reached
+
+    def _append(self, records: bytes) -> None:
+        if not self._share.take(len(records) + self._spool.overhead()):
+            limit = f"it is at its limit of {self._limit:,} bytes; run `aer ship`, or raise AER_SPOOL_LIMIT"
+            raise SpoolFull(errno.EDQUOT, limit)
+        self._spool.append_frames(records)
+
+    def _ship(self) -> None:
+        self._used = True
+        if self._shipper is not None:
+            self._shipper.wake()
+        elif self._cluster is not None:
+            from aer.producers.transport.shipper import Shipper
+
+            with suppress(RuntimeError):  # no thread can be started now; the next event tries again
+                self._shipper = Shipper(self._spool, self._cluster)

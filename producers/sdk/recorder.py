@@ -1,0 +1,103 @@
+"""The state that all runs in a process share: the outlet, the lock, and what happens at fork and exit."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from aer.producers.chain import Sealed
+from aer.producers.policy import Policy
+from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.outlet import Outlet
+from aer.producers.values import describe
+from aer.schemas.fields import now
+
+_LOCK_PATIENCE_SECONDS = 2
+
+
+class Recorder:
+    def __init__(self) -> None:
+        # One re-entrant lock for all runs: a finaliser or signal handler may record in the middle of a write.
+        self.lock = threading.RLock()
+        self.outlet: Outlet | None = None
+        self.policy = Policy()
+        self.home: Path | None = None
+        self.before_flush: list[Callable[[], object]] = []
+        self.before_exit: list[Callable[[], object]] = []
+        self._last_time = 0
+        self._exit_hooked = False
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def ready(self) -> Outlet:
+        with self.lock:
+            if self.outlet is None:
+                import_module("aer").configure()  # by name, since the settings belong to a layer above this one
+            assert self.outlet is not None
+            if not self._exit_hooked:
+                self._hook_worker_exit()
+            return self.outlet
+
+    def write(self, event: Sealed) -> None:
+        with self.lock:
+            outlet = self.outlet if self.outlet is not None and self._exit_hooked else self.ready()
+            try:
+                outlet.write(event)
+            except OSError as error:
+                mistakes.lose(f"an event was lost, because the spool cannot be written: {error.strerror}", error)
+
+    @never_raises(False)
+    def flush(self, timeout: float) -> bool:
+        for hook in self.before_flush:
+            hook()
+        lost, mistakes.lost = mistakes.lost, 0
+        return (self.outlet is None or self.outlet.flush(timeout)) and not lost
+
+    def use(self, outlet: Outlet | None, strict: bool = False) -> None:
+        with self.lock:
+            previous, self.outlet, mistakes.strict = self.outlet, outlet, strict
+            if previous is not None:
+                previous.seal()
+        if previous is not None:
+            previous.close()
+
+    def increasing_time(self) -> int:
+        """For events where the latest wins: the order of calls holds even if the clock stands still or goes back."""
+        with self.lock:
+            self._last_time = max(now(), self._last_time + 1)
+            return self._last_time
+
+    def _hook_worker_exit(self) -> None:
+        """multiprocessing ends its workers with os._exit, which skips atexit."""
+        self._exit_hooked = True
+        if "multiprocessing" in sys.modules:
+            from multiprocessing import parent_process, util
+
+            if parent_process() is not None:
+                util.Finalize(None, self.at_exit, exitpriority=0)
+
+    def at_exit(self) -> None:
+        try:
+            # A daemon thread may hold the lock for ever, stuck in a value's own __repr__.
+            if self.lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):
+                try:
+                    for hook in self.before_exit:
+                        hook()
+                    if self.outlet is not None:
+                        self.outlet.seal()
+                finally:
+                    self.lock.release()
+            if self.outlet is not None:  # left in place, for whatever a later exit handler records
+                self.outlet.close()
+        except Exception as error:
+            mistakes.report(f"could not finish recording at exit: {describe(error)}", error)
+
+    def _after_fork(self) -> None:
+        self.lock = threading.RLock()
+        self._exit_hooked, mistakes.lost = False, 0
+        if self.outlet is not None:
+            self.outlet.after_fork()
+
+
+recorder = Recorder()

@@ -1,0 +1,314 @@
+"""A run: one agent's record, as the agent's own code sees it."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Literal, Self, cast
+
+from aer.producers.chain import RunHeader
+from aer.producers.repair import as_name, build_dumped, listed
+from aer.producers.replay import rehearsal
+from aer.producers.sdk import artifacts, scope
+from aer.producers.sdk.branch import Branch, stand_in_branch
+from aer.producers.sdk.call import Block
+from aer.producers.sdk.delegation import Handoff
+from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.profile_data import with_profile
+from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run_writer import RunWriter, new_run_id, open_writers
+from aer.producers.sdk.step import OpenStep
+from aer.producers.values import describe
+from aer.schemas.events import Plan, Verdict
+from aer.schemas.profiles import Profile
+
+Fields = Mapping[str, Any]
+
+
+class Run(Block):
+    """Made by `aer.start_investigation`. Any number of threads and tasks may share one.
+
+    In another process, by fork or pickle, it goes on as a linked child run, because a chain has one writer.
+    """
+
+    def __init__(self, header: RunHeader, source: RunWriter | Handoff) -> None:
+        self._header = header
+        self._source = source
+        self._writer = source if isinstance(source, RunWriter) else None
+        self._left = False  # a replay outlasts the agent's own close()
+
+    @classmethod
+    def _begin(cls, investigation_id: object, fields: dict[str, Any], parent: Handoff | None, *, remote: bool) -> Self:
+        run_id = new_run_id()
+        agent, version, model, prompt = (
+            as_name(fields.pop(name)) for name in ("agent", "agent_version", "model", "prompt_version")
+        )
+        if agent is None:
+            mistakes.report('a run needs agent="..."; this one is recorded as "unknown"')
+        investigation = as_name(investigation_id) or (parent.investigation_id if parent else run_id)
+        header = RunHeader(investigation, run_id, agent or "unknown", version, model, prompt)
+        if (director := rehearsal.director()) is not None:
+            return cast(Self, director.begin(header, fields, parent, remote))
+        writer = RunWriter(header, fields, parent, remote=remote)
+        return cls(writer.header, writer)
+
+    @property
+    def run_id(self) -> str:
+        return self._header.run_id
+
+    @property
+    def investigation_id(self) -> str:
+        return self._header.investigation_id
+
+    @property
+    def closed(self) -> bool:
+        return self._writer is not None and (self._writer.closed or self._left)
+
+    @never_raises(0)
+    def log_plan(
+        self,
+        rationale: str | None = None,
+        steps_intended: Sequence[str] | None = None,
+        *,
+        revision_trigger: str | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> int:
+        """Records a plan and returns its version. `revision_trigger` is the step that made the last one obsolete."""
+        with recorder.lock:
+            writer = self._own_writer()
+            version = (writer.plan_version or 0) + 1
+            fields = {
+                "plan_version": version,
+                "supersedes": writer.plan_version,
+                "revision_trigger": _step_id(revision_trigger),
+                "rationale": rationale,
+                "steps_intended": steps_intended,
+                "attributes": attributes,
+                "profile": profile,
+            }
+            writer.write(build_dumped(Plan, with_profile(fields, writer.profile), mistakes.report))
+            writer.plan_version = version
+            return version
+
+    @never_raises("")
+    def log_step(
+        self,
+        intent: str | None = None,
+        *,
+        tool_calls: Sequence[Fields] | None = None,
+        observation: str | None = None,
+        inference: str | None = None,
+        tokens: Mapping[str, int] | None = None,
+        cost: float | None = None,
+        duration_ms: float | None = None,
+        user_message: str | None = None,
+        agent_message: str | None = None,
+        error: str | None = None,
+        spans: Sequence[Fields] | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> str:
+        """Records a finished step and returns its id. A tool call has tool, input, output, error and duration_ms."""
+        fields = _arguments(locals())
+        with recorder.lock:
+            writer = self._own_writer()
+            numbered = writer.next_step()
+            writer.write_step(numbered, fields)
+            return numbered[1]
+
+    @never_raises(lambda: _stand_in_step())
+    def step(
+        self,
+        intent: str | None = None,
+        *,
+        tool_calls: Sequence[Fields] | None = None,
+        observation: str | None = None,
+        inference: str | None = None,
+        tokens: Mapping[str, int] | None = None,
+        cost: float | None = None,
+        user_message: str | None = None,
+        agent_message: str | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> OpenStep:
+        """A step as a `with` block, which times itself and collects the `@aer.tool` calls made inside it."""
+        return OpenStep(self, self._own_writer(), **_arguments(locals()))
+
+    @never_raises(None)
+    def amend(
+        self,
+        step_id: str,
+        *,
+        intent: str | None = None,
+        observation: str | None = None,
+        inference: str | None = None,
+        results: Sequence[Fields] | None = None,
+        spans: Sequence[Fields] | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> None:
+        """Adds what became known later to an earlier step. A result names its call by `position`, from 1."""
+        fields = _arguments(locals())
+        with recorder.lock:
+            self._own_writer().write_amendment({**fields, "step_id": _step_id(step_id)})
+
+    @never_raises(None)
+    def record_verdict(
+        self,
+        summary: str | None = None,
+        *,
+        category: str | None = None,
+        confidence: float | None = None,
+        evidence_chain: Sequence[str] | None = None,
+        alternatives_rejected: Sequence[Fields] | None = None,
+        affected_components: Sequence[str] | None = None,
+        remediation: str | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> None:
+        """Records the conclusion. `confidence` is from 0 to 1, and `evidence_chain` holds step ids."""
+        fields = _arguments(locals())
+        fields["evidence_chain"] = [_step_id(step) for step in listed(evidence_chain)]
+        writer = self._own_writer()
+        writer.write(build_dumped(Verdict, with_profile(fields, writer.profile), mistakes.report))
+
+    @never_raises("")
+    def save_artifact(
+        self,
+        content: object,
+        *,
+        name: str | None = None,
+        task: str | None = None,
+        media_type: str | None = None,
+        step: str | OpenStep | None = None,
+        attributes: Fields | None = None,
+    ) -> str:
+        """Saves an output, and returns an id that is unique across runs. `task` is the text that it answers."""
+        fields = {"name": name, "task": task, "media_type": media_type, "attributes": attributes}
+        writer = self._own_writer()
+        return artifacts.save(writer, scope.branch_in(writer), content, step, fields)
+
+    @never_raises(stand_in_branch)
+    def fork(
+        self, at: str | OpenStep | None = None, name: str | None = None, *, attributes: Fields | None = None
+    ) -> Branch:
+        """Starts a branch at a step, by default the trunk's latest."""
+        return Branch(self, artifacts.fork(self._own_writer(), None, at, name, attributes), name)
+
+    @never_raises("")
+    def log_choice(
+        self,
+        policy: str,
+        option: str,
+        probability: float,
+        *,
+        version: str | int | None = None,
+        probabilities: Mapping[str, float] | None = None,
+        context: Fields | None = None,
+    ) -> str:
+        """Records that a policy picked `option` with this probability, and returns the choice's id."""
+        choice = _arguments(locals())
+        writer = self._own_writer()
+        return artifacts.choose(writer, scope.branch_in(writer), choice)
+
+    @never_raises(lambda: Run._unrecorded())
+    def child(self, agent: str | None = None, *, permissions_scope: Sequence[str] | None = None, **more: Any) -> "Run":
+        """Starts a run that acts for this one. Other arguments are those of `aer.start_investigation`."""
+        from aer.producers.sdk.starting import start_investigation
+
+        if permissions_scope is not None:
+            stated = more.get("authority")
+            stated = stated if isinstance(stated, Mapping) else {"delegated_by": stated}
+            more["authority"] = {**stated, "permissions_scope": permissions_scope}
+        return start_investigation(agent=agent or "", **{**more, "parent": self})
+
+    def handoff(self) -> str:
+        """A token for `start_investigation(parent=...)`, or for the AER_PARENT variable, in another process."""
+        return self._delegation().token()
+
+    @property
+    def _handoff(self) -> Handoff:
+        return self._source.handoff if isinstance(self._source, RunWriter) else self._source
+
+    def _delegation(self) -> Handoff:
+        inside = scope.current()
+        if inside is not None and inside.run.run_id == self.run_id and (act := inside.step or inside.call):
+            return self._handoff.model_copy(update={"step_id": act.step_id})
+        return self._handoff
+
+    @never_raises(None)
+    def close(
+        self,
+        status: Literal["completed", "failed"] | None = None,
+        *,
+        error: str | BaseException | None = None,
+        attributes: Fields | None = None,
+        profile: Profile | Fields | None = None,
+    ) -> None:
+        """Ends the run, as leaving its `with` block does. With an error it has failed. Closing again does nothing."""
+        if status not in (None, "completed", "failed"):
+            mistakes.report(f'close() takes the status "completed" or "failed", not {status!r}')
+            attributes, status = {**(attributes or {}), "invalid": {"status": status}}, None
+        if self._writer is not None and not self._left:
+            outcome = status or ("completed" if error is None else "failed")
+            self._writer.close({"status": outcome, "error": error, "attributes": attributes, "profile": profile})
+            self._left = self._writer.director is not None and self._writer.is_ours()
+
+    def __enter__(self) -> Self:
+        scope.enter(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        ordinary = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        try:
+            self.close(error=None if error is None or ordinary else describe(error))
+        finally:
+            scope.leave()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._header, self._delegation())
+
+    def __repr__(self) -> str:
+        return f"<Run {self.run_id} of {self._header.agent} in {self.investigation_id}>"
+
+    @classmethod
+    def _unrecorded(cls) -> "Run":
+        """Stands in when a run could not be started as asked, so that the agent's later calls are still kept."""
+        run_id = new_run_id()
+        return cls(RunHeader(run_id, run_id, "unknown"), Handoff(investigation_id=run_id, run_id="", agent="unknown"))
+
+    def _own_writer(self) -> RunWriter:
+        if (writer := self._writer) is not None and writer.is_ours():
+            return writer
+        with recorder.lock:
+            if self._writer is None or not self._writer.is_ours():
+                parent = self._delegation() if self._handoff.run_id else None
+                header = replace(self._header, run_id=new_run_id()) if parent else self._header
+                self._writer = RunWriter(header, {}, parent, remote=True)
+                self._header, self._source = self._writer.header, self._writer
+                # No `with` block here will end it, and a pool kills its workers before they can exit.
+                self._writer.closes_at_exit = True
+                weakref.finalize(self, self._writer.close, {"status": "completed"}).atexit = False
+            return self._writer
+
+
+def _unpickle(header: RunHeader, handoff: Handoff) -> Run:
+    """A copy made in the run's own process is the same run."""
+    ours = (writer for writer in list(open_writers) if writer.header == header and writer.is_ours())
+    return Run(header, next(ours, handoff))
+
+
+def _stand_in_step() -> OpenStep:
+    run = Run._unrecorded()
+    return OpenStep(run, run._own_writer())
+
+
+def _arguments(given: dict[str, Any]) -> dict[str, Any]:
+    fields = given.copy()
+    del fields["self"]
+    return fields
+
+
+def _step_id(step: object) -> object:
+    return step.step_id if isinstance(step, OpenStep) else step

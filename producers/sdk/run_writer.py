@@ -1,0 +1,237 @@
+"""The single writer of one run's chain."""
+
+import os
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, cast
+
+from aer.producers.chain import Chain, RunHeader, Sealed
+from aer.producers.policy import Policy
+from aer.producers.repair import as_name, build, build_dumped, listed, tool_call_fields, with_invalid
+from aer.producers.replay import rehearsal
+from aer.producers.sdk import scope
+from aer.producers.sdk.ambient_trace import ambient_ids
+from aer.producers.sdk.artifacts import Trail
+from aer.producers.sdk.delegation import Handoff
+from aer.producers.sdk.mistakes import mistakes
+from aer.producers.sdk.profile_data import opening, with_profile
+from aer.producers.sdk.recorder import recorder
+from aer.producers.values import as_text
+from aer.schemas.codec.well_formed import Dumped
+from aer.schemas.events import Amended, Closed, Event, Started, Step
+from aer.schemas.fields import now
+
+if TYPE_CHECKING:
+    from aer.producers.integrations.turns import Turns
+
+_REASONING = ("intent", "observation", "inference")
+_STEPS_REMEMBERED = 1_000
+_BASE32 = "0123456789abcdefghjkmnpqrstvwxyz"
+_DIGITS = _BASE32.encode() * 8  # for each byte, the digit of its last five bits
+
+open_writers: "weakref.WeakSet[RunWriter]" = weakref.WeakSet()
+
+
+def new_run_id() -> str:
+    """Milliseconds, then 55 random bits: ids sort by age, which keeps recent runs together in the store."""
+    milliseconds = time.time_ns() // 1_000_000
+    return (
+        (bytes([milliseconds >> shift & 31 for shift in range(40, -1, -5)]) + os.urandom(11))
+        .translate(_DIGITS)
+        .decode()
+    )
+
+
+def milliseconds_since(counter: float) -> float:
+    return round((time.perf_counter() - counter) * 1_000, 3)
+
+
+@lru_cache(maxsize=_STEPS_REMEMBERED)
+def _step_id(sequence: int) -> str:
+    return f"step_{sequence:03d}"
+
+
+class RunWriter:
+    """Writes the started event when made. Hold `recorder.lock` from taking a number until its event is written."""
+
+    _opening: Sealed
+
+    def __init__(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, *, remote: bool) -> None:
+        recorder.ready()  # a run unpickled in a new process gets here before the policy has been read
+        if parent is not None:
+            labels = fields.get("labels")
+            fields = {
+                **fields,
+                "parent_run_id": parent.run_id,
+                "parent_step_id": parent.step_id,
+                "task": parent.task if fields.get("task") is None else fields["task"],
+                "labels": {**parent.labels, **labels} if isinstance(labels, Mapping) else labels or parent.labels,
+                "authority": parent.delegate(fields.get("authority"), "process" if remote else "child_run"),
+            }
+        self._copies: list[Event] | None = None
+        self.rehearsal = replay = rehearsal.current()
+        self.director = replay.director if replay else None
+        if replay is not None:
+            header = replace(header, origin="replay")
+            if replay.run_id is None:
+                replay.run_id, self._copies = header.run_id, replay.events
+                header = replace(header, investigation_id=replay.investigation_id or header.run_id)
+                labels = {**(fields.get("labels") or {}), **replay.labels}
+                task = replay.task or fields.get("task")
+                fields = {**fields, "parent_run_id": replay.source_run_id, "task": task, "labels": labels}
+            elif self.director is not None:
+                self._copies = self.director.copies.setdefault(header.run_id, [])
+        self.profile, fields = opening(fields)
+        started = build_dumped(
+            Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report
+        )
+        self.header = RunHeader(**{**vars(header), "run_started_at": now()})
+        self._parent_run_id = started.get("parent_run_id")
+        self._pid = os.getpid()
+        self.closed = False
+        self.plan_version: int | None = None
+        self.step_count = 0
+        self.trail = Trail()
+        self.unfinished: dict[object, Callable[[], None]] = {}
+        self.closes_at_exit = False
+        self.turns: Turns | None = None  # what integrations remember of the run
+        self._failed_calls: dict[str, list[bool]] = {}
+        self._began = time.perf_counter()
+        self._chain = Chain(self.header)
+        self._queue: deque[tuple[Dumped, Policy]] = deque()
+        self._writing = False
+        self.write(started)
+        open_writers.add(self)
+
+    @cached_property
+    def handoff(self) -> Handoff:
+        started = cast(Started, self._opening.event.payload)  # as redacted, since a handoff leaves the process
+        own = self.rehearsal.labels if self.rehearsal else {}  # with these, a child would pass for an attempt
+        return Handoff(
+            investigation_id=self.header.investigation_id,
+            run_id=self.header.run_id,
+            agent=self.header.agent,
+            task=started.task,
+            labels={name: value for name, value in started.labels.items() if name not in own},
+            authority=started.authority,
+        )
+
+    def is_ours(self) -> bool:
+        """False in a forked child, which must leave the chain to the parent."""
+        return self._pid == os.getpid()
+
+    def next_step(self) -> tuple[int, str]:
+        if self.director is not None and self.is_ours():
+            self.director.before_step()
+        with recorder.lock:
+            sequence = self.step_count = self.step_count + 1
+            self.trail.begin_step(step_id := _step_id(sequence), scope.branch_in(self))
+        return sequence, step_id
+
+    def has_step(self, step_id: str | None) -> bool:
+        number = (step_id or "").removeprefix("step_")[:20]
+        return number.isdecimal() and 0 < int(number) <= self.step_count and step_id == _step_id(int(number))
+
+    def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
+        if self.director is not None:
+            self.director.complete(self, fields)
+        if (calls := fields.get("tool_calls")) is not None:
+            fields["tool_calls"] = [*map(tool_call_fields, listed(calls))]
+        for name in _REASONING:
+            if (said := fields.get(name)) is not None and as_text(said):
+                fields["reasoning_source"] = "lifted" if lifted else "reported"
+                break
+        fields["sequence"], fields["step_id"] = numbered
+        fields["branch"] = self.trail.branch_of_step.get(numbered[1])
+        fields.setdefault("plan_version", self.plan_version)
+        step = build_dumped(Step, with_profile(fields, self.profile), mistakes.report)
+        self._failed_calls[numbered[1]] = ["error" in call for call in step["tool_calls"]]
+        if len(self._failed_calls) > _STEPS_REMEMBERED:
+            del self._failed_calls[next(iter(self._failed_calls))]
+        self.write(step)
+
+    def write_amendment(self, fields: dict[str, Any]) -> None:
+        """A result for no call, or a second error for one, would be counted and never shown, so it is set aside."""
+        fields["results"] = [tool_call_fields(result) for result in listed(fields.get("results"))]
+        amendment = build(Amended, with_profile(fields, self.profile), mistakes.report)
+        if not self.has_step(amendment.step_id):
+            mistakes.report(f"amend() names {amendment.step_id}, which is not a step of its run")
+            failed: list[bool] | None = []
+        else:
+            failed = self._failed_calls.get(amendment.step_id)
+        if failed is not None:
+            kept, unusable = [], []
+            for result in amendment.results:
+                if 0 < result.position <= len(failed) and not (
+                    result.error is not None and failed[result.position - 1]
+                ):
+                    failed[result.position - 1] |= result.error is not None
+                    kept.append(result)
+                else:
+                    unusable.append(result.model_dump(exclude_none=True))
+            if unusable:
+                mistakes.report(
+                    "amend() was given a result for no call, or for a failed one; it is in attributes.invalid"
+                )
+                attributes = with_invalid(amendment.attributes, {"results": unusable})
+                amendment = amendment.model_copy(update={"results": kept, "attributes": attributes})
+        self.write(amendment.model_dump(exclude_none=True))
+
+    def write(self, payload: Dumped) -> None:
+        with recorder.lock:
+            if self.closed:
+                if self.director is None:  # else the agent was stopped, and is unwinding
+                    mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
+                return
+            self.closed = payload["kind"] == "closed"
+            self._queue.append((payload, recorder.policy.for_new_event()))
+            if self._writing:  # re-entered by a finaliser or a signal handler; the outer call will write it
+                return
+            self._writing = True
+            try:
+                while self._queue:
+                    self._write_next()
+            finally:
+                self._writing = False
+
+    def close(self, fields: Mapping[str, Any]) -> None:
+        with recorder.lock:
+            if self.closed or not self.is_ours() or (self.director and self.director.holds(self, fields)):
+                return
+            self.finish_steps()
+            fields = with_profile(fields, self.profile)
+            measured = {"last_seq": 0, "duration_ms": milliseconds_since(self._began)}
+            fields = {**fields, **measured, "parent_run_id": self._parent_run_id}
+            self.write(build_dumped(Closed, fields, mistakes.report))
+            open_writers.discard(self)
+            self.turns = None
+
+    def finish_steps(self) -> None:
+        for finish in list(self.unfinished.values()):
+            finish()
+
+    def _write_next(self) -> None:
+        payload, self._chain.policy = self._queue.popleft()
+        if payload["kind"] == "closed":
+            payload["last_seq"] = self._chain.next_seq
+        sealed = self._chain.append(payload, now() if self._chain.next_seq else self.header.run_started_at)
+        if payload["kind"] == "started":
+            self._opening = sealed
+        if self._copies is not None:
+            self._copies.append(sealed.event)
+        if self.rehearsal is None or self.rehearsal.stored:
+            recorder.write(sealed)
+
+
+def _finish_at_exit() -> None:
+    for writer in list(open_writers):
+        writer.finish_steps()
+        if writer.closes_at_exit:
+            writer.close({"status": "completed"})
+
+
+recorder.before_exit.append(_finish_at_exit)

@@ -1,0 +1,261 @@
+"""`@aer.tool`: records each call of a function in the current step, or as a step of its own."""
+
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial, wraps
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, TypeVar, cast, overload
+
+from aer.producers.replay import rehearsal
+from aer.producers.sdk import scope
+from aer.producers.sdk.call import OpenCall
+from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.run_writer import open_writers
+from aer.producers.sdk.step import OpenStep
+from aer.producers.values import plain
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The scope in which the running tool was called. A tool that calls another is one act of the agent's, not two.
+_called_in: ContextVar[object] = ContextVar("aer_tool_scope", default=None)
+_NO_RUN = object()
+
+
+class _Recorded:
+    """A call, from entering to leaving. It gives None where nothing is to be recorded."""
+
+    def __init__(self, begin: Callable[[], tuple[OpenCall, OpenStep | None] | None] | None) -> None:
+        self._begin = begin
+        self._call: OpenCall | None = None
+        self._own_step: OpenStep | None = None
+
+    def __enter__(self) -> OpenCall | None:
+        if self._begin is not None:
+            self._call, self._own_step = self._begin() or (None, None)
+        return self._call
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        call, own_step, self._call, self._own_step = self._call, self._own_step, None, None
+        if call is not None:
+            if own_step is not None and not own_step._finished:
+                call._on_result = None  # the step's own event is about to give the result
+            call._finish(None if isinstance(error, GeneratorExit) else error)
+        if own_step is not None:
+            own_step._finish()
+
+    def taken_over(self) -> "_Recorded":
+        """The same call, for another block to end."""
+        other = _Recorded(None)
+        other._call, other._own_step, self._call, self._own_step = self._call, self._own_step, None, None
+        return other
+
+    def __del__(self) -> None:
+        """For one that was taken over by a generator or coroutine that never started."""
+        if self._call is not None:
+            self.__exit__(None, None, None)
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(function: str | None = None, /, *, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, name: str | None = None, **unknown: Any) -> Any:
+    """Records the arguments, result or exception, and duration of each call. Outside a run it changes nothing.
+
+    Works on functions, coroutines and generators of both kinds; a generator's output is the list of what it yielded.
+    """
+    if unknown:
+        mistakes.report(f"tool() has no argument {', '.join(unknown)}")
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(tool(function.__func__, name=name))  # type: ignore[call-overload]
+    if function is None or isinstance(function, str):
+        return partial(tool, name=name or function)
+    if isinstance(function, type) or not callable(function):
+        mistakes.report(f"@aer.tool goes on a function or method, so {function!r} is not recorded")
+        return function
+    return wraps(function)(_wrapper(function, _Tool(function, name)))
+
+
+def _wrapper(function: Callable[..., Any], described: "_Tool") -> Callable[..., Any]:
+    """Of the same kind as `function`, because frameworks look at that to decide how to call it."""
+
+    def prepare(*args: Any, **kwargs: Any) -> tuple[_Recorded, Callable[[], Any]]:
+        if rehearsal.outside is not None and rehearsal.mocking():
+            return _Recorded(None), described.stand_in(function, args, kwargs)
+        return _Recorded(partial(described._begin, args, kwargs)), partial(function, *args, **kwargs)
+
+    def ordinary(*args: Any, **kwargs: Any) -> Any:
+        recorded, start = prepare(*args, **kwargs)
+        with recorded as call:
+            with _Running():
+                result = start()
+            if call is None:
+                return result
+            # Under another decorator, a coroutine or generator function looks like an ordinary one.
+            if (follow := _UNFINISHED.get(type(result))) is not None:
+                return follow(recorded.taken_over(), lambda: result)
+            call.output = result
+            return result
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await _awaited(*prepare(*args, **kwargs))
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from _iterated(*prepare(*args, **kwargs)))
+
+    if inspect.isasyncgenfunction(function):
+        return _async_iterated(prepare)
+    if inspect.isgeneratorfunction(function):
+        return generator
+    return coroutine if inspect.iscoroutinefunction(function) else ordinary
+
+
+async def _awaited(recorded: _Recorded, start: Callable[[], Awaitable[Any]]) -> Any:
+    with recorded as call, _Running():
+        result = await start()
+        if call is not None:
+            call.output = result
+        return result
+
+
+def _iterated(recorded: _Recorded, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
+    with recorded as call:
+        inner, note = start(), _collector(call)
+        resume: Callable[[Any], Any] = inner.send
+        sent: Any = None
+        while True:
+            try:
+                with _Running():
+                    item = resume(sent)
+            except StopIteration as stop:
+                return stop.value
+            note(item)
+            try:
+                resume, sent = inner.send, (yield item)
+            except BaseException as thrown:
+                resume, sent = inner.throw, thrown
+
+
+def _async_iterated(prepare: Callable[..., tuple[_Recorded, Callable[[], Any]]]) -> Callable[..., Any]:
+    """Makes the function itself, since an async generator cannot delegate with `yield from`."""
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        recorded, start = prepare(*args, **kwargs)
+        with recorded as call:
+            inner, note = start(), _collector(call)
+            resume, sent = partial(_first_step, inner), None
+            while True:
+                try:
+                    with _Running():
+                        item = await resume(sent)
+                except StopAsyncIteration:
+                    return
+                note(item)
+                try:
+                    resume, sent = inner.asend, (yield item)
+                except BaseException as thrown:
+                    resume, sent = inner.athrow, thrown
+
+    return async_generator
+
+
+def _first_step(inner: AsyncGenerator[Any, Any], sent: Any) -> Awaitable[Any]:
+    """Hides `inner` from the event loop, which at its end would close it and its wrapper both at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(sent)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+_UNFINISHED: dict[type, Callable[..., Any]] = {
+    CoroutineType: _awaited,
+    GeneratorType: _iterated,
+    AsyncGeneratorType: _async_iterated(lambda recorded, start: (recorded, start)),
+}
+
+
+def _collector(call: OpenCall | None) -> Callable[[Any], None]:
+    if call is None:
+        return lambda _: None
+    yielded: list[Any] = []
+    call.output, call._is_generator = yielded, True
+
+    def note(item: Any) -> None:
+        if call._result is None:
+            yielded.append(plain(item))
+        else:
+            mistakes.lose("what a generator yielded was not recorded, because its run had already closed")
+
+    return note
+
+
+class _Running:
+    def __enter__(self) -> None:
+        self._before = _called_in.get()
+        _called_in.set(scope.current() or _NO_RUN)
+
+    def __exit__(self, *_: object) -> None:
+        _called_in.set(self._before)
+
+
+class _Tool:
+    def __init__(self, function: Callable[..., Any], name: str | None) -> None:
+        self._name = name or getattr(function, "__name__", type(function).__name__)
+        self._signature: inspect.Signature | None = None
+        with suppress(ValueError, TypeError):  # some built-ins have none
+            self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values() if self._signature else ()
+        simple = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters)
+        self._names = [one.name for one in parameters] if simple and self._signature else None
+        self._required = {one.name for one in parameters if one.default is one.empty}
+
+    def stand_in(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
+        from aer.producers.replay.stand_ins import stand_in
+
+        return partial(stand_in, function, self._name, self._input(args, kwargs))
+
+    @never_raises(None)
+    def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[OpenCall, OpenStep | None] | None:
+        inside = scope.current()
+        if (director := rehearsal.director()) is not None:
+            director.check()
+            if inside is None and _called_in.get() is _NO_RUN:
+                return None
+            if inside is None:
+                step = director.replay().step()
+                return step.tool(self._name, self._input(args, kwargs)), step
+        if inside is None and open_writers and not mistakes.strict:
+            mistakes.report(
+                f"{self._name}() was not recorded: it ran outside every `with run` and `with run.step()` block."
+                " A new thread starts outside them; open a step in it, or use contextvars.copy_context().run"
+            )
+        if inside is None or inside.call is not None or inside is _called_in.get():
+            return None
+        if inside.step is not None and inside.step._writer.is_ours():
+            return inside.step.tool(self._name, self._input(args, kwargs)), None
+        step = inside.run.step()
+        return step.tool(self._name, self._input(args, kwargs)), step
+
+    def _input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self._names is not None:  # as `bind` would, which is slow
+            given = dict(zip(self._names, args, strict=False), **kwargs)
+            bound = {name: given[name] for name in self._names if name in given}
+            if len(bound) == len(args) + len(kwargs) and bound.keys() >= self._required:
+                bound.pop("self", None)
+                bound.pop("cls", None)
+                return bound
+        if self._signature is not None:
+            with suppress(TypeError):  # wrong arguments, which the call itself is about to report
+                named = self._signature.bind(*args, **kwargs).arguments
+                for name, parameter in self._signature.parameters.items():
+                    if parameter.kind is parameter.VAR_KEYWORD:
+                        named.update(cast(dict[str, Any], named.pop(name, {})))
+                    elif name in ("self", "cls"):
+                        named.pop(name, None)
+                return named
+        return {"args": args, **kwargs}

@@ -1,0 +1,128 @@
+"""The disk spool: where an event is put before anything else happens to it."""
+
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import dropwhile
+from pathlib import Path
+
+from aer.producers.chain import Sealed
+from aer.producers.private_files import make_folder, private
+from aer.producers.spool.segments import REFUSED, SUFFIX, frame, header, segments_in
+from aer.schemas.codec.wire import current_schema
+from aer.schemas.events import Event
+from aer.schemas.fields import now
+
+SEGMENT_BYTES = 16 * 2**20
+
+
+class Spool:
+    """One process's writer into a destination's folder. Callers serialise `append` and `seal`."""
+
+    def __init__(self, folder: Path, schema: str | None = None, *, segment_bytes: int | None = None) -> None:
+        self.folder = folder
+        self._schema = schema
+        self._segment_bytes = segment_bytes or SEGMENT_BYTES
+        self._named_at = 0
+        self._refusals_seen = f"{time.time_ns():020d}"  # segments are named for their time
+        self._writer_id = f"{os.getpid()}-{secrets.token_hex(4)}"
+        self.active: Path | None = None
+        self._fd: int | None = None
+        self._room = 0  # in the active segment
+        self._unsynced: list[Path] = []
+
+    def append(self, events: Iterable[Sealed], written_at: int | None = None) -> None:
+        """On return the events are with the kernel, so they survive the death of this process."""
+        at = now() if written_at is None else written_at
+        self.append_frames(b"".join(frame(event.key.encode(), event.message, at) for event in events))
+
+    def overhead(self) -> int:
+        """The bytes that the next append will write besides its frames."""
+        return len(self._header()) if self._room <= 0 else 0
+
+    def append_frames(self, frames: bytes) -> None:
+        if self._room <= 0:
+            self.seal()
+        fd = self._open() if self._fd is None else self._fd
+        try:
+            _write_all(fd, frames)
+        except BaseException:
+            self.seal()  # the segment may end in a torn record, which must stay its last
+            raise
+        self._room -= len(frames)
+
+    def sync(self) -> None:
+        """On return, what was appended survives the loss of power too."""
+        paths = list(self._unsynced)
+        for path in paths:
+            was_sealed = path != self.active
+            _fsync(path)
+            if was_sealed:
+                with suppress(ValueError):
+                    self._unsynced.remove(path)
+        if paths:
+            for folder in (self.folder, *self.folder.parents[:2]):  # each may be new, up to the home itself
+                _fsync(folder)
+
+    def wrote(self, segment: Path) -> bool:
+        return segment.stem.endswith(self._writer_id)
+
+    def new_refusals(self) -> int:
+        """Counts the folder's events that Kafka has refused since the last call, whichever process shipped them."""
+        names = [path.name for path in segments_in(self.folder / REFUSED) if path.name > self._refusals_seen]
+        self._refusals_seen = max(names, default=self._refusals_seen)
+        return len(names)
+
+    def seal(self) -> None:
+        """Ends the active segment, so that whoever delivers it may delete it. The next append starts another."""
+        if self._fd is not None:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
+        self.disown()
+
+    def disown(self) -> None:
+        """Lets go of the active segment and leaves its lock alone, as a forked child must."""
+        fd, self._fd, self.active, self._room = self._fd, None, None, 0
+        if fd is not None:
+            os.close(fd)
+
+    def _header(self) -> bytes:
+        return header(self._schema or current_schema(Event).text)
+
+    def _open(self) -> int:
+        make_folder(self.folder)
+        # If the clock stood still, a new segment would replace the last; if it went back, it would be read first.
+        self._named_at = max(time.time_ns(), self._named_at + 1)
+        path = self.folder / f"{self._named_at:020d}-{self._writer_id}{SUFFIX}"
+        # Readers must never find a segment before it is locked and has its header.
+        draft = path.with_suffix(".new")
+        fd = private(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            _write_all(fd, self._header())
+            draft.rename(path)
+        except BaseException:
+            os.close(fd)
+            draft.unlink(missing_ok=True)
+            raise
+        self._fd, self.active, self._room = fd, path, min(self._segment_bytes, SEGMENT_BYTES)
+        self._unsynced = [*dropwhile(lambda old: not old.exists(), self._unsynced), path]  # shipped oldest first
+        return fd
+
+
+def _write_all(fd: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(fd, data) :]
+
+
+def _fsync(path: Path) -> None:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:  # deleted, so its destination has it
+        return
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

@@ -1,0 +1,1 @@
+"""The one way from a record to its bytes and its hash, and back."""

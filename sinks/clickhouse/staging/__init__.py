@@ -1,0 +1,1 @@
+"""Has the embedded engine decode and check a large batch of events."""

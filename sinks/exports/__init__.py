@@ -1,0 +1,1 @@
+"""Stored runs and answers in other forms: record folders, tables and OTLP."""

@@ -1,0 +1,1 @@
+"""What becomes of stored data: erasure, retention, backups and rebuilt tables."""

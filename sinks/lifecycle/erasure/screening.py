@@ -1,0 +1,120 @@
+"""Applying a batch's tombstones, and keeping whatever is erased out of the store."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from aer.producers.spool.segments import torn_key
+from aer.producers.traces.investigations import investigations_named
+from aer.producers.wording import counted
+from aer.schemas.events import Artifact, Erase, Event, Preference, Span
+from aer.schemas.fields import Record
+from aer.schemas.monitoring import Contribution, RunNews
+from aer.schemas.projections import DeadLetter
+from aer.schemas.received import Received
+from aer.sinks.clickhouse.staging.batch import Outline, Staged
+from aer.sinks.clickhouse.store import Store
+from aer.sinks.lifecycle.erasure.discards import Discard, count_discards
+from aer.sinks.lifecycle.erasure.finding import members_of, traces_naming
+from aer.sinks.lifecycle.erasure.purging import NAMESAKES, purge_everything_erased, purge_runs
+from aer.sinks.lifecycle.erasure.tombstones import Erased, bury
+
+log = logging.getLogger("aer")
+
+Batch = list[Received[Record]]
+_NAMED_BY_SPANS = f"SELECT DISTINCT arrayJoin(names) FROM ({traces_naming('staged')})"
+
+
+def screen(store: Store, messages: Sequence[Received[Record]]) -> tuple[Batch, Batch]:
+    """Applies the batch's tombstones. Gives the messages to store, and those that are erased. Safe to repeat."""
+    records = [each.message for each in messages]
+    events = [each for each in records if isinstance(each, Event)]
+    _apply_tombstones(store, events)
+    traces = investigations_named(event.payload for event in events if isinstance(event.payload, Span))
+    ids = {one for each in records for one in _ids(each)}.union(*traces.values())
+    if not any(erased := Erased.among(store, ids)):
+        return list(messages), []
+    _bury_latecomers(store, erased, records, traces)
+    _add_ids_given_for_runs(store, erased, events)
+    kept, dropped = Batch(), Batch()
+    for each in messages:
+        (dropped if _covers(erased, each.message) else kept).append(each)
+    if late := [each for each in dropped if _would_be_stored(each.message)]:
+        purge_runs(store, {run_id for each in late if (run_id := getattr(each.message, "run_id", None))})
+        recorded = [(event, each.arrived_at) for each in late if isinstance(event := each.message, Event)]
+        count_discards(store, [Discard(event, at, _ids(event)) for event, at in recorded])
+    return kept, dropped
+
+
+def touches_erased(store: Store, staged: Staged, firsts: Iterable[Outline]) -> bool:
+    """Whether a tombstone names a run or an investigation of the staged events."""
+    ids = {one for each in firsts for one in (each.run_id, each.writer[0])}
+    return any(Erased.among(store, ids.union(*staged.columns(_NAMED_BY_SPANS))))
+
+
+def _apply_tombstones(store: Store, events: Iterable[Event]) -> None:
+    erasures: dict[str, list[tuple[Erase, int | None]]] = defaultdict(list)
+    for event in events:
+        if isinstance(event.payload, Erase) and event.investigation_id:
+            erasures[event.investigation_id].append((event.payload, event.time))
+    all_runs = set[str]()
+    for investigation_id, asked in erasures.items():
+        runs = members_of(store, investigation_id).runs.union(*(filter(None, erase.run_ids) for erase, _ in asked))
+        why, at = asked[0]
+        bury(store, investigation_id, {"investigation": {investigation_id}, "run": runs}, why, at)
+        all_runs |= runs
+    if erasures:
+        purge_everything_erased(store, erasures, all_runs)
+
+
+def _bury_latecomers(store: Store, erased: Erased, records: Sequence[Record], traces: Mapping[str, set[str]]) -> None:
+    """A run or artifact that came after the erasure needs a tombstone, because other events name nothing else."""
+    runs, artifacts = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for trace_id, names in traces.items():
+        for investigation_id in names & erased.investigations:
+            runs[investigation_id].add(trace_id)
+    for record in records:
+        investigation_id, run_id = getattr(record, "investigation_id", ""), getattr(record, "run_id", None)
+        if run_id and investigation_id in erased.investigations:
+            runs[investigation_id].add(run_id)
+            if isinstance(artifact := _payload(record), Artifact):
+                artifacts[investigation_id].add(artifact.artifact_id)
+    for investigation_id, run_ids in runs.items():
+        if new := run_ids - erased.runs:
+            log.warning("discarded %s recorded under an erased id; `aer status` counts them", counted(len(new), "run"))
+        if new or artifacts[investigation_id]:
+            bury(store, investigation_id, {"run": new, "artifact": artifacts[investigation_id]})
+        erased.runs.update(new)
+        erased.artifacts.update(artifacts[investigation_id])
+
+
+def _add_ids_given_for_runs(store: Store, erased: Erased, events: Iterable[Event]) -> None:
+    """An assessment may give an investigation's id in place of a run's."""
+    if given := erased.investigations.intersection(each.run_id for each in events if not each.investigation_id):
+        erased.runs.update(given.difference(run_id for (run_id,) in store.query(NAMESAKES).rows))
+
+
+def _covers(erased: Erased, message: Record) -> bool:
+    if isinstance(message, DeadLetter):
+        return any(one in erased.investigations or one in erased.runs for one in _ids(message))
+    if isinstance(said := _payload(message), Preference) and erased.artifacts & {said.artifact_a, said.artifact_b}:
+        return True
+    investigation_id, run_id = getattr(message, "investigation_id", None), getattr(message, "run_id", None)
+    return investigation_id in erased.investigations or run_id in erased.runs
+
+
+def _would_be_stored(message: Record) -> bool:
+    return not isinstance(message, RunNews | Contribution) and not isinstance(_payload(message), Erase)
+
+
+def _ids(message: Record) -> set[str]:
+    """Every id by which a message could be erased."""
+    if isinstance(message, DeadLetter):
+        return {key.decode(errors="replace")} if (key := message.key or torn_key(message.value)) else set()
+    said = _payload(message)
+    compared = (said.artifact_a, said.artifact_b) if isinstance(said, Preference) else ()
+    return set(filter(None, (getattr(message, "investigation_id", None), getattr(message, "run_id", None), *compared)))
+
+
+def _payload(message: Record) -> Record | None:
+    return message.payload if isinstance(message, Event) else None

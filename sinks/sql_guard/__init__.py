@@ -1,0 +1,1 @@
+"""Lets SQL from the network read the views, and do nothing else."""

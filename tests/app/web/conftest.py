@@ -1,0 +1,71 @@
+import os
+import socket
+from contextlib import ExitStack, closing, contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+import urllib3
+
+from aer.config.settings import Settings
+from aer.runtime.pipeline import OpenStore
+from aer.schemas.events import Erase
+from aer.sinks.clickhouse.writer import write
+from aer.web.app import build_app
+from aer.web.listening import serving
+from tests.runs import T0, arrived, one_of_each
+from tests.sinks.clickhouse.test_store import run_row
+
+
+class Server:
+    def __init__(self, url):
+        self.url = url
+        self.port = urlsplit(url).port
+
+    def ask(self, method, path, token=None, headers=None, **options):
+        headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **(headers or {})}
+        return urllib3.request(method, self.url + path, headers=headers, retries=False, timeout=60, **options)
+
+
+@contextmanager
+def served(app):
+    """Always on loopback, whatever address the app was told of."""
+    with serving(app, "127.0.0.1", 0) as url:
+        yield Server(url)
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    with closing(OpenStore(Settings(home=tmp_path_factory.mktemp("home")))) as opened:
+        events = [each for each in arrived(one_of_each()) if not isinstance(each.message.payload, Erase)]
+        run = run_row(1, started_at=T0, step_count=2, tools=["df", "ls"], status="completed")
+        write(opened.store, [*events, run])
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def serve(opened):
+    """Starts a server with the given settings, or gives the one that has them already."""
+    started = {}
+
+    def start(host="127.0.0.1", **settings):
+        if (key := repr((host, settings))) not in started:
+            app = build_app(opened, opened.settings.model_copy(update=settings), host)
+            started[key] = running.enter_context(served(app))
+        return started[key]
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture
+def untouched(tmp_path):
+    """A file and a loopback listener of the test's own. It fails if either is reached, or another file is made."""
+    folder = tmp_path / "untouched"
+    folder.mkdir()
+    (folder / "mine.csv").write_text("canary\n")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield {"file": folder / "mine.csv", "folder": folder, "address": f"127.0.0.1:{listener.getsockname()[1]}"}
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert os.listdir(folder) == ["mine.csv"]  # noqa: PTH208

@@ -1,0 +1,62 @@
+"""The cost cap and the journal, with no store."""
+
+from functools import partial
+
+import pytest
+
+from aer.evaluation.experiments.budget import Budget, Meter, Stopped
+from aer.evaluation.experiments.journal import Ledger, erase_journals
+from aer.evaluation.models.chat import AskedCall, Reply, Request
+from aer.evaluation.parallel import in_parallel
+from aer.schemas.errors import Halt
+from aer.schemas.parts import Tokens
+
+REQUEST = Request("m", [{"role": "user", "content": "é"}], parameters={"max_tokens": 10})
+REPLY = Reply("a\ud800", (AskedCall("1", "df", "{"),), Tokens(input=1, output=10), 1.0, 2.0, ("cut",))
+
+
+def test_many_threads_keep_within_the_cap():
+    budget = Budget(20.5)
+    meter = Meter(lambda _: REPLY, lambda _: (0, 100_000), budget)
+
+    def ask():
+        try:
+            return meter(REQUEST).cost
+        except Stopped:
+            return 0
+
+    assert sum(in_parallel([ask] * 100, 16, lambda: False)) == budget.spent == 20
+    assert "$20.50 is reached" in budget.stopped
+
+
+def test_money_that_is_set_aside_is_not_spent_twice():
+    budget = Budget(1.0)
+    with budget.reserving("a", 0.6) as pay:
+        assert budget._room_for("b", 0.6) is None
+        assert budget._room_for("a", 0.1) is None, "until one is paid for, its cost is unknown"
+        pay(0.3)
+    assert budget._room_for("b", 0.6) == 0.6
+
+
+def test_a_journal_gives_each_paid_reply_back_once_despite_a_torn_line(home):
+    ledger = Ledger(home, "e")
+    with ledger.held():
+        journal = partial(ledger.journal, "work", ["INC-1"])
+        journal().keep(REQUEST, REPLY)
+        (path,) = home.glob("evals/*/*.journal")
+        with path.open("a") as file:
+            file.write('\n{"format": 2}\n{"format": 1, "reque')
+        journal().keep(REQUEST, Reply("second"))
+        again = journal()
+        assert again.take(REQUEST._replace(model="other")) is None
+        assert [again.take(REQUEST) for _ in range(3)] == [REPLY, Reply("second"), None]
+        assert path.stat().st_mode & 0o777 == 0o600
+        erase_journals(home, ["INC-2"])
+        assert path.exists()
+        erase_journals(home, ["INC-1"])
+        assert not path.exists()
+
+
+def test_one_process_at_a_time_has_an_experiment(home):
+    with Ledger(home, "e").held(), Ledger(home, "../other").held(), pytest.raises(Halt, match="already working"):
+        Ledger(home, "e").held().__enter__()

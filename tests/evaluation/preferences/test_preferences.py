@@ -1,0 +1,139 @@
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import aer
+from aer.analytics.queries.runs import RunFilter
+from aer.config.settings import Settings, load_settings
+from aer.evaluation.preferences.files import read_pairs
+from aer.evaluation.preferences.next_pair import Strengths
+from aer.evaluation.preferences.pairs import Pair
+from aer.evaluation.preferences.stored import stored_pairs
+from aer.runtime.pipeline import OpenStore
+from aer.web.app import build_app
+from tests.app.web.conftest import served
+from tests.commands import rows, run_cli
+
+READ = "r" * 32
+SECRET = "password=hunter2hunter2"
+FILE = f"""task,a,b,winner,reason,group
+Greet,hi,hello,b,warmer,g
+Greet,hello,hi,b,,g
+Log in with {SECRET},done,{SECRET},a,leaks {SECRET},
+Same,x,x,tie,,
+"""
+
+
+def saved(investigation, task, *texts, agent="writer"):
+    with aer.start_investigation(investigation, agent=agent, model="secret-model") as run:
+        return [run.save_artifact(text, task=task) for text in texts]
+
+
+def column(store, query):
+    return [value for (value,) in store.query(query).rows]
+
+
+def test_an_import_is_stored_once_redacted_apart_from_production_and_can_be_erased(store):
+    path = Path("pairs.csv")
+    path.write_text(FILE)
+    nothing = dict.fromkeys(("imported", "changed", "already_imported", "erased"), 0) | {"identical": 1}
+    assert rows("evaluator", "import", path) == [nothing | {"imported": 3}]
+    events = column(store, "SELECT body FROM aer_store.events")
+    assert "hunter2" not in "".join(events)
+    assert "Nothing was added" in run_cli("evaluator", "import", path).stderr
+    assert len(column(store, "SELECT body FROM aer_store.events")) == len(events)
+    for view in ("metrics", "alerts", "investigations", "dead_letters", "runs WHERE origin != 'replay'"):
+        assert column(store, f"SELECT count() FROM {view}") == [0]
+
+    path.write_text(FILE.replace("b,warmer", "a,shorter"))
+    assert rows("evaluator", "import", path) == [nothing | {"changed": 1, "already_imported": 2}]
+    Path("out.csv").write_text(run_cli("evaluator", "pairs", "--format", "csv").stdout)
+    pairs = read_pairs("out.csv")
+    assert pairs == stored_pairs(store)
+    assert pairs[::2] == [
+        Pair("Greet", "hello", "hi", "b", None, "g"),
+        Pair("Greet", "hi", "hello", "a", "shorter", "g"),
+    ]
+
+    (greeting,) = column(store, "SELECT any(investigation_id) FROM artifacts WHERE task = 'Greet'")
+    assert "texts from `aer evaluator import`" in run_cli("show", greeting).stdout
+    run_cli("erase", greeting)
+    assert rows("evaluator", "import", path) == [nothing | {"erased": 2, "already_imported": 1}]
+    assert "Greet" not in "".join(column(store, "SELECT body FROM aer_store.events"))
+
+
+def test_the_latest_judgement_stands_and_goes_with_either_artifact(store):
+    (a,), (b, c), (d,) = saved("A", "t", "one", agent="other"), saved("B", "t", "two", "three"), saved("D", "t", "four")
+    aer.prefer(a, b, "a", assessor="ann", reason="private")
+    aer.prefer(b, a, "A", assessor="ann", reason="private too")
+    aer.prefer(b, c, c, assessor="ann")
+    aer.prefer(c, b, "tie", assessor="bob")
+    aer.prefer(d, b, "a")
+    aer.prefer(b, "unknown", "a")
+    assert aer.flush()
+    assert len(rows("evaluator", "pairs", "--assessor", "ann")) == 2
+    kept = [Pair("t", "two", "three", "b"), Pair("t", "three", "two", "tie"), Pair("t", "four", "two", "a")]
+    assert stored_pairs(store) == [Pair("t", "two", "one", "a", "private too"), *kept]
+    assert stored_pairs(store, RunFilter(agent="writer")) == kept
+    assert column(store, "SELECT count() FROM preferences") == [6]
+
+    run_cli("erase", "A")
+    aer.prefer(c, a, "a", reason="private, and late")
+    run_cli("pin", "B")
+    assert stored_pairs(store) == kept
+    assert "private" not in "".join(column(store, "SELECT body FROM aer_store.events"))
+    run_cli("gc", "--max-age", "1ms")
+    assert stored_pairs(store) == kept[:2]
+    assert column(store, "SELECT count() FROM preferences") == [3]
+
+
+@pytest.mark.parametrize("arguments", [("x", "x", "a"), ("x", "", "a"), ("x", None, "a"), ("x", "y", 1)])
+def test_a_bad_preference_is_a_warning(arguments, caplog):
+    aer.prefer(*arguments)
+    assert not aer.flush()
+    assert "prefer() recorded nothing" in caplog.text
+
+
+def test_pairs_are_spread_over_tasks_and_then_evenly_matched():
+    strengths, tasks, closed, order = Strengths(), {"t": "abcd", "u": "wxyz"}, set(), []
+    while pair := strengths.best_pair(tasks, closed):
+        order.append("".join(sorted(pair)))
+        closed.add(frozenset(pair))
+        strengths.learn("t" if min(pair) < "w" else "u", min(pair), max(pair), "a")
+    assert order[:6] == ["ab", "wx", "cd", "yz", "ac", "wy"]
+    assert len(order) == len(set(order)) == 12
+
+
+def offered(server, assessor, token=None, **more):
+    response = server.ask("POST", "/api/v1/rank", token, json={"assessor": assessor, **more})
+    assert b"secret-model" not in response.data
+    pair = response.json()["pair"]
+    return pair and {"artifact_a": pair["a"]["artifact_id"], "artifact_b": pair["b"]["artifact_id"]}
+
+
+def test_a_pair_is_offered_once_even_while_kafka_has_the_judgement(home, kafka, request):
+    one, *_ = saved("A", "t", "one", "one\n", "two", "three")
+    (alone,) = saved("B", "another task", "alone")
+    aer.flush()
+    with closing(OpenStore(Settings(home=home))) as opened:
+        opened.catch_up()
+        request.getfixturevalue("cluster")  # from here on nothing reaches the store
+        settings, seen = load_settings(), []
+        with served(build_app(opened, settings, "127.0.0.1")) as server:
+            while pair := offered(server, "ann"):
+                seen.append(list(pair.values()))
+                choice = {**pair, "winner": "a", "assessor": "ann"}
+                assert server.ask("POST", "/api/v1/preferences", json=choice).status == 202
+                assert len(seen) <= 3
+            assert len({frozenset(pair) for pair in seen}) == 3
+            assert set(offered(server, "bob", skipped=seen[:2]).values()) == set(seen[2])
+            for other, status in ((alone, 400), (one, 400), ("unknown", 404)):
+                choice = {"artifact_a": one, "artifact_b": other, "winner": "a", "assessor": "ann"}
+                assert server.ask("POST", "/api/v1/preferences", json=choice).status == status
+        run_cli("ship")
+        assert column(opened.store, "SELECT count() FROM preferences") == [0]
+        guarded = Settings(**{**dict(settings), "read_token": READ})
+        with served(build_app(opened, guarded, "127.0.0.1")) as restarted:
+            assert offered(restarted, "ann", READ) is None
+            assert restarted.ask("POST", "/api/v1/preferences", READ, json=choice).status == 403

@@ -1,0 +1,104 @@
+"""Erasing what came as spans, and what is recorded under an id that has been erased."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+
+import aer
+from aer.config.settings import load_settings
+from aer.runtime.connection import Connection
+from aer.sinks.clickhouse.staging import batch
+from aer.stream_processors.hosts import embedded_host
+from aer.web.app import build_app
+from tests.app.web.conftest import served
+from tests.commands import rows, run_cli, sql, status
+from tests.producers.otlp.spans import looping_trace, post, request, wire_span
+from tests.producers.redaction.search import in_files, in_views
+
+SECRET, AWKWARD = "zq-private-detail", 'chat "é"/1'
+
+
+@contextmanager
+def receiving():
+    settings = load_settings()
+    with Connection(settings) as held, served(build_app(held.open(), settings, "127.0.0.1")) as server:
+        server.catch_up = lambda: held.query("SELECT 1")
+        yield server
+
+
+def attributes(**values):
+    kinds = {str: "stringValue", int: "intValue"}
+    return [{"key": key, "value": {kinds[type(value)]: value}} for key, value in values.items()]
+
+
+def send_bare(server, trace, *spans, resource=()):
+    """A trace with no model or tool, so it makes no run."""
+    made = [wire_span(trace, n, None, 0, 1) | {"attributes": attributes(**one)} for n, one in enumerate(spans, 1)]
+    body = request(made)
+    body["resourceSpans"][0]["resource"] = {"attributes": attributes(**dict(resource))}
+    assert server.ask("POST", "/v1/traces", json=body).status == 200
+
+
+def traces_left():
+    return [int(trace, 16) for (trace,) in sql("SELECT DISTINCT trace_id FROM spans ORDER BY 1")]
+
+
+@pytest.mark.parametrize(
+    ("case", "arrives"), [(AWKWARD, "before"), (42, "before"), (AWKWARD, "after"), (42, "after, in a backlog")]
+)
+def test_a_trace_that_made_no_run_goes_with_the_investigation_that_it_names(store, home, monkeypatch, case, arrives):
+    if arrives != "before":
+        aer.start_investigation(case, agent="rca").close()
+        run_cli("erase", case)
+    if "backlog" in arrives:
+        monkeypatch.setattr(batch, "WORTH_STAGING", 1)
+        monkeypatch.setattr(embedded_host, "_BACKLOG", 1)
+    with receiving() as server:
+        send_bare(server, 1, {"said": SECRET}, {"session.id": case})
+        send_bare(server, 2, {"said": SECRET}, resource={"aer.investigation_id": case})
+        send_bare(server, 3, {"said": SECRET, "aer.investigation_id": case, "session.id": "other"})
+        send_bare(server, 4, {"session.id": case}, {"aer.investigation_id": "other"})
+        send_bare(server, 5, {"session.id": f"{case}0", "quoting": json.dumps({"session.id": case})})
+        send_bare(server, 6, {"session.id": "other"}, resource={"session.id": case})
+    if arrives == "before":
+        assert len(rows("erase", case)) == 3
+    assert traces_left() == [4, 5, 6]
+    assert in_files(home, SECRET) == {}
+    assert status()["discarded_runs"] == (0 if arrives == "before" else 3)
+
+
+def test_the_applications_spans_around_a_run_go_with_it_unless_another_investigation_shares_them(store):
+    tracer, traces = TracerProvider().get_tracer("app"), []
+    for cases in (["ada"], ["ada", "bob"], ["ada"]):
+        with tracer.start_as_current_span("POST /chat") as span:
+            traces.append(span.get_span_context().trace_id)
+            for case in cases:
+                aer.start_investigation(case, agent="rca").close()
+    with receiving() as server:
+        send_bare(server, traces[0], {"body": SECRET})
+        send_bare(server, traces[1], {"body": "a batch"})
+        post(server.url, looping_trace(traces[2]))
+    assert f"in other investigations: '{traces[2]:032x}'" in run_cli("erase", "ada").stderr
+    assert traces_left() == sorted(traces[1:])
+
+
+def test_a_new_trace_in_an_erased_investigation_pages_no_one_and_is_kept_nowhere(store, home, dead_address):
+    aer.start_investigation("chat-42", agent="rca").close()
+    run_cli("erase", "chat-42")
+    Path("aer.toml").write_text(f'[[routes]]\nurl = "http://{dead_address}/"\ncooldown = 0\n')
+    with receiving() as server:
+        post(server.url, looping_trace(1, SECRET, conversation="chat-42"))
+        *children, root = looping_trace(2, SECRET, conversation="chat-42")
+        for spans in (children[:-1], [root], children[-1:]):  # only the root says whose it is
+            post(server.url, spans)
+            server.catch_up()
+        post(server.url, looping_trace(3, conversation="chat-43"))
+        server.catch_up()
+        assert {name.partition("/")[0] for names in in_files(home, SECRET).values() for name in names} <= {"store"}
+    assert in_views(SECRET) == {}
+    assert (status()["webhooks_waiting"], status()["discarded_runs"]) == (1, 2)
+    run_cli("rebuild")
+    assert sql("SELECT investigation_id FROM runs") == [("chat-43",)]

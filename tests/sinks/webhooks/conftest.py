@@ -1,0 +1,33 @@
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tests.sinks.webhooks.receiver import Receiver
+from tests.sinks.webhooks.rig import Clock, Rig
+
+
+@pytest.fixture
+def clock() -> Clock:
+    return Clock()
+
+
+@pytest.fixture
+def receiver() -> Iterator[Receiver]:
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture
+def rig(tmp_path: Path, clock: Clock, receiver: Receiver) -> Iterator[Callable[..., Rig]]:
+    """Takes a route's settings. Every rig of a test shares one file, so a second one is a restart."""
+    with ExitStack() as stack:
+
+        def build(**settings: Any) -> Rig:
+            built = Rig(tmp_path / "outbox.sqlite", clock, receiver, settings)
+            stack.callback(built.close)
+            return built
+
+        yield build
