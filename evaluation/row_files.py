@@ -11,7 +11,7 @@ from aer.producers.importers.assessment_sheet import BadSheet, heading_key, shee
 from aer.producers.importers.files.json_text import Cursor
 from aer.producers.importers.files.streams import READ_ERRORS, Stream, decompressed
 from aer.producers.importers.outcomes import BadRecord
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN = 50
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 def read_rows(path: Path, headings: Collection[str]) -> list[Row]:
-    """The content says which form it is. Raises `QueryError`, naming the line.
+    """The content says which form it is. Raises `BadInput`, naming the line.
 
     A row is expected to have one of `headings`, compared by `heading_key`. That tells a CSV header from a title
     above it, and a single JSON row from an object that wraps a list of them.
@@ -40,9 +40,9 @@ def read_rows(path: Path, headings: Collection[str]) -> list[Row]:
             data = io.BufferedReader(decompressed(source)).read(MAX_BYTES + 1)
     except READ_ERRORS as error:
         why = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise QueryError(f"{path} cannot be read: {why}") from None
+        raise BadInput(f"{path} cannot be read: {why}") from None
     if len(data) > MAX_BYTES:
-        raise QueryError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB; split it")
+        raise BadInput(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB; split it")
     try:
         text = sheet_text(data)
         if not text.strip():
@@ -51,14 +51,14 @@ def read_rows(path: Path, headings: Collection[str]) -> list[Row]:
             return _json_rows(path, text, keys)
         return _csv_rows(path, text, keys, headings)
     except BadSheet as error:
-        raise QueryError(f"{path}: {error}") from None
+        raise BadInput(f"{path}: {error}") from None
 
 
-def bad_rows(path: Path, problems: list[tuple[int, str]]) -> QueryError:
+def bad_rows(path: Path, problems: list[tuple[int, str]]) -> BadInput:
     """One error for all of a file's problems, so that they can be mended in one go."""
     lines = [f"{path}, line {line}: {problem}" for line, problem in sorted(problems)[:_PROBLEMS_SHOWN]]
     more = [f"and {len(problems) - len(lines):,} more"] * (len(problems) > len(lines))
-    return QueryError("\n".join([*lines, *more]))
+    return BadInput("\n".join([*lines, *more]))
 
 
 def _json_rows(path: Path, text: str, keys: set[str]) -> list[Row]:

@@ -1,4 +1,8 @@
-"""The three kinds of failure in the pipeline. Each type says what its catcher must do."""
+"""Bad input, and the three kinds of failure in the pipeline. Each type says what its catcher must do."""
+
+
+class BadInput(ValueError):
+    """A name, option or file that the user gave cannot be used. Show the message: exit status 2, or HTTP 400."""
 
 
 class Outage(Exception):

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from aer.producers.wording import counted, listed
+from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.assessment_lookups import STANDING_OF_RUNS
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.sinks.clickhouse.results import Reader, Result
 
 log = logging.getLogger("aer")
 
@@ -113,7 +114,7 @@ class RunFilter:
         if self.among:
             name, *values = self.among
             if name not in _EXACT and not name.startswith("label:"):
-                raise QueryError(f"among must begin with one of {', '.join(_EXACT)} or label:NAME")
+                raise BadInput(f"among must begin with one of {', '.join(_EXACT)} or label:NAME")
             parameters |= {"among": values, "among_label": name.removeprefix("label:")}
             conditions.append(
                 f"{name if name in _EXACT else 'labels[{among_label:String}]'} IN {{among:Array(String)}}"
@@ -144,7 +145,7 @@ def named_runs(store: Reader, identifier: str) -> Result:
     found = find_runs(store, identifier)
     if not found.rows:
         _named(store, identifier, "run_id")  # raises if there are no events either
-        raise QueryError(f"{identifier!r} has events, which `aer export` writes, but no row in runs. {NO_ROW_ADVICE}.")
+        raise BadInput(f"{identifier!r} has events, which `aer export` writes, but no row in runs. {NO_ROW_ADVICE}.")
     return found
 
 
@@ -180,7 +181,7 @@ def _named(store: Reader, identifier: str, columns: str) -> list[Row]:
         )
         if found := [run for query in queries for run in store.query(query, {"id": identifier}).records()]:
             return found
-    raise QueryError(f"no run or investigation is called {identifier!r}; see `aer ls`")
+    raise BadInput(f"no run or investigation is called {identifier!r}; see `aer ls`")
 
 
 def _naming(identifier: str) -> Iterator[str]:

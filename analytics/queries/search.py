@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from aer.analytics.queries.runs import RunFilter
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader, Result
 
 MAX_TERMS = 20
 MAX_CHARS = 1_000
@@ -92,14 +93,14 @@ def matching_runs(text: str, within: Iterable[str] = ()) -> tuple[str, dict[str,
 def terms(text: str) -> list[str]:
     """The words and "quoted phrases". A quotation mark that does not enclose whole words is part of its word."""
     if len(text) > MAX_CHARS:
-        raise QueryError(f"the search has {len(text):,} characters, and the limit is {MAX_CHARS:,}; use part of it")
+        raise BadInput(f"the search has {len(text):,} characters, and the limit is {MAX_CHARS:,}; use part of it")
     if any(unicodedata.category(char) == "Cs" for char in text):
-        raise QueryError("the search is not valid Unicode; check the terminal's encoding")
+        raise BadInput("the search is not valid Unicode; check the terminal's encoding")
     found = list(dict.fromkeys(" ".join((phrase or word).split()) for phrase, word in _TERM.findall(text)))
     if not found:
-        raise QueryError("give at least one word to search for")
+        raise BadInput("give at least one word to search for")
     if len(found) > MAX_TERMS:
-        raise QueryError(f'the search has {len(found)} words, and the limit is {MAX_TERMS}; "quote" a long phrase')
+        raise BadInput(f'the search has {len(found)} words, and the limit is {MAX_TERMS}; "quote" a long phrase')
     return found
 
 
@@ -143,7 +144,7 @@ def _fields(within: Iterable[str]) -> set[str]:
     for name in names:
         found = FIELD_GROUPS.get(name) or [field for field in FIELDS if name in (field, f"{field}s")]
         if not found:
-            raise QueryError(f"there is no field {name!r} to search; choose from {', '.join([*FIELD_GROUPS, *FIELDS])}")
+            raise BadInput(f"there is no field {name!r} to search; choose from {', '.join([*FIELD_GROUPS, *FIELDS])}")
         wanted.update(found)
     return wanted or set(FIELDS)
 

@@ -9,7 +9,8 @@ from aer.analytics.queries.runs import RunFilter
 from aer.analytics.reports.parts.options import checked
 from aer.analytics.reports.parts.pasteable_sql import Transcript
 from aer.analytics.reports.parts.report import Report
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 _MODULES = {
     "overview": "overview",
@@ -28,9 +29,9 @@ def report_module(name: str) -> ModuleType:
 
 
 def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str, Any]) -> Report:
-    """`options` may be text, as in a URL. Raises `QueryError` for one that cannot be used."""
+    """`options` may be text, as in a URL. Raises `BadInput` for one that cannot be used."""
     if name not in NAMES:
-        raise QueryError(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
+        raise BadInput(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
     module = report_module(name)
     asked = checked(module.Options, options)
     transcript = Transcript(store)

@@ -76,8 +76,7 @@ class _Group(Suggesting):
         from aer.cli.output import notice
         from aer.config.settings import SettingsError, load_settings
         from aer.runtime.full_disk import full_disk_explained
-        from aer.schemas.errors import Halt, Outage
-        from aer.sinks.clickhouse.results import QueryError
+        from aer.schemas.errors import BadInput, Halt, Outage
 
         try:
             with full_disk_explained(lambda: load_settings(ctx.obj)):
@@ -89,7 +88,7 @@ class _Group(Suggesting):
         except BadOption as error:
             notice(f"Error: Invalid value for '--{error.option.replace('_', '-')}': {error.reason}")
             sys.exit(2)
-        except (SettingsError, QueryError) as error:
+        except (SettingsError, BadInput) as error:
             notice(f"Error: {error}")
             sys.exit(2)
         except BrokenPipeError:  # click deals with it

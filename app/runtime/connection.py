@@ -16,7 +16,7 @@ import urllib3
 
 from aer.config.settings import Settings
 from aer.producers.private_files import make_file
-from aer.schemas.errors import Halt, Outage
+from aer.schemas.errors import BadInput, Halt, Outage
 from aer.sinks.clickhouse.results import QueryError, Reader, Result, TypedResult
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ class Owner(NamedTuple):
             return result
         if response.status == 401:  # another process has its port now
             return None
-        raise (QueryError if response.status < 500 else Outage)(answer["error"])
+        if response.status >= 500:
+            raise Outage(answer["error"])
+        raise (QueryError if route == "sql" else BadInput)(answer["error"])
 
 
 def catch_up(store: Reader) -> None:

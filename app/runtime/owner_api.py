@@ -18,9 +18,9 @@ from starlette.routing import Route
 from aer.config.settings import SettingsError
 from aer.operations.dispatch import perform
 from aer.runtime.pipeline import OpenStore
-from aer.schemas.errors import Halt, Outage
+from aer.schemas.errors import BadInput, Halt, Outage
 from aer.schemas.fields import explain
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.sinks.clickhouse.results import Result
 
 
 class _Query(BaseModel):
@@ -53,7 +53,7 @@ def build_owner_app(opened: OpenStore, token: str) -> Starlette:
                 return JSONResponse({"columns": result.columns, "rows": result.rows, "types": types})
             except ValidationError as error:
                 return JSONResponse({"error": explain(error)}, 400)
-            except (QueryError, SettingsError) as error:
+            except (BadInput, SettingsError) as error:
                 return JSONResponse({"error": str(error)}, 400)
             except (Outage, Halt, OSError) as error:
                 return JSONResponse({"error": str(error)}, 503)

@@ -4,11 +4,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from aer.schemas.errors import BadMessage, Halt, Outage
+from aer.schemas.errors import BadInput, BadMessage, Halt, Outage
 from aer.sinks.clickhouse.results import QueryError
 from aer.web.routes import otlp
 
-EXPECTED = (HTTPException, QueryError, BadMessage, Outage, Halt, ClientDisconnect)
+EXPECTED = (HTTPException, BadInput, BadMessage, Outage, Halt, ClientDisconnect)
 
 _BAD_ARGUMENTS, _UNKNOWN = 36, 1002
 _CODE_OF_STATUS = {401: 516, 403: 497, 429: 202}  # failed authentication, access denied, too many queries
@@ -32,7 +32,7 @@ def _explained(error: Exception) -> tuple[int, str, dict[str, str]]:
     match error:
         case HTTPException():
             return error.status_code, error.detail, dict(error.headers or {})
-        case QueryError() | BadMessage() | ClientDisconnect():
+        case BadInput() | BadMessage() | ClientDisconnect():
             return 400, str(error), {}
         case Outage():
             return 503, str(error), {"Retry-After": "1"}

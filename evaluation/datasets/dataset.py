@@ -16,8 +16,9 @@ from aer.evaluation.row_files import bad_rows, read_rows
 from aer.producers.importers.assessment_sheet import heading_key
 from aer.producers.values import as_text
 from aer.schemas.codec.hashing import sha256
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Started, Step
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.sinks.clickhouse.results import Reader
 
 CRITICAL_SET = "critical"
 
@@ -48,7 +49,7 @@ class Dataset:
         known = [{case.id, case.source.run_id, case.source.started.task} for case in self.cases]
         for name in set(names).difference(*known):
             like = get_close_matches(name, [case.id for case in self.cases], cutoff=0)
-            raise QueryError(f"--critical: {self.name} has no case called {name!r}; it has {', '.join(like)}")
+            raise BadInput(f"--critical: {self.name} has no case called {name!r}; it has {', '.join(like)}")
         marked = zip(self.cases, known, strict=True)
         return replace(
             self, cases=[case if its.isdisjoint(names) else replace(case, critical=True) for case, its in marked]
@@ -62,9 +63,7 @@ def digest(value: object) -> str:
 def pinned_dataset(store: Reader, name: str) -> Dataset:
     run_ids = [run_id for (run_id,) in list_runs(store, RunFilter(pinned=name), columns="run_id").rows]
     if not run_ids:
-        raise QueryError(
-            f"no run is pinned in the set {name!r}; `aer pin` lists the sets, and `aer pin --set` fills one"
-        )
+        raise BadInput(f"no run is pinned in the set {name!r}; `aer pin` lists the sets, and `aer pin --set` fills one")
     critical = {run_id for (run_id,) in list_runs(store, RunFilter(pinned=CRITICAL_SET), columns="run_id").rows}
     cases = [
         Case(_id_of(source), source, critical=run_id in critical, content={"run_id": run_id})
@@ -74,7 +73,7 @@ def pinned_dataset(store: Reader, name: str) -> Dataset:
 
 
 def file_dataset(store: Reader, path: Path) -> Dataset:
-    """Raises `QueryError`, naming each bad row. The store is asked only about rows that have a run_id."""
+    """Raises `BadInput`, naming each bad row. The store is asked only about rows that have a run_id."""
     rows, problems = [], []
     for row in read_rows(path, HEADINGS):
         try:
@@ -94,7 +93,7 @@ def file_dataset(store: Reader, path: Path) -> Dataset:
     if problems:
         raise bad_rows(path, problems)
     if not cases:
-        raise QueryError(f"{path} has no cases")
+        raise BadInput(f"{path} has no cases")
     name = re.sub(r"(?i)(\.(csv|tsv|txt|jsonl?|ndjson|gz|bz2|xz))+$", "", path.name)
     return Dataset(name or path.name, [case for _, case in cases.values()])
 

@@ -13,7 +13,8 @@ from aer.evaluation.evaluators import registry
 from aer.evaluation.evaluators.judge.model import Example, example_of
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import pair_sources
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 
 class EvaluatorErasure:
@@ -53,7 +54,7 @@ class EvaluatorErasure:
     def learned_from(self, home: Path) -> Iterator[str]:
         """NAME@VERSION for each learned evaluator that was trained on a task of the erased pairs."""
         for path in registry.shelved(home):
-            with suppress(QueryError):
+            with suppress(BadInput):
                 saved = registry.read(path)
                 if saved.kind == "learned" and self._task_marks.intersection(saved.content.get("trained_on", ())):
                     yield _reference(path)

@@ -11,16 +11,16 @@ from typing import Any
 from aer.evaluation.scoring import Scorer
 from aer.evaluation.user_code import load_function
 from aer.schemas.codec.hashing import sha256
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 
 def describe(reference: str) -> dict[str, Any]:
-    """What to save for `module:function` or `file.py:function`. Raises `QueryError`."""
+    """What to save for `module:function` or `file.py:function`. Raises `BadInput`."""
     function = load_function(reference)
     try:
         inspect.signature(function).bind(None)
     except TypeError:
-        raise QueryError(f"{reference} must take one argument, an Attempt, which has .task and .output") from None
+        raise BadInput(f"{reference} must take one argument, an Attempt, which has .task and .output") from None
     except ValueError:
         pass  # written in C
     module, _, attribute = reference.rpartition(":")
@@ -38,7 +38,7 @@ def load(content: Mapping[str, Any]) -> Scorer:
         sys.path.append(str(folder))
     function = load_function(reference)
     if source_digest(reference, function) != content["digest"]:
-        raise QueryError(
+        raise BadInput(
             f"{reference} has changed since this version was saved, so its scores would not be comparable. Save a"
             f" new version with `aer evaluator add NAME {reference}`, or put the function back as it was."
         )
@@ -55,7 +55,7 @@ def source_digest(reference: str, function: Scorer) -> str:
         places.append((defined.__module__, defined.__qualname__))
     sources = [_source(owner, name.partition(".")[0]) for owner, name in places]
     if not any(sources):
-        raise QueryError(f"{reference} has no Python source to take a version from; wrap it in a function of your own")
+        raise BadInput(f"{reference} has no Python source to take a version from; wrap it in a function of your own")
     return sha256("\n".join(sources))[:16]
 
 

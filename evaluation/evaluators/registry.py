@@ -16,7 +16,7 @@ from aer.evaluation.models.chat import Ask
 from aer.evaluation.scoring import Attempt, Scorer
 from aer.producers.private_files import make_folder
 from aer.producers.sdk.recorder import recorder
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
@@ -54,12 +54,12 @@ class Evaluator:
 
 def checked_name(name: str) -> str:
     if not re.fullmatch(_NAME, name) or name.endswith(".json"):
-        raise QueryError(
+        raise BadInput(
             f"{name!r:.120} cannot name an evaluator; use up to 100 letters, digits, '-', '_' and '.', beginning"
             " with a letter or a digit and not ending in .json"
         )
     if name == "correct":
-        raise QueryError("an evaluator called correct would be taken for each run's outcome; choose another name")
+        raise BadInput("an evaluator called correct would be taken for each run's outcome; choose another name")
     return name
 
 
@@ -71,7 +71,7 @@ def save(home: Path, name: str, kind: Kind, content: Mapping[str, Any], measured
     for version in count(max(_versions(folder), default=0) + 1):
         manifest = {"format": FORMAT, "name": name, "version": version, **about, "content": dict(content)}
         if len(data := json.dumps(manifest, allow_nan=False).encode()) > MAX_BYTES:
-            raise QueryError(f"the evaluator {name} is over the limit of {MAX_BYTES // 2**20} MiB, and was not saved")
+            raise BadInput(f"the evaluator {name} is over the limit of {MAX_BYTES // 2**20} MiB, and was not saved")
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".saving-") as draft:
             draft.write(data)
             draft.flush()
@@ -102,9 +102,9 @@ def find(home: Path, reference: str | os.PathLike[str]) -> Saved:
     if not (versions := _versions(folder)):
         names = ", ".join(dict.fromkeys(path.parent.name for path in shelved(home)))
         instead = f"choose from {names}" if names else "make one with `aer evaluator train`"
-        raise QueryError(f"there is no evaluator called {folder.name!r} in {folder.parent}; {instead}")
+        raise BadInput(f"there is no evaluator called {folder.name!r} in {folder.parent}; {instead}")
     if wanted not in (None, *versions):
-        raise QueryError(f"{folder.name} has no version {wanted}; its latest is {versions[-1]}")
+        raise BadInput(f"{folder.name} has no version {wanted}; its latest is {versions[-1]}")
     saved = read(folder / f"{wanted or versions[-1]}.json")
     # A file that was copied in under another name or number must not record its scores as the original's.
     return (
@@ -119,13 +119,13 @@ def read(path: Path) -> Saved:
         with path.open("rb") as source:
             manifest = json.loads(source.read(MAX_BYTES).decode("utf-8-sig"))
     except OSError as error:
-        raise QueryError(f"{path} cannot be read: {error.strerror}; give NAME, NAME@VERSION or a saved file") from None
+        raise BadInput(f"{path} cannot be read: {error.strerror}; give NAME, NAME@VERSION or a saved file") from None
     except (ValueError, RecursionError) as error:
         raise damaged(path, f"it is not JSON ({error})") from None
     if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
         raise damaged(path, "it has no format")
     if manifest["format"] > FORMAT:
-        raise QueryError(f"{path} has format {manifest['format']}, and this aer reads up to {FORMAT}; upgrade aer")
+        raise BadInput(f"{path} has format {manifest['format']}, and this aer reads up to {FORMAT}; upgrade aer")
     fields = {"name": str, "version": int, "kind": str, "content": dict, "saved_at": str, "measured": dict}
     if wrong := [name for name, kind in fields.items() if not isinstance(manifest.get(name), kind)]:
         raise damaged(path, f"its {wrong[0]} is missing or wrong")
@@ -133,12 +133,12 @@ def read(path: Path) -> Saved:
     if not isinstance(marks, list) or not all(isinstance(mark, str) for mark in marks):
         raise damaged(path, "its trained_on is not a list of digests")
     if manifest["kind"] not in get_args(Kind):
-        raise QueryError(f"{path} is of the kind {manifest['kind']!r:.40}, which this aer does not know; upgrade aer")
+        raise BadInput(f"{path} is of the kind {manifest['kind']!r:.40}, which this aer does not know; upgrade aer")
     return Saved(**{name: manifest[name] for name in fields}, path=path)
 
 
-def damaged(path: Path, why: str) -> QueryError:
-    return QueryError(f"{path} is not a usable evaluator: {why}. Copy it again, or use another version.")
+def damaged(path: Path, why: str) -> BadInput:
+    return BadInput(f"{path} is not a usable evaluator: {why}. Copy it again, or use another version.")
 
 
 def load_evaluator(
@@ -148,7 +148,7 @@ def load_evaluator(
     ask: Ask | None = None,
     encoder: str | None = None,
 ) -> Evaluator:
-    """The evaluator "NAME" at its latest version, "NAME@3", or the one at a path. Raises `QueryError`.
+    """The evaluator "NAME" at its latest version, "NAME@3", or the one at a path. Raises `BadInput`.
 
     `home` defaults to the one that the SDK records in. A judge asks its model through `ask`, if given. `encoder` says
     where a learned evaluator's encoder is, if it has moved.
@@ -158,7 +158,7 @@ def load_evaluator(
     extra: dict[str, dict[str, Any]] = {"judge": {"ask": ask}, "learned": {"encoder": encoder}, "heuristic": {}}
     try:
         scorer = module.load(saved.content, **extra[saved.kind])
-    except QueryError:
+    except BadInput:
         raise
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise damaged(saved.path, f"its content is wrong ({type(error).__name__}: {error!s:.300})") from None

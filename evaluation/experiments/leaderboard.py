@@ -108,7 +108,7 @@ def leaderboard(
     chosen: RunFilter | None = None,
     options: Options | Mapping[str, Any] | None = None,
 ) -> Report:
-    """Raises `QueryError` for an experiment, a variant or a column that there is not."""
+    """Raises `BadInput` for an experiment, a variant or a column that there is not."""
     asked, transcript = checked(Options, options), Transcript(store)
     found = Experiment.find(store, experiment, chosen or RunFilter(), asked)
     uncounted = left_out(store, asked, found)

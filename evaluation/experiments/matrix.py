@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from aer.evaluation.datasets.dataset import digest
 from aer.evaluation.variants import Variant
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 MAX_VARIANTS = 1_000
 _LONGEST_NAME = 160
@@ -31,19 +31,19 @@ def configurations(given: Sequence[str]) -> list[dict[str, Any]]:
             found = _value(text)
             found = found if isinstance(found, list) else [found]
             if not found or not all(isinstance(one, dict) for one in found):
-                raise QueryError(f"--config {text[:80]} is not a JSON object; give {_CONFIG}")
+                raise BadInput(f"--config {text[:80]} is not a JSON object; give {_CONFIG}")
             axes.setdefault(None, []).extend(found)
         elif key and equals and values:
             listed = _value(f"[{values}]")
             if isinstance(listed, str):
                 if values.startswith(("{", "[")):
-                    raise QueryError(f"--config {key}: {values[:80]} is not valid JSON")
+                    raise BadInput(f"--config {key}: {values[:80]} is not valid JSON")
                 listed = [_value(value.strip()) for value in values.split(",") if value.strip()]
             axes.setdefault(key, []).extend({key: value} for value in listed)
         else:
-            raise QueryError(f"--config {text[:80]!r} is not {_CONFIG}")
+            raise BadInput(f"--config {text[:80]!r} is not {_CONFIG}")
     if twice := [key for whole in axes.get(None, ()) for key in whole if key in axes]:
-        raise QueryError(f"--config gives {twice[0]} both in JSON and by itself; keep one")
+        raise BadInput(f"--config gives {twice[0]} both in JSON and by itself; keep one")
     _within_limit(*axes.values())
     return [{key: value for part in parts for key, value in part.items()} for parts in product(*axes.values())]
 
@@ -78,7 +78,7 @@ def _within_limit(*axes: Sequence[object]) -> None:
     for axis in axes:
         size *= len(axis) or 1
     if size > MAX_VARIANTS:
-        raise QueryError(f"the matrix has {size:,} variants, and the limit is {MAX_VARIANTS:,}")
+        raise BadInput(f"the matrix has {size:,} variants, and the limit is {MAX_VARIANTS:,}")
 
 
 def _value(text: str) -> Any:

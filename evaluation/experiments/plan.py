@@ -7,7 +7,8 @@ from typing import NamedTuple
 from aer.evaluation.datasets.dataset import Case, Dataset
 from aer.evaluation.experiments.matrix import Entrant
 from aer.evaluation.variants import CASE, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT, VARIANT_DIGEST
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 MAX_ATTEMPTS = 1_000_000
 _OF_IT = f"labels['{EXPERIMENT}'] = {{name:String}}"
@@ -45,9 +46,9 @@ class Plan(NamedTuple):
 
 
 def plan(store: Reader, name: str, dataset: Dataset, matrix: Sequence[Entrant], repeats: int, *, again: bool) -> Plan:
-    """Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `QueryError`."""
+    """Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `BadInput`."""
     if (size := len(dataset.cases) * len(matrix) * repeats) > MAX_ATTEMPTS:
-        raise QueryError(f"that is {size:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
+        raise BadInput(f"that is {size:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
     version = dataset.version
     names: dict[str, str] = {}
     rounds: dict[str, int] = {}
@@ -55,7 +56,7 @@ def plan(store: Reader, name: str, dataset: Dataset, matrix: Sequence[Entrant], 
     costs: dict[tuple[str, int, str, int], float] = {}
     for run_id, is_completed, cost, its_version, variant, *key in store.query(_RUNS, {"name": name}).rows:
         if its_version and its_version != version:
-            raise QueryError(
+            raise BadInput(
                 f"the experiment {name!r} ran version {its_version} of its dataset, and {dataset.name} is now version"
                 f" {version}: a case was added, removed, changed or marked critical. Put the cases back as they were,"
                 f" or begin another experiment with --name, such as --name {name}-{version[:6]}"
@@ -81,7 +82,7 @@ def _named(matrix: Sequence[Entrant], stored: dict[str, str], experiment: str) -
     entrants = [entrant._replace(name=stored.get(entrant.digest, entrant.name)) for entrant in matrix]
     for entrant in entrants:
         if taken.setdefault(entrant.name, entrant.digest) != entrant.digest:
-            raise QueryError(
+            raise BadInput(
                 f"{experiment!r} already has a variant called {entrant.name!r}, with another model, prompt, agent or"
                 " configuration. Tell this one apart with a new --variant NAME."
             )

@@ -14,8 +14,9 @@ from aer.analytics.reports.parts.options import BadOption
 from aer.evaluation.experiments.variant_names import matching
 from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT
 from aer.producers.wording import counted, listed, suggestion
+from aer.schemas.errors import BadInput
 from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER, SCORER_FAILED
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.sinks.clickhouse.results import Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
 
@@ -140,7 +141,7 @@ class Experiment(NamedTuple):
         evaluated, pinned = store.query(_KINDS, {"name": name}).rows[0] if name else (0, 0)
         if name and not evaluated and not pinned:
             names = [row[0] for row in experiments(store).rows]
-            raise QueryError(
+            raise BadInput(
                 f"no experiment or pinned set is called {name!r}{suggestion(name, names)}. See `aer eval ls`."
             )
         where, parameters = chosen.where()
@@ -176,11 +177,11 @@ class Experiment(NamedTuple):
     def _meant(self, given: str, names: list[str]) -> str:
         starting = matching(given, names)
         if len(starting) > 1:
-            raise QueryError(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
+            raise BadInput(f"{given!r} could be more than one {self.kind}: {listed(starting)}; give one in full")
         if not starting:
             place = f"in {self.name!r}" if self.name else "among the stored runs"
             problem = f"no {self.kind} {place} is called {given!r}{suggestion(given, names) or '; no runs match'}"
-            raise QueryError(problem if self.name else f"{problem}. {NAME_IT}")
+            raise BadInput(problem if self.name else f"{problem}. {NAME_IT}")
         return starting[0]
 
 

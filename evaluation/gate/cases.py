@@ -10,7 +10,8 @@ from aer.evaluation.experiments.results import EACH_RUN, Experiment
 from aer.evaluation.gate.decision import ROUNDING, Pair
 from aer.evaluation.gate.diagnosis import Diagnosis
 from aer.evaluation.variants import CRITICAL, REPLAY_OF
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 MOST_RUNS = 500_000
 
@@ -75,7 +76,7 @@ def scored_runs(store: Reader, experiment: Experiment, *given: str) -> list[tupl
     sql = _RUNS.format(critical=critical, source=f"labels['{REPLAY_OF}']", each=EACH_RUN, most=MOST_RUNS + 1)
     rows = experiment.query(store, sql, variants=variants).rows
     if len(rows) > MOST_RUNS:
-        raise QueryError(f"the gate reads at most {MOST_RUNS:,} runs; narrow them with --since or another filter")
+        raise BadInput(f"the gate reads at most {MOST_RUNS:,} runs; narrow them with --since or another filter")
     return [(variant, [ScoredRun(*row[1:]) for row in rows if row[0] == variant]) for variant in variants]
 
 

@@ -15,7 +15,8 @@ from aer.evaluation.gate.decision import ScoreCheck, decide
 from aer.evaluation.gate.diagnosis import diagnose
 from aer.evaluation.gate.sides import OWN_REFERENCE, means_sources, names_in, sides
 from aer.producers.wording import counted, listed
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 from aer.stream_processors.rules import Rules, RuleSettings
 
 Allowed = Literal["errors", "missing", "unscored", "unpaired", "few"]
@@ -86,7 +87,7 @@ def gate(
     options: Options | Mapping[str, Any],
     rules: Rules | None = None,
 ) -> Gate:
-    """Raises `QueryError` for a name that matches nothing, so that a misspelling never passes."""
+    """Raises `BadInput` for a name that matches nothing, so that a misspelling never passes."""
     asked = checked(Options, options)
     new = old = Experiment.find(store, experiment, chosen, asked, asked.score)
     if asked.baseline_experiment not in (None, experiment):
@@ -97,7 +98,7 @@ def gate(
         store, (old, asked.baseline), (new, asked.candidate), asked, asked.score, recorded=recorded
     )
     if old is new and baseline == candidate:
-        raise QueryError(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
+        raise BadInput(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
     cases, pairs = pair_up(before, after, _score_names(asked, [] if recorded else before, after))
     _mark_critical(cases, asked.critical)
     checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)

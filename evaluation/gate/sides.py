@@ -12,7 +12,8 @@ from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
 from aer.evaluation.scoring import scores_of
 from aer.evaluation.variants import EXPECTED, REPLAY_OF
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 SOURCE = "source"
 OWN_REFERENCE = ("convergence", "verdict_match", "entity_coverage")
@@ -80,7 +81,7 @@ def _source_runs(
                 kept = {name: given[name] for name in scores if name in given}
                 found.append(run._replace(case=case, scores=kept, critical=False))  # the replays carry the mark
     if not found:
-        raise QueryError(f"{experiment.name!r} replayed no run that is stored, so name a variant as its baseline")
+        raise BadInput(f"{experiment.name!r} replayed no run that is stored, so name a variant as its baseline")
     return found
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from aer.analytics.queries.runs import RunFilter
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt
+from aer.schemas.errors import BadInput
 from aer.schemas.monitoring import FAILURE_OF, SCORER, WATCHER
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.sinks.clickhouse.results import Reader
 
 HORIZON_DAYS = 7  # as long as the metrics wait for a run's assessments
 # It goes by when the closing event was stored. A run's own time may be long past, and a rebuild stores its row anew.
@@ -36,9 +37,9 @@ class Sample:
 
     def __post_init__(self) -> None:
         if not 0 < self.share <= 1:
-            raise QueryError(f"the sample is a share of runs above 0 and up to 1, such as 0.1, not {self.share:g}")
+            raise BadInput(f"the sample is a share of runs above 0 and up to 1, such as 0.1, not {self.share:g}")
         if self.chosen.origin in ("import", "replay") or self.chosen.status in ("running", "abandoned"):
-            raise QueryError("only live runs that have ended are watched; score others with `aer eval score`")
+            raise BadInput("only live runs that have ended are watched; score others with `aer eval score`")
 
     def due(self, store: Reader, name: str, version_json: str, among: Sequence[str] | None = None) -> list[str]:
         """Oldest first, since drift takes scores in the order that they come."""

@@ -7,7 +7,7 @@ from aer.evaluation.policy.log import Log
 from aer.evaluation.policy.registry import Shelf
 from aer.evaluation.policy.reinforce import Design
 from aer.evaluation.policy.versions import Definition, Version
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 _SAMPLED = 2_000
 _COLUMNS = (
@@ -22,7 +22,7 @@ _COLUMNS = (
 def learn(shelf: Shelf, definition: Definition, log: Log) -> Report:
     version = shelf.latest(definition)
     if version.frozen:
-        raise QueryError(f"the policy {shelf.name} is frozen; `aer policy freeze {shelf.name} --undo` lets it learn")
+        raise BadInput(f"the policy {shelf.name} is frozen; `aer policy freeze {shelf.name} --undo` lets it learn")
     if not log.episodes:
         said = f"{nothing_logged(definition, log)} Version {version.number} stands."
     elif (digest := log.digest(definition)) == version.log_digest:

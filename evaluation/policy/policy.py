@@ -24,7 +24,8 @@ from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
 from aer.producers.values import plain
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Result
 
 T = TypeVar("T")
 _CHECK_SECONDS = 1.0
@@ -85,7 +86,7 @@ class Policy(Generic[T]):
         try:
             self._definition = Definition.model_validate(given)
         except ValidationError as error:
-            raise QueryError(f"the policy {name!r:.120} cannot be made: {first_fault(error)}") from None
+            raise BadInput(f"the policy {name!r:.120} cannot be made: {first_fault(error)}") from None
         self.name = name
         self._values: dict[str, T] = dict(options) if isinstance(options, Mapping) else {}
         self._home = None if home is None else Path(home).expanduser().absolute()
@@ -108,7 +109,7 @@ class Policy(Generic[T]):
         The enclosing run is never assumed: a choice made inside it is as likely to be for a child.
         """
         if not isinstance(seen := plain({} if context is None else context), dict):
-            raise QueryError(f"a context is a dict, such as {{'request': text}}, and not a {type(context).__name__}")
+            raise BadInput(f"a context is a dict, such as {{'request': text}}, and not a {type(context).__name__}")
         version, names = self._current(), self._definition.options
         with recorder.lock:
             seen |= {} if run is None else _earlier.get(_checked(run), {})
@@ -159,7 +160,7 @@ class Policy(Generic[T]):
                         with suppress(OSError):  # a read-only home can still supply versions
                             self._saved()
                     self.reload()
-                except (OSError, QueryError) as error:
+                except (OSError, BadInput) as error:
                     mistakes.report(f"the policy {self.name} goes on with version {self._version.number}: {error}")
             return self._version
 
@@ -181,7 +182,7 @@ def freeze(shelf: Shelf, definition: Definition, frozen: bool, number: int | Non
     if source.number == latest.number and latest.frozen == frozen:
         return latest
     if not source.runs:
-        raise QueryError(f"the policy {shelf.name} has learned nothing yet; run `aer policy learn {shelf.name}` first")
+        raise BadInput(f"the policy {shelf.name} has learned nothing yet; run `aer policy learn {shelf.name}` first")
     return shelf.add(source.model_copy(update={"frozen": frozen}), after=latest)
 
 
@@ -195,11 +196,11 @@ class _Store:
 
 def _filter(filters: Mapping[str, Any]) -> RunFilter:
     if unknown := filters.keys() - RunFilter.__dataclass_fields__.keys():
-        raise QueryError(f"{min(unknown)} is not a filter of runs; use ones such as agent, agent_version or labels")
+        raise BadInput(f"{min(unknown)} is not a filter of runs; use ones such as agent, agent_version or labels")
     return RunFilter(**filters)
 
 
 def _checked(run: Run) -> Run:
     if not isinstance(run, Run):
-        raise QueryError(f"a choice is recorded on a run from aer.start_investigation, not on a {type(run).__name__}")
+        raise BadInput(f"a choice is recorded on a run from aer.start_investigation, not on a {type(run).__name__}")
     return run

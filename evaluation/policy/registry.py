@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from aer.evaluation.policy.versions import NAME, Definition, Version
 from aer.producers.private_files import make_folder, private
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 MAX_BYTES = 64 * 2**20
 _Stored = TypeVar("_Stored", Definition, Version)
@@ -28,16 +28,16 @@ class Shelf:
     @property
     def folder(self) -> Path:
         if not re.fullmatch(NAME, self.name):
-            raise QueryError(f"{self.name!r:.120} cannot name a policy; use up to 100 letters, digits, '-', '_' or '.'")
+            raise BadInput(f"{self.name!r:.120} cannot name a policy; use up to 100 letters, digits, '-', '_' or '.'")
         return self.home / "policies" / self.name
 
     def definition(self) -> Definition:
         if not (path := self.folder / "definition.json").exists():
             others = ", ".join(shelf.name for shelf in shelves(self.home))
             advice = f"there are {others}" if others else "one is saved there when an agent first chooses with it"
-            raise QueryError(f"there is no policy called {self.name!r} in {self.folder.parent}; {advice}")
+            raise BadInput(f"there is no policy called {self.name!r} in {self.folder.parent}; {advice}")
         if (definition := _read(path, Definition)).name != self.name:  # or it would learn from the other's log
-            raise QueryError(f"{path} is of the policy {definition.name}; keep it in a folder of that name")
+            raise BadInput(f"{path} is of the policy {definition.name}; keep it in a folder of that name")
         return definition
 
     def define(self, definition: Definition) -> None:
@@ -55,7 +55,7 @@ class Shelf:
 
     def version(self, number: int) -> Version:
         if not (path := self.folder / f"{number}.json").exists():
-            raise QueryError(f"the policy {self.name} has no version {number}; `aer policy ls {self.name}` lists them")
+            raise BadInput(f"the policy {self.name} has no version {number}; `aer policy ls {self.name}` lists them")
         return _read(path, Version).model_copy(update={"number": number})
 
     def latest(self, definition: Definition) -> Version:
@@ -70,7 +70,7 @@ class Shelf:
             try:
                 os.link(draft, self.folder / f"{version.number}.json")  # unlike a rename, this never replaces a file
             except FileExistsError:
-                raise QueryError(f"another process changed the policy {self.name} meanwhile; try again") from None
+                raise BadInput(f"another process changed the policy {self.name} meanwhile; try again") from None
         return version
 
     @contextmanager
@@ -99,8 +99,8 @@ def first_fault(error: ValidationError) -> str:
 
 def _read(path: Path, kind: type[_Stored]) -> _Stored:
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        raise QueryError(f"{path} is not a file of at most {MAX_BYTES // 2**20} MiB; restore or delete it")
+        raise BadInput(f"{path} is not a file of at most {MAX_BYTES // 2**20} MiB; restore or delete it")
     try:
         return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        raise QueryError(f"{path} cannot be used ({first_fault(error)}); restore or delete it") from None
+        raise BadInput(f"{path} cannot be used ({first_fault(error)}); restore or delete it") from None

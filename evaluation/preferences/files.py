@@ -10,14 +10,14 @@ from aer.evaluation.preferences.pairs import Pair, Winner
 from aer.evaluation.preferences.winners import HOW_TO_STATE, code, coding, majority
 from aer.evaluation.row_files import Row, bad_rows, read_rows
 from aer.producers.importers.assessment_sheet import heading_key
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 Columns = Mapping[str, str | Sequence[str]]
 _HEADINGS_SHOWN = 20
 
 
 def read_pairs(path: str | Path, columns: Columns = MappingProxyType({}), *, unlabelled: bool = False) -> list[Pair]:
-    """One pair for each row, in the file's order. Raises `QueryError`, naming the lines of bad rows.
+    """One pair for each row, in the file's order. Raises `BadInput`, naming the lines of bad rows.
 
     `columns` gives the file's names for the fields of `Pair`. Several for `winner` vote, and several for `task`,
     `reason` or `group` are joined. Its `winner_values` are what stands for a, for b and perhaps for a tie.
@@ -26,18 +26,18 @@ def read_pairs(path: str | Path, columns: Columns = MappingProxyType({}), *, unl
     path, given = Path(path), {field: _listed(names) for field, names in columns.items() if names}
     stated = given.pop("winner_values", [])
     if unknown := sorted(given.keys() - set(Pair._fields)):
-        raise QueryError(f"a pair has no field {unknown[0]!r}; it has {', '.join(Pair._fields)}")
+        raise BadInput(f"a pair has no field {unknown[0]!r}; it has {', '.join(Pair._fields)}")
     named = {field: given.get(field, [field]) for field in Pair._fields}
     if len(sides := named["a"] + named["b"]) != 2 or len({heading_key(side) for side in sides}) != 2:
-        raise QueryError("a and b must be one column each, and not the same one")
+        raise BadInput("a and b must be one column each, and not the same one")
     rows = _rows(path, named)
     needed = {"task", "a", "b", *given} - {"winner"} | (set() if unlabelled else {"winner"})
     cells = _cells(path, rows, named, needed)
     used = {found for row in cells for vote in row["winner"] if (found := code(vote))}
     try:
         meanings = coding(used, stated[0].split(",") if len(stated) == 1 else stated, *sides)
-    except QueryError as error:
-        raise QueryError(f"{path}: {error}") from None
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
     pairs, problems = [], []
     for row, values in zip(rows, cells, strict=True):
         try:
@@ -56,11 +56,11 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 def _rows(path: Path, named: Mapping[str, list[str]]) -> list[Row]:
     try:
         rows = read_rows(path, [*named["a"], *named["b"], *named["winner"]])
-    except QueryError as error:
+    except BadInput as error:
         advice = ". Name the file's columns with --task, --a, --b and --winner" * ("is a header" in str(error))
-        raise QueryError(f"{error}{advice}") from None
+        raise BadInput(f"{error}{advice}") from None
     if not rows:
-        raise QueryError(f"{path} has no pairs")
+        raise BadInput(f"{path} has no pairs")
     return rows
 
 
@@ -74,7 +74,7 @@ def _cells(
         alike = sorted((one for one, key in keys.items() if key == heading_key(name)), key=lambda one: one != name)
         if field in needed and not alike:
             has = ", ".join(repr(heading[:40]) for heading in list(keys)[:_HEADINGS_SHOWN])
-            raise QueryError(f"{path} has no column {name!r}. It has {has}; name the right one with --{field}")
+            raise BadInput(f"{path} has no column {name!r}. It has {has}; name the right one with --{field}")
         return alike
 
     sources = {field: [spellings(field, name) for name in names] for field, names in named.items()}

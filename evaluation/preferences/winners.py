@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from aer.evaluation.preferences.pairs import Winner
 from aer.producers.importers.assessment_sheet import heading_key
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 _SIDES: tuple[Winner, ...] = ("a", "b", "tie")
 _NOUNS = ("model", "response", "answer", "output", "option", "assistant", "completion")
@@ -39,12 +39,12 @@ def coding(used: Collection[str], stated: Sequence[str], a: str, b: str) -> dict
     if stated:
         codes = [code(value) for value in stated]
         if len(codes) not in (2, 3) or None in codes or len(set(codes)) < len(codes):
-            raise QueryError(f"the winner's values must be two or three, all different. {HOW_TO_STATE}")
+            raise BadInput(f"the winner's values must be two or three, all different. {HOW_TO_STATE}")
         return {"tie": "tie", **dict(zip(filter(None, codes), _SIDES, strict=False))}
     numbers = _NUMBERS.keys() & used
     if numbers and "2" not in numbers:  # 1 is the first of 1 and 2, but the second of 0 and 1
         found = " and ".join(sorted(numbers))
-        raise QueryError(f"the winners are given as {found}, which could mean either side. {HOW_TO_STATE}")
+        raise BadInput(f"the winners are given as {found}, which could mean either side. {HOW_TO_STATE}")
     words = {spelling: side for side, spellings in _SPELLINGS.items() for spelling in spellings}
     return {**words, heading_key(a): "a", heading_key(b): "b", **_NUMBERS}
 

@@ -13,8 +13,9 @@ from aer.evaluation.replay.comparison import Comparison, compare
 from aer.evaluation.replay.conclusions import SHARED_WORDS
 from aer.evaluation.replay.flags import MEANINGS, in_order
 from aer.evaluation.variants import REPLAY_OF
+from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.event_rows import stored_runs
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.sinks.clickhouse.results import Reader
 
 _READ_TOGETHER = 200
 _BY_WORDS = f"{SHARED_WORDS:.0%} of the words, the same figures, and a negation in both or neither"
@@ -60,7 +61,7 @@ _MEANS: dict[str, tuple[str, Unit]] = {
 
 
 def stored_report(store: Reader, *replay_ids: str) -> Report:
-    """On replays that are in the store. Raises `QueryError` for a run that is no replay, or whose source is gone."""
+    """On replays that are in the store. Raises `BadInput` for a run that is no replay, or whose source is gone."""
     return report_of(list(stored_comparisons(store, replay_ids)))
 
 
@@ -73,9 +74,9 @@ def stored_comparisons(store: Reader, replay_ids: Sequence[str]) -> Iterator[Com
         sources = {run_id: RecordedRun.of(events) for run_id, events in found}
         for run_id in wanted:
             if not (source_id := source_ids.get(run_id)):
-                raise QueryError(f"{run_id} is not a replay of a recorded run")
+                raise BadInput(f"{run_id} is not a replay of a recorded run")
             if source_id not in sources:
-                raise QueryError(f"{run_id} cannot be compared: its source, {source_id}, is no longer in the store")
+                raise BadInput(f"{run_id} cannot be compared: its source, {source_id}, is no longer in the store")
             yield compare(sources[source_id], replays[run_id])
 
 

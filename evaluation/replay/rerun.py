@@ -20,8 +20,8 @@ from aer.producers.sdk.run import Run
 from aer.producers.sdk.run_writer import milliseconds_since, open_writers
 from aer.producers.values import describe
 from aer.schemas.codec.hashing import sha256
+from aer.schemas.errors import BadInput
 from aer.schemas.parts import ToolCall
-from aer.sinks.clickhouse.results import QueryError
 
 Tools = Mapping[str, Callable[..., Any]]
 _SPARE_STEPS = 50
@@ -52,9 +52,9 @@ def rerun(
         options: dict[str, Any] = {"tools": tools, "labels": labels, "max_steps": max_steps, "timeout": timeout}
         return rerun_agent(source, variant, ask, live=live, stepwise=stepwise, **options)
     if not (model := variant.model or source.model):
-        raise QueryError(f"{source.run_id or 'the case'} does not say which model it used; give one with --model")
+        raise BadInput(f"{source.run_id or 'the case'} does not say which model it used; give one with --model")
     if live and (stepwise or tools is None):
-        raise QueryError("a live replay runs free, and needs real tools or an agent")
+        raise BadInput("a live replay runs free, and needs real tools or an agent")
     prompt = source.started.system_prompt if variant.prompt is None else variant.prompt
     toolset = toolset_of(source)
     # With none of its own in the history, a model would state a plan before every step.

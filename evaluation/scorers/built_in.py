@@ -8,7 +8,7 @@ from aer.evaluation.scorers.completeness import Completeness
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
 from aer.evaluation.scoring import Attempt, Scorer
 from aer.evaluation.user_code import load_function
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 
 def convergence(attempt: Attempt) -> bool | None:
@@ -27,7 +27,7 @@ DEFAULT = tuple(_PLAIN)
 
 
 def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
-    """Raises `QueryError` for a name that cannot be used."""
+    """Raises `BadInput` for a name that cannot be used."""
     if name.startswith("evaluator:"):
         return _saved(name, ask)
     if ":" in name:
@@ -37,11 +37,11 @@ def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
         return _PLAIN[plain]
     if plain != Completeness.name:
         choices = ", ".join([*_PLAIN, Completeness.name])
-        raise QueryError(
+        raise BadInput(
             f"there is no scorer called {name!r}; choose from {choices}, or give module:function or evaluator:NAME"
         )
     if not judge_model:
-        raise QueryError("completeness is judged by a model; name one with --judge-model")
+        raise BadInput("completeness is judged by a model; name one with --judge-model")
     return Completeness(ask, judge_model)
 
 
@@ -49,7 +49,7 @@ def _saved(name: str, ask: Ask) -> Scorer:
     """A user's own module may be called evaluator too."""
     try:
         return load_evaluator(name.removeprefix("evaluator:"), ask=ask)
-    except QueryError:
-        with suppress(QueryError):
+    except BadInput:
+        with suppress(BadInput):
             return load_function(name)
         raise

@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
+from aer.schemas.errors import BadInput
+
 _PARAMETER_BYTES = 60_000  # ClickHouse's HTTP interface takes 128 KiB for one, after escaping
 PACKED_IDS = "(SELECT unhex(arrayJoin(splitByChar(',', {ids:String}))))"
 
 
-class QueryError(ValueError):
+class QueryError(BadInput):
     """The query was refused as written. `code` is ClickHouse's number for the fault, if it has one."""
 
     def __init__(self, message: str, code: int | None = None) -> None:

@@ -14,10 +14,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from aer.schemas.errors import BadInput
 from aer.schemas.fields import now, to_iso
 from aer.sinks.clickhouse.migrate import MIGRATIONS
 from aer.sinks.clickhouse.mutations import DRAFT
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.sinks.clickhouse.results import Result
 from aer.sinks.clickhouse.store import Store
 from aer.sinks.lifecycle import saved_files
 
@@ -58,7 +59,7 @@ class _Manifest(BaseModel):
 
 def back_up(store: Store, folder: Path, home: Path) -> Result:
     if folder.exists() and any(folder.iterdir()):
-        raise QueryError(f"{folder} is not empty. Give a new folder for each backup.")
+        raise BadInput(f"{folder} is not empty. Give a new folder for each backup.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     manifest = _Manifest(aer_backup=1, migration=max(MIGRATIONS), made_at=to_iso(now()), files=[])
     for table, spread in _TABLES.items():
@@ -87,7 +88,7 @@ def restore(store: Store, folder: Path) -> Result:
     for name, digest in ({Path(file.name).name: file.sha256 for file in manifest.files} | manifest.saved).items():
         path = folder / name
         if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != digest:
-            raise QueryError(f"{path} is missing or damaged, so nothing was restored")
+            raise BadInput(f"{path} is missing or damaged, so nothing was restored")
     for file in reversed(manifest.files):
         if file.rows:
             data = gzip.decompress((folder / Path(file.name).name).read_bytes())
@@ -117,16 +118,16 @@ def _read_manifest(folder: Path) -> _Manifest:
     try:
         manifest = _Manifest.model_validate_json((folder / MANIFEST).read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
-        raise QueryError(f"{folder} has no {MANIFEST}, so it is not a backup, or an unfinished one") from None
+        raise BadInput(f"{folder} has no {MANIFEST}, so it is not a backup, or an unfinished one") from None
     except (ValidationError, UnicodeDecodeError):
-        raise QueryError(f"{folder / MANIFEST} is damaged, or from a newer aer") from None
+        raise BadInput(f"{folder / MANIFEST} is damaged, or from a newer aer") from None
     if manifest.migration > max(MIGRATIONS):
-        raise QueryError(f"{folder} was made by a newer aer. Upgrade aer to restore it.")
+        raise BadInput(f"{folder} was made by a newer aer. Upgrade aer to restore it.")
     for file in manifest.files:
         if file.table not in _TABLES or not all(re.fullmatch(r"\w+", name) for name in file.columns):
-            raise QueryError(f"{folder / MANIFEST} is damaged: it names a table or column that no store has")
+            raise BadInput(f"{folder / MANIFEST} is damaged: it names a table or column that no store has")
     if not all(map(saved_files.NAME.fullmatch, manifest.saved)):
-        raise QueryError(f"{folder / MANIFEST} is damaged: it names a file that is no evaluator or policy")
+        raise BadInput(f"{folder / MANIFEST} is damaged: it names a file that is no evaluator or policy")
     return manifest
 
 

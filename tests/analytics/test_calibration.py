@@ -8,7 +8,7 @@ from scipy import special, stats
 from aer.analytics.queries.runs import RunFilter, list_runs
 from aer.analytics.reports import run_report
 from aer.cli.analyse.reporting import print_report
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.analytics.confidence import answers, published
 
 EDGES = [0.0, 0.1, 0.2, 0.29, math.nextafter(0.3, 0), 0.3, 0.57, 0.6, math.nextafter(0.7, 0), 0.7, 0.9, 1.0]
@@ -90,7 +90,7 @@ def test_it_says_what_is_missing(store, model, advice):
 
 @pytest.mark.parametrize("options", [{"below": 70}, {"below": "nan"}, {"accuracy": 0}, {"by": "colour"}])
 def test_an_option_that_cannot_be_used_is_named(store, options):
-    with pytest.raises(QueryError, match=next(iter(options))):
+    with pytest.raises(BadInput, match=next(iter(options))):
         calibration(store, RunFilter(), **options)
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from aer.analytics.queries.runs import RunFilter, list_runs
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.analytics import trials
 from tests.analytics.trials import ask, fill, table
 
@@ -120,7 +120,7 @@ def test_names_that_fit_nothing_or_too_much_are_refused(empty_store):
         ("1", "2", "run"): "no run is called '1'",
     }
     for (a, b, by), error in errors.items():
-        with pytest.raises(QueryError, match=error):
+        with pytest.raises(BadInput, match=error):
             ask(empty_store, "compare", a=a, b=b, by=by)
     assert (
         "A and B also differ in model and agent version"

@@ -7,7 +7,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 
 from aer.analytics.queries.runs import RunFilter, list_runs
 from aer.analytics.reports.patterns import search as patterns_search
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.analytics import trials
 from tests.analytics.trials import ask, fill, table
 
@@ -114,5 +114,5 @@ def test_it_says_what_is_lacking(empty_store, outcomes, finding):
 
 
 def test_fdr_is_a_share(empty_store):
-    with pytest.raises(QueryError, match="fdr"):
+    with pytest.raises(BadInput, match="fdr"):
         ask(empty_store, "patterns", fdr="5")

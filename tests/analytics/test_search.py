@@ -9,7 +9,7 @@ from aer.analytics.queries.search import _pattern, count_hits, matching_runs, se
 from aer.analytics.reports.parts.pasteable_sql import Transcript
 from aer.schemas import events as e
 from aer.schemas import parts as p
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.analytics.assembled import store_runs
 from tests.runs import T0, make_run, step
 
@@ -77,7 +77,7 @@ def test_the_snippet_surrounds_the_hit_and_the_printed_sql_gives_the_same(store)
 
 @pytest.mark.parametrize("text", [" ", "x" * 1_001, " ".join(map(str, range(21))), "\udcff"])
 def test_an_unusable_search_is_refused(text):
-    with pytest.raises(QueryError, match=r"search"):
+    with pytest.raises(BadInput, match=r"search"):
         terms(text)
 
 

@@ -10,9 +10,9 @@ from aer.evaluation.models.client import Client
 from aer.evaluation.scorers.built_in import named
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match
 from aer.evaluation.scoring import ScorerError, record_scores, scores_of
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Step, Verdict
 from aer.schemas.parts import ToolCall
-from aer.sinks.clickhouse.results import QueryError
 from tests.services.model_server import ModelServer
 
 
@@ -135,5 +135,5 @@ def test_what_is_not_a_score_is_refused(given):
     [("nice", "choose from"), ("completeness", "--judge-model"), ("absent:f", "No module"), ("json:__name__", "str")],
 )
 def test_a_scorer_that_cannot_be_had_says_why(name, said):
-    with pytest.raises(QueryError, match=said):
+    with pytest.raises(BadInput, match=said):
         named(name, ask=Client())

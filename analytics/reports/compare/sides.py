@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from aer.analytics.queries.runs import RunFilter
 from aer.producers.wording import listed, suggestion
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
 
 RUN = "run"
 KINDS = ("model", "agent_version", "prompt_version", "agent")
@@ -54,7 +55,7 @@ def column_of(kind: str) -> tuple[str, dict[str, Any]]:
 
 
 def resolve(store: Reader, chosen: RunFilter, a: str, b: str, by: str | None) -> Sides:
-    """Whole names win over the starts of names. Raises `QueryError` unless just one reading is best."""
+    """Whole names win over the starts of names. Raises `BadInput` unless just one reading is best."""
     known = {} if by == RUN else _known(store, chosen, a, b, (by,) if by else KINDS)
     found = {kind: (_matching(a, names), _matching(b, names)) for kind, names in known.items()}
     if by in (None, RUN) and not any(first.exact and second.exact for first, second in found.values()):
@@ -62,18 +63,18 @@ def resolve(store: Reader, chosen: RunFilter, a: str, b: str, by: str | None) ->
     fits = {kind: sum(side.exact for side in pair) for kind, pair in found.items() if all(side.names for side in pair)}
     best = [kind for kind, fit in fits.items() if fit == max(fits.values())]
     if not best:
-        raise QueryError(_why_unknown((a, b), found, known, by, filtered=chosen != RunFilter()))
+        raise BadInput(_why_unknown((a, b), found, known, by, filtered=chosen != RunFilter()))
     if len(best) > 1:
-        raise QueryError(f"{a!r} and {b!r} could be compared by {' or '.join(best)}; say which with --by")
+        raise BadInput(f"{a!r} and {b!r} could be compared by {' or '.join(best)}; say which with --by")
     kind, readings = best[0], []
     for given, (names, _) in zip((a, b), found[kind], strict=True):
         if len(names) > 1:
-            raise QueryError(f"{given!r} could be more than one {spoken(kind)}: {listed(names)}; give one in full")
+            raise BadInput(f"{given!r} could be more than one {spoken(kind)}: {listed(names)}; give one in full")
         if names[0] != given:
             readings.append(f"Took {given} to mean the {spoken(kind)} {names[0]}.")
     first, second = (side.names[0] for side in found[kind])
     if first == second and kind != RUN:
-        raise QueryError(f"A and B are both the {spoken(kind)} {first!r}; to split its runs, use --by label:NAME")
+        raise BadInput(f"A and B are both the {spoken(kind)} {first!r}; to split its runs, use --by label:NAME")
     return Sides(kind, first, second, readings)
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 Options = TypeVar("Options", bound=BaseModel)
 
@@ -18,7 +18,7 @@ _IN_OUR_WORDS = {
 }
 
 
-class BadOption(QueryError):
+class BadOption(BadInput):
     """The command line writes `option` as its flag."""
 
     def __init__(self, option: str, reason: str) -> None:

@@ -17,9 +17,10 @@ from aer.cli.output import notice, print_rows
 from aer.producers.chain import standalone
 from aer.producers.importers.assessment_sheet import BadSheet, Judgement, judgement, read_sheet
 from aer.producers.wording import counted, listed, shortened
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Assessment
 from aer.schemas.fields import now
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.sinks.clickhouse.results import Reader, Result
 
 if TYPE_CHECKING:
     from aer.runtime.connection import Connection
@@ -93,7 +94,7 @@ def _withdraw(identifier: str, name: str, assessor: str, reason: str | None, for
         marks = {who[1:]: mark for who, mark in latest_marks(store, [run_id]).items() if mark.value is not None}
         if (name, assessor) not in marks:
             others = listed(sorted(f"{other} by {whose}" for other, whose in marks)) or "no assessment"
-            raise QueryError(f"there is no {name!r} by {assessor!r} to withdraw; {identifier} has {others}")
+            raise BadInput(f"there is no {name!r} by {assessor!r} to withdraw; {identifier} has {others}")
         _record(store, [Judgement(0, run_id, withdrawal)])
     row = [run_id, name, marks[name, assessor].value, assessor]
     print_rows(Result(["run_id", "name", "withdrawn", "assessor"], [row]), form)
@@ -110,7 +111,7 @@ def _one_run(store: Reader, identifier: str) -> str:
     count, run_id = runs_meant(store, [identifier]).get(identifier, (0, ""))
     runs = [run_id] if count == 1 else [run["run_id"] for run in named_runs(store, identifier).records()]
     if len(runs) > 1:
-        raise QueryError(f"{identifier} names {len(runs):,} runs; give one of {listed(runs)}")
+        raise BadInput(f"{identifier} names {len(runs):,} runs; give one of {listed(runs)}")
     return runs[0]
 
 

@@ -19,7 +19,8 @@ from aer.cli.output import notice, print_rows
 from aer.cli.replay.command import read_prompt
 from aer.producers.wording import counted
 from aer.schemas.codec.hashing import sha256
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.datasets.dataset import Dataset
@@ -160,7 +161,7 @@ def _check(name: str, dataset: "Dataset", matrix: Sequence["Entrant"], priced: "
     policy = settings().policy
     for label in (name, *(entrant.name for entrant in matrix), *(case.id for case in dataset.cases)):
         if (stored := policy.message(label)) != label:
-            raise QueryError(
+            raise BadInput(
                 f"redaction would store the name {stored!r}, and its runs could not be found again. Choose another"
                 " case id or --name, or pass secrets in the environment and not in --config."
             )
@@ -168,9 +169,9 @@ def _check(name: str, dataset: "Dataset", matrix: Sequence["Entrant"], priced: "
     for variant in (entrant.variant for entrant in matrix if not entrant.variant.agent):
         for model in [variant.model] if variant.model else recorded:
             if model is None:
-                raise QueryError(f"the case {recorded[None]} has no recorded model; give --model or --agent")
+                raise BadInput(f"the case {recorded[None]} has no recorded model; give --model or --agent")
             if priced and not priced.price(model):
-                raise QueryError(unpriced(model))
+                raise BadInput(unpriced(model))
 
 
 def _plan_rows(planned: "Plan") -> Result:

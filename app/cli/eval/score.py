@@ -15,7 +15,8 @@ from aer.cli.options.shared import connect, filter_options, settings
 from aer.cli.options.values import Named
 from aer.cli.output import notice, print_rows
 from aer.producers.wording import counted
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader, Result
 
 if TYPE_CHECKING:
     from aer.evaluation.models.client import Client
@@ -82,7 +83,7 @@ def _scorable(store: Reader, experiment: str | None, chosen: RunFilter) -> list[
         runs = Experiment.find(store, experiment, chosen).query(store, "\nSELECT run_id, status FROM chosen").rows
     run_ids = sorted(run_id for run_id, status in runs if status == (chosen.status or "completed"))
     if not runs:
-        raise QueryError("no run matches, so there is nothing to score; `aer ls` takes the same filters")
+        raise BadInput("no run matches, so there is nothing to score; `aer ls` takes the same filters")
     if len(run_ids) < len(runs):
         notice(f"Leaving out {counted(len(runs) - len(run_ids), 'run')} that did not complete.")
     return run_ids

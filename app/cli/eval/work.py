@@ -18,7 +18,7 @@ from aer.cli.options.shared import Command, format_option
 from aer.cli.options.values import Dollars
 from aer.cli.output import notice
 from aer.producers.wording import counted, dollars
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 if TYPE_CHECKING:
     from aer.evaluation.experiments.budget import Budget
@@ -70,9 +70,9 @@ def marking_with(
     scorers = {name: built_in.named(name, ask=meter, judge_model=judge_model) for name in given}
     for called, times in Counter(map(name_of, scorers.values())).items():
         if times > 1:
-            raise QueryError(f"two scorers are called {called}, so one's scores would replace the other's; rename one")
+            raise BadInput(f"two scorers are called {called}, so one's scores would replace the other's; rename one")
     if judge_model and budget.cap is not None and not client.price(judge_model):
-        raise QueryError(unpriced(judge_model))
+        raise BadInput(unpriced(judge_model))
     return Marking([*scorers.values()], [scorer for name, scorer in scorers.items() if ":" in name], meter, ledger)
 
 

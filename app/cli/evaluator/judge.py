@@ -16,7 +16,8 @@ from aer.cli.options.shared import connect, format_option, settings
 from aer.cli.options.values import Count, Dollars, Named
 from aer.cli.output import notice, print_rows
 from aer.producers.wording import counted, dollars
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.models.client import Client
@@ -45,7 +46,7 @@ def add(name: str, function: str, form: str) -> None:
         content = heuristic.describe(function)
     try:
         latest = registry.find(home, name)
-    except QueryError:
+    except BadInput:
         latest = None
     if latest and latest.content == content:
         version = latest.version
@@ -93,9 +94,9 @@ def judge(
     home = settings().home
     registry.checked_name(name)
     if pairs and agent:
-        raise QueryError("--agent chooses among stored preferences; give it or PAIRS, not both")
+        raise BadInput("--agent chooses among stored preferences; give it or PAIRS, not both")
     if max_cost is not None and not client.price(model):
-        raise QueryError(unpriced(model))
+        raise BadInput(unpriced(model))
     if pairs:
         given = {pair: set[str]() for pair in read_pairs(pairs, columns)}
     else:
@@ -111,7 +112,7 @@ def judge(
     except ModelUnusable as error:
         raise ModelUnusable(f"nothing was saved: {error}") from None
     if errors and not row["pairs"]:
-        raise QueryError(f"nothing was saved, since no pair could be judged: {errors[0]}")
+        raise BadInput(f"nothing was saved, since no pair could be judged: {errors[0]}")
     content = {**made.content(), "trained_on": sorted(set().union(*task_marks(shown)))}
     content["sources"] = [sorted(given[pair]) for pair in shown]  # by which an erasure finds each example
     version = registry.save(home, name, "judge", content, row if row["pairs"] else {})

@@ -14,7 +14,8 @@ from aer.cli.options.shared import format_option, settings
 from aer.cli.options.usage import refuse
 from aer.cli.output import notice, print_listing, print_rows
 from aer.producers.values import describe
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.evaluators.registry import Evaluator, Saved
@@ -35,7 +36,7 @@ def ls(form: str) -> None:
     for path in registry.shelved(settings().home):
         try:
             saved = registry.read(path)
-        except QueryError as error:
+        except BadInput as error:
             notice(f"Warning: {error}")
             continue
         figures = {name: saved.measured.get(name) for name in _MEASURES}

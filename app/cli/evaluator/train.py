@@ -17,7 +17,8 @@ from aer.cli.options.shared import connect, format_option, settings
 from aer.cli.options.values import Dollars
 from aer.cli.output import notice, print_rows
 from aer.producers.wording import counted
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.evaluators.accuracy import Scores
@@ -129,13 +130,13 @@ def _pairs(path: Path | None, agent: str | None, columns: Mapping[str, str], unl
     from aer.evaluation.preferences.stored import stored_pairs
 
     if path and agent:
-        raise QueryError("--agent chooses among stored preferences; give it or PAIRS, not both")
+        raise BadInput("--agent chooses among stored preferences; give it or PAIRS, not both")
     if path:
         return read_pairs(path, columns, unlabelled=unlabelled)
     with connect() as store:
         pairs = stored_pairs(store, RunFilter(agent=agent))
     if not pairs:
-        raise QueryError(
+        raise BadInput(
             f"no preferences are stored{f' about {agent}' * bool(agent)}. Rank some in the web app, run"
             " `aer evaluator import FILE`, or give a file of pairs."
         )
@@ -157,9 +158,9 @@ def _check_writable(predictions: Path | None, *inputs: Path | None) -> None:
         return
     if not predictions.exists():
         if not (predictions.parent.is_dir() and os.access(predictions.parent, os.W_OK)):
-            raise QueryError(f"--predictions: {predictions.parent} is not a folder that can be written to")
+            raise BadInput(f"--predictions: {predictions.parent} is not a folder that can be written to")
     elif any(path and path.exists() and path.samefile(predictions) for path in inputs):
-        raise QueryError(f"--predictions would overwrite the pairs in {predictions}; name another file")
+        raise BadInput(f"--predictions would overwrite the pairs in {predictions}; name another file")
 
 
 def _write(predictions: Path | None, scores: Sequence["Scores"]) -> None:

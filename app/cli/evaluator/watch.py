@@ -15,8 +15,8 @@ from aer.cli.options.models import judge_model_option, model_options, record_her
 from aer.cli.options.shared import connect, filter_options, format_option, settings
 from aer.cli.options.values import Dollars, Duration, Named
 from aer.cli.output import notice, print_rows
-from aer.schemas.errors import Outage
-from aer.sinks.clickhouse.results import QueryError, Result
+from aer.schemas.errors import BadInput, Outage
+from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.experiments.budget import Meter
@@ -69,7 +69,7 @@ def watch(
     with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
         scorer, version, model = _scorer(name, meter, judge_model)
     if model and max_cost is not None and not client.price(model):
-        raise QueryError(unpriced(model))
+        raise BadInput(unpriced(model))
     name = name_of(scorer)
     with closing(Notebook(settings().home, name)) as notebook:
         meter.budget = Budget(max_cost, on_charge=notebook.charge)

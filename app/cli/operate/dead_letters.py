@@ -11,7 +11,8 @@ from aer.cli.options.help import SectionedGroup
 from aer.cli.options.shared import connect, format_option, limit_option
 from aer.cli.output import notice, print_listing, print_newest, print_rows
 from aer.producers.wording import counted
-from aer.sinks.clickhouse.results import QueryError, Reader, Result
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader, Result
 
 if TYPE_CHECKING:
     from aer.operations.redriving import Letter
@@ -105,5 +106,5 @@ def _find(store: Reader, identifier: str) -> "Letter":
     found = store.query(query, {"id": identifier}).rows if len(identifier) >= SHORTEST_PREFIX else []
     if len(found) != 1:
         which = "several dead letters begin" if found else "no dead letter begins"
-        raise QueryError(f"{which} with {identifier!r}; see `aer dead-letters`")
+        raise BadInput(f"{which} with {identifier!r}; see `aer dead-letters`")
     return Letter(*found[0])

@@ -19,8 +19,8 @@ from aer.cli.options.values import Count, Duration, Named
 from aer.cli.output import notice, with_progress
 from aer.cli.read.runs import read_run
 from aer.cli.replay.printing import print_replays, print_together
-from aer.schemas.errors import Outage
-from aer.sinks.clickhouse.results import QueryError, Reader
+from aer.schemas.errors import BadInput, Outage
+from aer.sinks.clickhouse.results import Reader
 
 if TYPE_CHECKING:
     from aer.evaluation.recorded import RecordedRun
@@ -100,7 +100,7 @@ def replay(
         return
     for source in () if options["with_agent"] else sources:  # before a failed replay would be stored
         if not (model := options["with_model"] or source.model):
-            raise QueryError(f"{source.run_id} does not say which model it used; give one with --model")
+            raise BadInput(f"{source.run_id} does not say which model it used; give one with --model")
         options["client"].endpoint(model)
     comparisons = _replay_all(sources, again, options["concurrency"] or (1 if mode == "live" else 4))
     print_replays(comparisons, form, table)

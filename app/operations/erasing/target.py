@@ -9,8 +9,8 @@ from aer.producers.transport.schema_catalog import decoder_for
 from aer.runtime.connection import Connection
 from aer.runtime.sending import on_their_way
 from aer.schemas.codec.hashing import sha256
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Event, Span
-from aer.sinks.clickhouse.results import QueryError
 from aer.sinks.lifecycle.erasure import Erased
 from aer.sinks.lifecycle.erasure.finding import by_digests, members_of
 from aer.sinks.lifecycle.erasure.tombstones import digest_of
@@ -39,7 +39,7 @@ def find_target(store: Connection, identifier: str, *, any_run: bool = False) ->
         if investigation_id is None:  # a trace that made no run, or assessments of a run that was never stored
             return Target(identifier, [identifier], {identifier}) if is_trace else target
         if (count := len((target := _investigation(store, investigation_id)).run_ids)) > 1 and not any_run:
-            raise QueryError(
+            raise BadInput(
                 f"{identifier} is one of {count} runs in the investigation {investigation_id!r}. Only a whole"
                 " investigation can be erased, so give that id, or add --whole."
             )
@@ -50,7 +50,7 @@ def find_target(store: Connection, identifier: str, *, any_run: bool = False) ->
         or EvaluatorErasure(store, {sha256(identifier)}).has_examples(store.settings.home)  # which outlive their runs
     ):
         return target
-    raise QueryError(f"no investigation or run is called {identifier!r}. For erasing, an id must be given whole.")
+    raise BadInput(f"no investigation or run is called {identifier!r}. For erasing, an id must be given whole.")
 
 
 def _investigation(store: Connection, investigation_id: str) -> Target:

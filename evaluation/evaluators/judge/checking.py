@@ -12,7 +12,7 @@ from aer.evaluation.parallel import in_order
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scorers.judging import ends_of, json_in
 from aer.evaluation.scoring import Attempt, ScorerError
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 _COMPARE = """\
 Here you are given two outputs for one task, and say which is better.
@@ -48,7 +48,7 @@ def split(pairs: Sequence[Pair], test: Sequence[Pair] | None, count: int) -> tup
     """
     usable, others = decided(pairs), decided(test or ())
     if not usable:
-        raise QueryError("no pair has a winner that people agree on, so there are no examples to show; rank some first")
+        raise BadInput("no pair has a winner that people agree on, so there are no examples to show; rank some first")
     numbers = clusters([*usable, *others])
     own = list(zip(numbers, usable, strict=False))
     tested = set(numbers[len(usable) :])

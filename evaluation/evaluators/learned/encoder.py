@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aer.evaluation.evaluators.learned.features import Array, sampled, unit
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 WINDOW_TOKENS = 254
@@ -55,7 +55,7 @@ class Encoder:
             self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
             self.size = len(self._window(self._tokenizer.encode("text").ids))
         except Exception as error:  # neither library has a base class of its own
-            raise QueryError(
+            raise BadInput(
                 f"the encoder {name} cannot be used: {error!s:.300}. It must take token ids and give their vectors."
             ) from None
         marks = self._tokenizer.encode("").ids
@@ -87,7 +87,7 @@ class Encoder:
 def open_encoder(name: str, revision: str | None = None) -> Encoder:
     """`name` is a folder, else a name on the hub, which is asked only for what is not in its cache."""
     if missing := [library for library in _LIBRARIES if find_spec(library) is None]:
-        raise QueryError(
+        raise BadInput(
             f'a text encoder needs the "learn" extra, and {missing[0]} is not installed. Install aer-backbone[learn];'
             ' in a checkout, pip install ".[learn]". Or train with --encoder none.'
         )
@@ -95,7 +95,7 @@ def open_encoder(name: str, revision: str | None = None) -> Encoder:
     if os.path.isdir(folder) or name.startswith(("/", ".", "~")):  # noqa: PTH112 (Path.is_dir can raise)
         weights = next((folder / file for file in _WEIGHTS if (folder / file).is_file()), None)
         if weights is None or not (folder / _TOKENIZER).is_file():
-            raise QueryError(f"{name} is not a folder with {_TOKENIZER} and model.onnx; name one with --encoder")
+            raise BadInput(f"{name} is not a folder with {_TOKENIZER} and model.onnx; name one with --encoder")
         return Encoder(str(folder.absolute()), None, weights, folder / _TOKENIZER)
     weights, tokenizer = _from_hub(name, revision)
     return Encoder(name, tokenizer.parent.name, weights, tokenizer)
@@ -105,7 +105,7 @@ def reopen(identity: Identity, moved_to: str | None = None) -> Encoder:
     """Weights that were learned over one encoder's vectors mean nothing over another's."""
     found = open_encoder(moved_to) if moved_to else open_encoder(identity.name, identity.revision)
     if found.identity.digest != identity.digest:
-        raise QueryError(
+        raise BadInput(
             f"this evaluator was trained with the encoder {identity.name} ({identity.digest[:19]}), and"
             f" {found.identity.name} is another ({found.identity.digest[:19]}). Name a copy of the first with"
             " --encoder, or train again."
@@ -131,7 +131,7 @@ def _from_hub(name: str, revision: str | None) -> tuple[Path, Path]:
                 with suppress(Exception):
                     return fetch(file, at, cached), tokenizer
             why = f"neither {' nor '.join(_WEIGHTS)} could be fetched"
-    raise QueryError(
+    raise BadInput(
         f"the encoder {name} is not a folder, is not cached, and cannot be had from the Hugging Face hub"
         f" ({why:.200}). Check the name and the network; or copy its {_TOKENIZER} and {_WEIGHTS[0]} to a folder and"
         " give --encoder FOLDER; or train with --encoder none."

@@ -10,7 +10,7 @@ import numpy as np
 from aer.evaluation.evaluators.learned.encoder import Encoder, Identity, reopen
 from aer.evaluation.evaluators.learned.features import FEATURES, Array, Seen, seen
 from aer.evaluation.scoring import Attempt
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 _FULL_WEIGHT_WORDS = 200
 _SURE = 10
@@ -71,10 +71,10 @@ class Learned:
 
 def load(content: Mapping[str, Any], encoder: str | None = None) -> Learned:
     if content["features"] != FEATURES:
-        raise QueryError("this evaluator was trained by a later release of aer; upgrade aer, or train it again")
+        raise BadInput("this evaluator was trained by a later release of aer; upgrade aer, or train it again")
     if encoder and (encoder == "none") != (content["encoder"] is None):
         used = f"the encoder {content['encoder']['name']}" if content["encoder"] else "no encoder"
-        raise QueryError(f"this evaluator was trained with {used}; leave out --encoder")
+        raise BadInput(f"this evaluator was trained with {used}; leave out --encoder")
     arrays: dict[str, Any] = {name: np.array(content[name], dtype=float) for name in _ARRAYS}
     words = {int(word): float(weight) for word, weight in content["words"]}
     taste = Taste(**arrays, words=words, typical=float(content["typical"]), strengths=content["strengths"])

@@ -10,7 +10,7 @@ from aer.evaluation.evaluators.learned.features import Seen, seen
 from aer.evaluation.evaluators.learned.fitting import fit, folds
 from aer.evaluation.evaluators.learned.model import Taste
 from aer.evaluation.preferences.pairs import SHARE_OF_A, Pair
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 FOLDS = 5
 MOST_PAIRS = 50_000
@@ -20,9 +20,9 @@ Sights = Mapping[tuple[str, str], Seen]
 
 def check_trainable(pairs: Sequence[Pair]) -> None:
     if len(pairs) > MOST_PAIRS:
-        raise QueryError(f"{len(pairs):,} pairs are over the limit of {MOST_PAIRS:,}; train on a sample of them")
+        raise BadInput(f"{len(pairs):,} pairs are over the limit of {MOST_PAIRS:,}; train on a sample of them")
     if not any(pair.winner != "tie" and pair.a != pair.b for pair in pairs):
-        raise QueryError(
+        raise BadInput(
             "there is nothing to learn: each pair is a tie, or has one text on both sides. Add pairs with a winner."
         )
 

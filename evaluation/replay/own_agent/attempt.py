@@ -28,9 +28,9 @@ from aer.producers.replay.isolation import seal
 from aer.producers.sdk.recorder import recorder
 from aer.producers.values import as_text, describe
 from aer.schemas.codec.hashing import sha256
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Closed, Step
 from aer.schemas.parts import Tokens
-from aer.sinks.clickhouse.results import QueryError
 
 log = logging.getLogger("aer")
 
@@ -38,18 +38,18 @@ _STOPPED_BECAUSE = {why: {"attributes": {STOPPED: why}} for why in ("finished", 
 
 
 def load_agent(variant: Variant, *, live: bool = False, stepwise: bool = False) -> Agent:
-    """Raises `QueryError` if the agent cannot do as asked. From here on, this process records only replays.
+    """Raises `BadInput` if the agent cannot do as asked. From here on, this process records only replays.
 
     Point the SDK at the right home first.
     """
     if live and stepwise:
-        raise QueryError("a live replay runs free, not step by step")
+        raise BadInput("a live replay runs free, not step by step")
     recorder.ready()
     seal(live=live)
     with rehearsal.rehearsing(rehearsal.Rehearsal(run_id="")):
         agent = Agent(load_function(variant.agent or ""), variant)
     if stepwise and "messages" not in agent.takes:
-        raise QueryError(
+        raise BadInput(
             f"{variant.agent} cannot be run step by step: it has no `messages` parameter to take the recorded history."
             " Add one, or let it run free"
         )

@@ -13,20 +13,20 @@ from aer.evaluation.variants import Variant
 from aer.producers.replay.director import Director
 from aer.producers.sdk.run import Run
 from aer.producers.values import as_text
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 _NAMED = ("model", "prompt", "config", "replay", "messages", "history")
 
 
 class Agent:
-    """Raises `QueryError` if the function could not be called, or would ignore something that the variant changes."""
+    """Raises `BadInput` if the function could not be called, or would ignore something that the variant changes."""
 
     def __init__(self, function: Callable[..., Any], variant: Variant) -> None:
         self.function, self.variant = function, variant
         try:
             every = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError) as error:
-            raise QueryError(f"{variant.agent} has no signature to read; wrap it in a function") from error
+            raise BadInput(f"{variant.agent} has no signature to read; wrap it in a function") from error
         first = next((one for one in every[:1] if one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD)), None)
         # A first parameter called prompt is the request, as it is in most agents.
         self.takes_request = first is not None and first.name not in {*_NAMED, *variant.config} - {"prompt"}
@@ -34,7 +34,7 @@ class Agent:
         self.takes = {one.name: one for one in rest if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
         self._takes_any = any(one.kind is one.VAR_KEYWORD for one in rest)
         if lacking := [name for name in self.takes if self.needs(name) and name not in (*_NAMED, *variant.config)]:
-            raise QueryError(
+            raise BadInput(
                 f"{variant.agent} needs {', '.join(lacking)}, which a replay does not supply. It gives the request"
                 f" first, then any of {', '.join(_NAMED)} and the config's keys; add a default, or wrap the function"
             )
@@ -42,7 +42,7 @@ class Agent:
         changed += [] if "config" in self.takes else variant.config
         ignored = [name for name in changed if name not in self.takes]
         if ignored and not self._takes_any and "replay" not in self.takes:
-            raise QueryError(
+            raise BadInput(
                 f"{variant.agent} has no parameter for {', '.join(ignored)}, so the run would claim a change that was"
                 " not tried; add the parameter, after the request"
             )

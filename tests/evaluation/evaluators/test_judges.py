@@ -13,7 +13,7 @@ from aer.evaluation.evaluators.judge.model import Judge, example_of
 from aer.evaluation.models.chat import Reply
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scoring import ScorerError
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.commands import rows, run_cli
 from tests.services.model_server import ModelServer
 
@@ -89,7 +89,7 @@ def test_the_order_of_pairs_sides_and_examples_cannot_tilt_a_score():
 
 
 def test_a_pair_that_people_disagree_on_is_no_example():
-    with pytest.raises(QueryError, match="agree"):
+    with pytest.raises(BadInput, match="agree"):
         split([PAIRS[1], PAIRS[1]._replace(winner="b"), PAIRS[2]._replace(winner="tie")], None, 4)
 
 
@@ -109,7 +109,7 @@ def test_a_heuristic_is_saved_without_code_and_a_change_is_noticed(home, monkeyp
         del sys.modules["manners"]
         assert load_evaluator("polite", home=home)(Attempt("t", "please")) is True
     source.write_text(RULES.replace("please", "thanks"))
-    with pytest.raises(QueryError, match="has changed"):
+    with pytest.raises(BadInput, match="has changed"):
         load_evaluator("polite", home=home)
     assert added(RULES.replace("please", "thanks")) == 2
     assert "one argument" in run_cli("evaluator", "add", "x", "shutil:copy", status=2).stderr
@@ -143,7 +143,7 @@ def test_a_heuristic_can_neither_spoil_the_json_nor_end_the_command_as_a_success
 @pytest.mark.parametrize("edit", [{"trained_on": None}, {"trained_on": [[]]}, {"model": None}, {"rubric": 5}])
 def test_a_wrongly_edited_file_is_refused(home, edit):
     registry.save(home, "j", "judge", Judge(None, "m", []).content() | edit)
-    with pytest.raises(QueryError, match="not a usable evaluator"):
+    with pytest.raises(BadInput, match="not a usable evaluator"):
         load_evaluator("j", home=home)
 
 

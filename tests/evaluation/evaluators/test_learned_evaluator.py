@@ -17,7 +17,7 @@ from aer.evaluation.evaluators.learned.model import Learned
 from aer.evaluation.evaluators.learned.training import cross_validated, look_at, scored, train
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scorers import built_in
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from benchmarks.preferences import pandalm
 from tests.commands import rows, run_cli
 
@@ -56,7 +56,7 @@ def held_out(training, tested, used=None):
 def minilm():
     try:
         return encoder.open_encoder(encoder.DEFAULT)
-    except QueryError as error:
+    except BadInput as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
@@ -194,7 +194,7 @@ def test_an_evaluator_takes_a_copy_of_its_encoder_and_refuses_another(minilm):
     Path("copy/model.onnx").symlink_to(weights)
     shutil.copy(tokenizer, "copy")
     assert encoder.reopen(minilm.identity, "copy").vector("text").tolist() == minilm.vector("text").tolist()
-    with pytest.raises(QueryError, match="is another"):
+    with pytest.raises(BadInput, match="is another"):
         encoder.reopen(minilm.identity._replace(digest="sha256:0"), "copy")
 
 
@@ -216,7 +216,7 @@ def test_saves_at_the_same_time_each_get_a_version(home):
 
 @pytest.mark.parametrize("name", ["../up", "", ".hidden", "a@1", "a/b", "correct", "e.json"])
 def test_a_name_that_could_be_misread_is_refused(home, name):
-    with pytest.raises(QueryError, match="evaluator"):
+    with pytest.raises(BadInput, match="evaluator"):
         registry.save(home, name, "learned", {})
     assert not home.exists()
 
@@ -233,7 +233,7 @@ def test_a_name_that_could_be_misread_is_refused(home, name):
 def test_a_damaged_or_later_file_is_refused(home, damage, said):
     run_cli("evaluator", "train", written("pairs.jsonl", planted(1, shorter)), *PLAIN)
     Path("copy.json").write_text(damage((home / "evaluators" / "learned" / "1.json").read_text()))
-    with pytest.raises(QueryError, match=said):
+    with pytest.raises(BadInput, match=said):
         load_evaluator("copy.json", home=home)
 
 

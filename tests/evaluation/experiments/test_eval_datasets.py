@@ -9,7 +9,7 @@ import pytest
 from aer.evaluation.datasets.dataset import file_dataset
 from aer.evaluation.experiments.matrix import configurations, entrants
 from aer.evaluation.row_files import read_rows
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 
 CASES = [
     {"id": 1, "input": "Why is db1 slow?\nBe brief.", "expected": 42, "critical": True, "tool_budget": 3},
@@ -76,7 +76,7 @@ def test_every_bad_row_is_named_by_its_line():
         {"input": [{"role": "user", "content": "f"}]},
         {"input": "g", "tool_budget": "few"},
     ]
-    with pytest.raises(QueryError) as raised:
+    with pytest.raises(BadInput) as raised:
         dataset("\n".join(map(json.dumps, rows)))
     said = ["line 1 has the id 'a'", "no input", "'maybe'", "tools must", "needs an output", "conversation", "'few'"]
     for line, (problem, part) in enumerate(zip(str(raised.value).splitlines(), said, strict=True), 2):
@@ -102,7 +102,7 @@ def test_every_bad_row_is_named_by_its_line():
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, said):
-    with pytest.raises(QueryError, match=said):
+    with pytest.raises(BadInput, match=said):
         dataset(content, name)
 
 
@@ -117,7 +117,7 @@ def test_each_key_of_a_configuration_is_an_axis():
     ]
     assert configurations(["effort=low, high"]) == [{"effort": "low"}, {"effort": "high"}]
     for bad in ("t", "t=", "{oops", "[1]", "stop=[1"):
-        with pytest.raises(QueryError, match="--config"):
+        with pytest.raises(BadInput, match="--config"):
             configurations([bad])
 
 

@@ -21,8 +21,8 @@ from aer.producers.chain import standalone
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 from aer.schemas import events as e
 from aer.schemas import parts as p
+from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.migrate import migrate
-from aer.sinks.clickhouse.results import QueryError
 from aer.sinks.clickhouse.store import Store
 from tests.analytics.assembled import store_runs
 from tests.commands import rows, run_cli
@@ -251,7 +251,7 @@ def test_the_baseline_may_be_in_another_experiment(store):
     ],
 )
 def test_a_misspelling_never_passes(store, experiment, options, said):
-    with pytest.raises(QueryError, match=said):
+    with pytest.raises(BadInput, match=said):
         gated(store, experiment, **{"candidate": "slip", **options})
 
 

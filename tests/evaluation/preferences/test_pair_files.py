@@ -7,7 +7,7 @@ import pytest
 
 from aer.evaluation.preferences.files import read_pairs
 from aer.evaluation.preferences.pairs import Pair
-from aer.sinks.clickhouse.results import QueryError
+from aer.schemas.errors import BadInput
 from tests.data import data_dir
 
 
@@ -62,7 +62,7 @@ def test_codes_for_the_winner(winners, stated):
 
 @pytest.mark.parametrize("winners", [(0, 1), (1,), (0,), (1, "tie"), (True, False), (1, -1, 0), (1, 2, 3), ("?",)])
 def test_an_unclear_code_is_refused(winners):
-    with pytest.raises(QueryError, match="--winner-values"):
+    with pytest.raises(BadInput, match="--winner-values"):
         read_pairs(with_winners(*winners))
 
 
@@ -74,7 +74,7 @@ def test_columns_vote_and_a_split_is_a_tie():
 def test_every_bad_row_is_named():
     rows = ['{"task":"t","a":"x","b":"y","winner":"a"}', '{"task":"t","a":null,"b":"y","winner":"a"}', ""]
     rows += ['{"task":"t","a":"x","b":"y"}', '{"task":"t","a":"x","b":"y","winner":"c"}']
-    with pytest.raises(QueryError) as raised:
+    with pytest.raises(BadInput) as raised:
         read_pairs(saved("\n".join(rows), "p.jsonl"))
     assert re.findall(r"line (\d)", str(raised.value)) == ["2", "4", "5"]
 
@@ -82,5 +82,5 @@ def test_every_bad_row_is_named():
 def test_a_caller_may_allow_no_winner():
     path = saved("task,a,b\nt,x,y\n")
     assert read_pairs(path, {"winner": "label"}, unlabelled=True) == [Pair("t", "x", "y", None)]
-    with pytest.raises(QueryError, match=r"no column 'winner'\. It has 'task', 'a', 'b'"):
+    with pytest.raises(BadInput, match=r"no column 'winner'\. It has 'task', 'a', 'b'"):
         read_pairs(path)

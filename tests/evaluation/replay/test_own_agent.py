@@ -21,9 +21,9 @@ from aer.evaluation.variants import NOT_RECORDED, Variant
 from aer.producers.replay.director import Stop
 from aer.producers.replay.rehearsal import Rehearsal, rehearsing
 from aer.producers.replay.stand_ins import ToolRefused
+from aer.schemas.errors import BadInput
 from aer.schemas.parts import Tokens
 from aer.sinks.clickhouse.event_rows import stored_events
-from aer.sinks.clickhouse.results import QueryError
 
 ran = []
 
@@ -355,7 +355,7 @@ def test_arguments_are_given_by_name(source):
     ],
 )
 def test_what_cannot_be_tried_is_refused_before_any_run(source, aer_events, agent, options, message):
-    with pytest.raises(QueryError, match=message):
+    with pytest.raises(BadInput, match=message):
         replayed(agent, source, **options)
     assert not aer_events
 
