@@ -10,9 +10,10 @@ from aer.producers.mould import Mould
 from aer.producers.mould import RunHeader as RunHeader
 from aer.producers.policy import UNCHANGED, Policy
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import datum_hash, sha256
-from aer.schemas.codec.well_formed import Dumped
+from aer.schemas.codec import Dumped
+from aer.schemas.codec.hashing import datum_hash
 from aer.schemas.codec.wire import encode_datum
+from aer.schemas.digests import sha256
 from aer.schemas.events import Chained, Event, Standalone
 from aer.schemas.signing import signature
 

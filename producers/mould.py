@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, get_args
 from pydantic_core import to_json
 
 from aer.producers.values import without_none
+from aer.schemas.codec import Dumped, current_schema, well_formed
 from aer.schemas.codec.avro_writer import long, size, string
 from aer.schemas.codec.payload_writer import UnknownField, write_payload
-from aer.schemas.codec.well_formed import Dumped, well_formed
-from aer.schemas.codec.wire import SINGLE_OBJECT, current_schema
+from aer.schemas.codec.wire import SINGLE_OBJECT
 from aer.schemas.events import Chained, Event
 from aer.schemas.fields import YEAR_2149
 

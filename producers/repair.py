@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from aer.producers.values import as_text, describe, plain
-from aer.schemas.codec.hashing import sha256
-from aer.schemas.codec.well_formed import Dumped, well_formed
+from aer.schemas.codec import Dumped, well_formed
+from aer.schemas.digests import sha256
 from aer.schemas.fields import MAX_NAME_CHARS, Record
 from aer.schemas.parts import ToolCall
 

@@ -95,6 +95,15 @@ def _names(model: type[Record]) -> set[str]:
     return set(model.model_fields)
 
 
+def without_nulls(value: Any) -> Any:
+    """A copy of dumped records with their null fields left out."""
+    if type(value) is dict:
+        return {k: without_nulls(v) if type(v) in (dict, list) else v for k, v in value.items() if v is not None}
+    if type(value) is list:
+        return [without_nulls(item) for item in value]
+    return value
+
+
 def now() -> int:
     return time.time_ns() // 1_000
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
 
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.errors import BadMessage
 from aer.schemas.fields import Record, now
 from aer.schemas.projections import DeadLetter

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from aer.schemas.codec.hashing import without_nulls
 from aer.schemas.events import Chained, Event
-from aer.schemas.fields import to_iso, to_micros
+from aer.schemas.fields import to_iso, to_micros, without_nulls
 
 FORMAT_FIELD = "aer_format"
 FORMAT_VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import event_hash
 from aer.schemas.events import Closed, Event
 from aer.schemas.signing import check_signature
 

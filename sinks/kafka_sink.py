@@ -18,8 +18,8 @@ from aer.producers.transport.positions.missed import Subscription
 from aer.producers.transport.positions.progress import Progress
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.producers.transport.topic_watch import TopicsDeleted, TopicWatch
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import CONFLUENT, SINGLE_OBJECT, current_schema
+from aer.schemas.codec import Decoder, current_schema
+from aer.schemas.codec.wire import CONFLUENT, SINGLE_OBJECT
 from aer.schemas.errors import BadMessage, Halt
 from aer.schemas.events import Event, erased_investigation
 from aer.schemas.fields import Record

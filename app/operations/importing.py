@@ -66,7 +66,7 @@ class Importer:
             self._send(batch)
         finally:
             self._expected.close()
-            self._spool.seal()
+            self._spool.close_segment()
             self._spool.sync()
         await_arrival(self._settings, self._store, self._spool, shipper)
 

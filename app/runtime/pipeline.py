@@ -10,7 +10,7 @@ from aer.config.monitoring import load_monitoring, load_rules, open_outbox
 from aer.config.settings import Settings
 from aer.runtime.full_disk import full_disk_explained
 from aer.runtime.reserve import Reserve
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.errors import Outage
 from aer.schemas.fields import SECOND, Record
 from aer.schemas.monitoring import Alert

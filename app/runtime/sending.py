@@ -25,7 +25,7 @@ def spool_events(settings: Settings, events: Iterable[Sealed]) -> Spool:
     try:
         spool.append(events)
     finally:
-        spool.seal()
+        spool.close_segment()
         spool.sync()
     return spool
 

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.producers.transport.schema_catalog import SchemaCatalog
-from aer.schemas.codec.wire import current_schema
+from aer.schemas.codec import current_schema
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS, PUBLIC, Topic
 from benchmarks.peers.completeness import check_count

@@ -15,7 +15,7 @@ from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.row_files import bad_rows, read_rows
 from aer.producers.importers.assessment_sheet import heading_key
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
 from aer.schemas.events import Started, Step
 from aer.sinks.clickhouse.results import Reader

@@ -10,7 +10,7 @@ from typing import Any
 
 from aer.evaluation.scoring import Scorer
 from aer.evaluation.user_code import load_function
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
 
 

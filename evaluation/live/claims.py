@@ -12,7 +12,7 @@ from pathlib import Path
 
 from aer.evaluation.live.sample import HORIZON_DAYS
 from aer.producers.private_files import make_file
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import Halt, Outage
 from aer.schemas.fields import DAY, now
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from aer.evaluation.models.chat import Message, Reply, Request
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST = 64

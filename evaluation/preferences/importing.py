@@ -14,7 +14,7 @@ from aer.evaluation.preferences.stored import Judgement, judgements_in, standing
 from aer.producers.chain import Chain, RunHeader, Sealed
 from aer.producers.policy import UNCHANGED, Policy
 from aer.producers.sdk.preferring import sealed_preference
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Artifact, Closed, Event, Preference, Started
 from aer.schemas.fields import now
 from aer.sinks.clickhouse.results import Reader

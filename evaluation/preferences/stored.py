@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from aer.analytics.queries.runs import RunFilter
 from aer.evaluation.preferences.pairs import Pair, Winner
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event, Preference
 from aer.sinks.clickhouse.results import Reader
 

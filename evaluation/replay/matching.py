@@ -11,7 +11,7 @@ from aer.producers.eliciting.questions import as_object
 from aer.producers.redaction.markers import MARKER
 from aer.producers.thoughts import THINKING_TOOL
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.parts import ToolCall
 from aer.stream_processors.rules.calls import fingerprint
 

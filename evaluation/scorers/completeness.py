@@ -7,7 +7,7 @@ from aer.evaluation.models.chat import Ask
 from aer.evaluation.scorers.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 
 RUBRIC = """\
 You judge whether an agent's final answer completely answers the request. The user sees the final answer alone.

@@ -6,7 +6,7 @@ from typing import Any
 from aer.producers.capture.attributes import Table, reduce_json, safe_attributes, safe_records, safe_span_name
 from aer.producers.capture.texts import Reducer, is_digest_note
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.parts import NestedSpan
 
 _CALLS = ("tool_calls", "results", "spans")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from aer.producers.values import as_text
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 
 Capture = Literal["full", "truncated", "hash"]
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from aer.producers.chain import MAX_EVENT_BYTES, Sealed, seal
 from aer.producers.policy import Policy
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.codec.wire import encode_datum
 from aer.schemas.events import Event, Span
 

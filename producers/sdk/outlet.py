@@ -27,7 +27,7 @@ class Outlet(Protocol):
 
     def flush(self, timeout: float) -> bool: ...
 
-    def seal(self) -> None:
+    def close_segment(self) -> None:
         """Called under the same lock as `write`, before `close`."""
 
     def close(self) -> None: ...
@@ -98,8 +98,8 @@ class SpoolOutlet:
         confirmed, refused = self._confirmed(timeout), self._spool.new_refusals()
         return confirmed and not (self._used and (refused or self._misdirected))
 
-    def seal(self) -> None:
-        self._spool.seal()
+    def close_segment(self) -> None:
+        self._spool.close_segment()
         if self._dropped:
             counted = "`aer status` counts them" if self._share.save_counts() else "The disk would not take this count"
             causes = "; ".join(f"{count:,} because: {cause}" for cause, count in self._dropped.items())
@@ -129,7 +129,7 @@ class SpoolOutlet:
         self._begin()
 
     def _begin(self) -> None:
-        # What is confirmed of a live segment stays on disk until it is sealed, so a small limit needs small segments.
+        # What is confirmed of a live segment stays on disk until it is closed, so a small limit needs small segments.
         self._spool = Spool(self._folder, segment_bytes=self._limit // 4)
         self._share = Share(self._folder, self._limit)
         self._dropped: Counter[str] = Counter()

@@ -7,7 +7,7 @@ from aer.producers.policy import Policy
 from aer.producers.repair import build
 from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.sdk.recorder import recorder
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event, Preference
 from aer.schemas.fields import MAX_NAME_CHARS
 

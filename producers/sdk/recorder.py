@@ -58,7 +58,7 @@ class Recorder:
         with self.lock:
             previous, self.outlet, mistakes.strict = self.outlet, outlet, strict
             if previous is not None:
-                previous.seal()
+                previous.close_segment()
         if previous is not None:
             previous.close()
 
@@ -85,7 +85,7 @@ class Recorder:
                     for hook in self.before_exit:
                         hook()
                     if self.outlet is not None:
-                        self.outlet.seal()
+                        self.outlet.close_segment()
                 finally:
                     self.lock.release()
             if self.outlet is not None:  # left in place, for whatever a later exit handler records

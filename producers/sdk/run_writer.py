@@ -21,7 +21,7 @@ from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.profile_data import opening, with_profile
 from aer.producers.sdk.recorder import recorder
 from aer.producers.values import as_text
-from aer.schemas.codec.well_formed import Dumped
+from aer.schemas.codec import Dumped
 from aer.schemas.events import Amended, Closed, Event, Started, Step
 from aer.schemas.fields import now
 

@@ -18,7 +18,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from aer.schemas.codec.wire import MAX_SCHEMA_CHARS, writer_schema
+from aer.schemas.codec import MAX_SCHEMA_CHARS, writer_schema
 from aer.schemas.errors import BadMessage, Halt
 from aer.schemas.projections import DeadLetter
 from aer.schemas.received import Raw
@@ -68,7 +68,7 @@ def torn_key(damaged: bytes) -> bytes | None:
 
 
 class Segment:
-    """An open segment. With `claim`, it is `sealed` if no writer or other reader holds it."""
+    """An open segment. With `claim`, it is `finished` if no writer or other reader holds it."""
 
     def __init__(self, path: Path, *, claim: bool = True) -> None:
         self.path = path
@@ -76,7 +76,7 @@ class Segment:
         self._checked_in_vain = 0
         self._fd = os.open(path, os.O_RDWR if claim else os.O_RDONLY)
         try:
-            self.sealed = claim and self._lock()
+            self.finished = claim and self._lock()
             self.schema, self._confirmed = self._read_header()
         except BaseException:
             self.close()
@@ -122,7 +122,7 @@ class Segment:
         os.close(self._fd)
 
     def _delete_if_finished(self) -> None:
-        if self.sealed and self._confirmed >= os.fstat(self._fd).st_size:
+        if self.finished and self._confirmed >= os.fstat(self._fd).st_size:
             self.path.unlink(missing_ok=True)
 
     def _lock(self) -> bool:
@@ -159,7 +159,7 @@ class Segment:
                 if (after := data.find(_MARKER, resume + 1)) < 0 or self._entry_at(data, resume):
                     break
                 resume = after
-            if resume < 0 and not self.sealed:
+            if resume < 0 and not self.finished:
                 break  # the writer may be in the middle of this record
             end = min(len(data) if resume < 0 else resume, position + BATCH_BYTES)
             reason = "the spool record is damaged, or was torn by a crash or power loss"
@@ -222,7 +222,7 @@ def unconfirmed_bytes(folder: Path) -> int:
 def backlog(
     folder: Path, wanted: Callable[[Segment], bool] = lambda _: True, *, claim: bool = True, batches: int = 1
 ) -> Generator[list[tuple[Segment, Batch]], None, None]:
-    """What is unconfirmed in `folder`, oldest first. Sealed segments are deleted once they are confirmed.
+    """What is unconfirmed in `folder`, oldest first. Finished segments are deleted once they are confirmed.
 
     Small segments come in groups, so that many short-lived agents cost one round trip and not one each.
     A group has about as many bytes as `batches` full batches.

@@ -12,7 +12,7 @@ from pathlib import Path
 from aer.producers.chain import Sealed
 from aer.producers.private_files import make_folder, private
 from aer.producers.spool.segments import REFUSED, SUFFIX, frame, header, segments_in
-from aer.schemas.codec.wire import current_schema
+from aer.schemas.codec import current_schema
 from aer.schemas.events import Event
 from aer.schemas.fields import now
 
@@ -20,7 +20,7 @@ SEGMENT_BYTES = 16 * 2**20
 
 
 class Spool:
-    """One process's writer into a destination's folder. Callers serialise `append` and `seal`."""
+    """One process's writer into a destination's folder. Callers serialise `append` and `close_segment`."""
 
     def __init__(self, folder: Path, schema: str | None = None, *, segment_bytes: int | None = None) -> None:
         self.folder = folder
@@ -45,12 +45,12 @@ class Spool:
 
     def append_frames(self, frames: bytes) -> None:
         if self._room <= 0:
-            self.seal()
+            self.close_segment()
         fd = self._open() if self._fd is None else self._fd
         try:
             _write_all(fd, frames)
         except BaseException:
-            self.seal()  # the segment may end in a torn record, which must stay its last
+            self.close_segment()  # the segment may end in a torn record, which must stay its last
             raise
         self._room -= len(frames)
 
@@ -58,9 +58,9 @@ class Spool:
         """On return, what was appended survives the loss of power too."""
         paths = list(self._unsynced)
         for path in paths:
-            was_sealed = path != self.active
+            was_finished = path != self.active
             _fsync(path)
-            if was_sealed:
+            if was_finished:
                 with suppress(ValueError):
                     self._unsynced.remove(path)
         if paths:
@@ -76,7 +76,7 @@ class Spool:
         self._refusals_seen = max(names, default=self._refusals_seen)
         return len(names)
 
-    def seal(self) -> None:
+    def close_segment(self) -> None:
         """Ends the active segment, so that whoever delivers it may delete it. The next append starts another."""
         if self._fd is not None:
             fcntl.flock(self._fd, fcntl.LOCK_UN)

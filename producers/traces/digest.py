@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 
 Ref = str
 """A short text after "=", or the key of a longer one in the trace's table of texts."""

@@ -16,7 +16,7 @@ from aer.producers.traces.layout import Layout, layout_of
 from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
 from aer.producers.values import as_text, clean, describe
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Span
 
 # What a framework puts in these places is often its whole state, once more for every span.

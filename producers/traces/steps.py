@@ -10,7 +10,7 @@ from aer.producers.traces.loose import fields_of
 from aer.producers.traces.matching import Draft, Use, drafts_of
 from aer.producers.traces.tree import Tree
 from aer.producers.values import as_text, without_none
-from aer.schemas.codec.well_formed import Dumped, well_formed
+from aer.schemas.codec import Dumped, well_formed
 from aer.schemas.events import ReasoningSource, Step
 from aer.schemas.fields import MAX_COUNT
 

@@ -14,7 +14,7 @@ from aer.producers.traces.digesting import digest_of
 from aer.producers.traces.run import TracedRun
 from aer.producers.traces.tree import Tree
 from aer.producers.values import clean
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Span
 from aer.schemas.omissions import SPANS_LEFT_OUT
 

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.inspector import Described, Inspector
 from aer.producers.transport.schema_catalog import SchemaCatalog
-from aer.schemas.codec.wire import WriterSchema, current_schema, encode, to_confluent
+from aer.schemas.codec import WriterSchema, current_schema, encode, to_confluent
 from aer.schemas.errors import Outage
 from aer.schemas.fields import Record
 from aer.schemas.topics import MAX_MESSAGE_BYTES, PUBLIC, SCHEMAS, Topic

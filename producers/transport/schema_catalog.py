@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aer.producers.transport.cluster import TIMEOUT_SECONDS, Cluster
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.errors import Halt, Outage
 from aer.schemas.topics import SCHEMAS
 

@@ -8,7 +8,7 @@ from aer.producers.spool.segments import REFUSED, Batch, Segment, backlog, frame
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.publisher import Outgoing, Publisher
-from aer.schemas.codec.wire import current_schema, writer_schema
+from aer.schemas.codec import current_schema, writer_schema
 from aer.schemas.events import Event
 from aer.schemas.fields import now
 from aer.schemas.topics import DEAD_LETTERS, EVENTS
@@ -82,7 +82,7 @@ class Shipper:
         elsewhere: list[Segment] = []
 
         def ours_to_ship(segment: Segment) -> bool:
-            ours = segment.sealed or segment.path == self._spool.active
+            ours = segment.finished or segment.path == self._spool.active
             if not ours and self._spool.wrote(segment.path):
                 elsewhere.append(segment)
             return ours
@@ -101,7 +101,7 @@ class Shipper:
             aside = Spool(self._spool.folder / REFUSED, schema.text if schema else None)
             aside.append_frames(frame(key, value or b"", now()))
             aside.sync()
-            aside.seal()
+            aside.close_segment()
             log.warning(
                 "aer: Kafka refused an event (%s); it is kept in %s for `aer ship --refused`", reason, aside.folder
             )

@@ -1,10 +1,11 @@
 """The canonical form of an event, version 1, and its hash. docs/reference/formats.md defines it for other languages."""
 
-import hashlib
 import json
 from typing import Any
 
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event
+from aer.schemas.fields import without_nulls
 
 _UNHASHED = ("hash", "backfill")
 HOLDERS_OF_RAW_TEXT = ("tool_calls", "results", "spans")
@@ -12,15 +13,6 @@ RAW_TEXT = ("input", "output")
 canonical_json = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False
 ).encode
-
-
-def sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def derived_id(*parts: object) -> str:
-    """The same for the same parts, so that work which is done again repeats its ids."""
-    return sha256(json.dumps(parts))[:32]
 
 
 def event_hash(event: Event) -> str:
@@ -49,12 +41,3 @@ def _with_digests(call: dict[str, Any]) -> dict[str, Any]:
         if name in call:
             call[f"{name}_digest"] = sha256(call.pop(name))
     return call
-
-
-def without_nulls(value: Any) -> Any:
-    """A copy of dumped records with their null fields left out."""
-    if type(value) is dict:
-        return {k: without_nulls(v) if type(v) in (dict, list) else v for k, v in value.items() if v is not None}
-    if type(value) is list:
-        return [without_nulls(item) for item in value]
-    return value

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Event
 from aer.schemas.fields import Record
 from aer.schemas.received import Raw, Received

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from aer.schemas.codec.hashing import without_nulls
 from aer.schemas.events import Event, Step
+from aer.schemas.fields import without_nulls
 from aer.schemas.parts import ToolCall
 from aer.sinks.clickhouse.results import Reader, in_chunks
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event
 from aer.schemas.projections import EncodedEvent, Revision

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from aer.schemas.codec.wire import encode
+from aer.schemas.codec import encode
 from aer.schemas.errors import BadMessage, Halt
 from aer.schemas.events import MAX_SEQ, Event, erased_investigation
 from aer.schemas.fields import Record

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aer.schemas import record_folder as layout
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Closed, Event, Pin, Progress, Step
 
 # Lower case only, as some file systems take "A" and "a" for one name.

@@ -2,7 +2,7 @@
 
 from sqlite3 import Connection
 
-from aer.schemas.codec.hashing import derived_id
+from aer.schemas.digests import derived_id
 from aer.schemas.fields import SECOND
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import waiting

@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict
 
 from aer.producers.wording import shortened
-from aer.schemas.codec.hashing import derived_id
+from aer.schemas.digests import derived_id
 from aer.schemas.fields import MAX_NAME_CHARS, SECOND
 from aer.schemas.monitoring import Alert, Severity
 

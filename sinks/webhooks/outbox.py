@@ -7,7 +7,7 @@ from itertools import filterfalse
 from pathlib import Path
 from sqlite3 import Connection
 
-from aer.schemas.codec.hashing import derived_id, sha256
+from aer.schemas.digests import derived_id, sha256
 from aer.schemas.fields import DAY, now
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import cooldowns, ledger, waiting

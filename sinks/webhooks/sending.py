@@ -6,7 +6,7 @@ import time
 import traceback
 from contextlib import closing
 
-from aer.schemas.codec.hashing import derived_id
+from aer.schemas.digests import derived_id
 from aer.schemas.errors import Halt, Outage
 from aer.sinks.webhooks import ledger, waiting
 from aer.sinks.webhooks.endpoint import Endpoint

@@ -12,7 +12,7 @@ from typing import cast
 
 from aer.producers.private_files import make_file
 from aer.producers.spool.segments import Batch, Segment, backlog
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.errors import Halt, Outage
 from aer.schemas.events import Event, erased_investigation
 from aer.schemas.fields import Record, now

@@ -1,6 +1,6 @@
 """Rules that read a run while it is still running. docs/reference/rules.md describes each, and how to write one."""
 
-from aer.schemas.codec.hashing import derived_id as alert_id
+from aer.schemas.digests import derived_id as alert_id
 from aer.stream_processors.rules.children import parent_of
 from aer.stream_processors.rules.custom import RunView
 from aer.stream_processors.rules.engine import Rules

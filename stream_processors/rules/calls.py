@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Amended, Payload, Progress, Step
 from aer.schemas.parts import ToolCall, ToolResult
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aer.schemas.codec.hashing import derived_id
+from aer.schemas.digests import derived_id
 from aer.schemas.events import Event
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.monitoring import Alert, Severity

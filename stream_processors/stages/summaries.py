@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event
 from aer.schemas.fields import unchecked
 from aer.schemas.monitoring import RunSummary

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from aer.producers.traces.investigations import investigations_named
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Erase, Event, Span, erased_investigation
 from aer.schemas.fields import Record
 from aer.schemas.received import Received

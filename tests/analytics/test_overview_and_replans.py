@@ -6,7 +6,7 @@ from aer.analytics.queries import grouping
 from aer.analytics.queries.runs import RunFilter, list_runs
 from aer.analytics.reports import overview, run_report
 from aer.schemas import events as e
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.parts import ToolCall, ToolResult
 from tests.analytics.assembled import store_runs
 from tests.runs import SECOND, T0, judge, make_run, step

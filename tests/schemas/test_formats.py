@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aer.producers.chain import MAX_EVENT_BYTES
+from aer.schemas.codec import Decoder, current_schema, encode, event_hash, to_confluent, writer_schema
 from aer.schemas.codec.avro_schemas import MESSAGES, committed, implied
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.hashing import event_hash, sha256
-from aer.schemas.codec.wire import current_schema, encode, to_confluent, writer_schema
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event, Payload
 from aer.schemas.parts import ToolCall

@@ -18,7 +18,7 @@ from aer.cli.options.values import Count, Duration, Named
 from aer.cli.output import notice, print_rows
 from aer.cli.replay.command import read_prompt
 from aer.producers.wording import counted
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Result
 

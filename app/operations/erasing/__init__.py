@@ -17,7 +17,7 @@ from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.runtime.connection import Connection
 from aer.runtime.sending import await_arrival, spool_events
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Erase, Event
 from aer.schemas.fields import now
 from aer.schemas.topics import EVENTS
@@ -89,7 +89,7 @@ def _tell_embedded_stages(settings: Settings, tombstones: Sequence[Sealed]) -> N
     if settings.cluster is not None and settings.store_spool.exists():
         spool = Spool(settings.store_spool)
         spool.append(tombstones)
-        spool.seal()
+        spool.close_segment()
 
 
 def _erase_from_outbox(settings: Settings, ids: Sequence[str]) -> None:

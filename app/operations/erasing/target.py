@@ -8,7 +8,7 @@ from aer.producers.traces.investigations import investigations_named
 from aer.producers.transport.schema_catalog import decoder_for
 from aer.runtime.connection import Connection
 from aer.runtime.sending import on_their_way
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
 from aer.schemas.events import Event, Span
 from aer.sinks.lifecycle.erasure import Erased

@@ -7,7 +7,7 @@ from aer.evaluation.evaluators.erasure import EvaluatorErasure
 from aer.operations.erasing.target import Target
 from aer.producers.wording import counted
 from aer.runtime.connection import Connection
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.sinks.clickhouse.results import Reader
 from aer.sinks.lifecycle.erasure.finding import by_digests
 from aer.sinks.lifecycle.erasure.tombstones import digest_of

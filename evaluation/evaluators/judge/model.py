@@ -9,7 +9,7 @@ from aer.evaluation.models.chat import Ask
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scorers.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 
 RUBRIC = """\
 You judge an output, given its task, as the people who ranked the examples would. Each example has a task, the output \

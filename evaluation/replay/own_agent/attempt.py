@@ -27,7 +27,7 @@ from aer.producers.replay.director import Director, Stop
 from aer.producers.replay.isolation import seal
 from aer.producers.sdk.recorder import recorder
 from aer.producers.values import as_text, describe
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
 from aer.schemas.events import Closed, Step
 from aer.schemas.parts import Tokens

@@ -11,8 +11,7 @@ from aer.producers.importers.scalars import Warn, instant, number, seconds_as_ms
 from aer.producers.policy import Policy
 from aer.producers.repair import as_name, build_dumped
 from aer.producers.values import as_text
-from aer.schemas.codec.well_formed import Dumped
-from aer.schemas.codec.wire import encode
+from aer.schemas.codec import Dumped, encode
 from aer.schemas.events import Assessment, Closed, Event, Standalone, Started, Step
 
 

@@ -22,7 +22,7 @@ from aer.producers.importers.outcomes import (
 from aer.producers.importers.record_folders.unchained import SOURCE, Records, read_unchained
 from aer.producers.policy import Policy
 from aer.schemas import record_folder as layout
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import event_hash
 from aer.schemas.events import Closed, Event
 from aer.schemas.fields import explain
 

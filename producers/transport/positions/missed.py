@@ -17,7 +17,7 @@ from aer.producers.transport.inspector import Inspector, Partition, partitions_o
 from aer.producers.transport.positions.ledger import END, Ledger, Place, alert_entry, gap_entry, position_entry
 from aer.producers.transport.publisher import Outgoing
 from aer.producers.wording import counted
-from aer.schemas.codec.hashing import derived_id
+from aer.schemas.digests import derived_id
 from aer.schemas.errors import Outage
 from aer.schemas.fields import now
 from aer.schemas.monitoring import Alert

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import fastavro
 
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import SINGLE_OBJECT, current_schema
+from aer.schemas.codec import Decoder, current_schema
+from aer.schemas.codec.wire import SINGLE_OBJECT
 from aer.schemas.errors import BadMessage, Outage
 from aer.schemas.events import Event
 from aer.sinks.clickhouse.results import PACKED_IDS, packed

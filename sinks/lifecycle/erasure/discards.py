@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from aer.schemas.codec.hashing import derived_id, sha256
+from aer.schemas.digests import derived_id, sha256
 from aer.schemas.events import Event, Span
 from aer.sinks.clickhouse.results import Reader
 from aer.sinks.clickhouse.store import Store

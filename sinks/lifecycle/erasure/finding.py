@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from aer.producers.traces.investigations import CONVERSATION, INVESTIGATION
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.sinks.clickhouse.results import Reader, in_chunks
 from aer.sinks.lifecycle.erasure.tombstones import digest_of
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from aer.producers.spool.segments import REFUSED, blank
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Erase, Event, Preference, Span
 from aer.schemas.fields import Record
 from aer.schemas.received import Raw, Received

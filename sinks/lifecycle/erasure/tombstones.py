@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.events import Erase
 from aer.schemas.fields import now
 from aer.schemas.tombstones import Tombstone

@@ -13,7 +13,7 @@ from tests.commands import rows, run_cli
 def test_a_limit_before_discard_deletes_nothing(store):
     spool = Spool(load_settings().spool)
     spool.append_frames(frame(b"a", b"one", 1) + frame(b"b", b"two", 1))
-    spool.seal()
+    spool.close_segment()
     refusal = run_cli("dead-letters", "--limit", "1", "discard", "--all", status=2).stderr
     assert "--limit has no effect on `discard`" in refusal
     assert len(rows("dead-letters")) == 2

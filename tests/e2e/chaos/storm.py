@@ -14,7 +14,7 @@ from aer.producers.spool.segments import frame
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.runtime.connection import Connection
-from aer.schemas.codec.wire import encode
+from aer.schemas.codec import encode
 from aer.schemas.fields import now
 from aer.schemas.topics import EVENTS
 from aer.sinks.clickhouse.event_rows import stored_runs
@@ -146,7 +146,7 @@ class Storm:
         else:
             spool = Spool(self._settings.spool)
             spool.append_frames(b"".join(frame(b"key", value, now()) for value in values))
-            spool.seal()
+            spool.close_segment()
 
     def _agent(self):
         arguments = (self._ledger, self._chance.random(), self._rate / 2)
@@ -181,5 +181,5 @@ class Storm:
             run_ids = [run_id for (run_id,) in store.query("SELECT DISTINCT run_id FROM events").rows]
             for _, events in stored_runs(store, run_ids):
                 spool.append(Sealed(event, encode(event)) for event in events)
-        spool.seal()
+        spool.close_segment()
         return calm.home

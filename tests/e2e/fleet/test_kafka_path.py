@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 import aer
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.producers.transport.schema_catalog import SchemaCatalog
-from aer.schemas.codec.wire import current_schema
+from aer.schemas.codec import current_schema
 from aer.schemas.events import Event
 from aer.schemas.topics import DEAD_LETTERS, EVENTS
 from tests.commands import ROOT, drained, eventually, rows, run_agent, sql, status

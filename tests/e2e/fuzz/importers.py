@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Event
 from aer.sinks.exports.record_folders import write_record_folder
 from tests.data import data_dir

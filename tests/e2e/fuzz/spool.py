@@ -5,8 +5,7 @@ import zlib
 from contextlib import suppress
 
 from aer.producers.spool.segments import backlog, frame, header, segments_in, unconfirmed_bytes
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import current_schema
+from aer.schemas.codec import Decoder, current_schema
 from aer.schemas.errors import Halt
 from aer.schemas.events import Event
 from tests.e2e.fuzz.mutations import damaged

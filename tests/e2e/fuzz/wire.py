@@ -3,9 +3,8 @@
 import json
 from pathlib import Path
 
+from aer.schemas.codec import Decoder, to_confluent
 from aer.schemas.codec.avro_schemas import MESSAGES, committed
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import to_confluent
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event, Started
 from aer.schemas.parts import Authority, Principal

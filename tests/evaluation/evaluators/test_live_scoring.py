@@ -95,7 +95,7 @@ def test_what_is_scored_what_is_left_out_and_what_fails(store):
     spool = Spool(load_settings({}).store_spool)
     for origin in ("live", "import", "replay"):  # each of them ended in 2020
         spool.append(make_run(step(agent_message="5"), run_id=origin, origin=origin, start=16 * 10**14))
-    spool.seal()
+    spool.close_segment()
     try:
         assert watch("--time-limit=0.5s", status=1) == (2, 1, 2, 0)
     finally:

@@ -12,7 +12,7 @@ from aer.producers.policy import Policy
 from aer.producers.redaction import Redactor
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.received import Received
 from aer.stream_processors.rules import Rules, RuleSettings, Watch
 from aer.stream_processors.stages.summaries import summarise

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import Decoder, event_hash
 from aer.schemas.events import Closed, Event, Started, Step
 from aer.schemas.fields import to_iso
 from tests.producers.importers.samples import call, chat, lines, messages_of, only_run, payloads, read, write

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from aer.producers.chain import Chain, RunHeader, standalone
 from aer.producers.importers import ImportOptions, read_runs
-from aer.schemas.codec.wire import encode
+from aer.schemas.codec import encode
 from aer.schemas.events import Amended, Artifact, Assessment, Closed, Pin, Plan, Preference, Started, Step, Verdict
 from aer.schemas.fields import to_iso
 from aer.schemas.parts import ContextSnapshot, NestedSpan, Tokens, ToolCall, ToolResult

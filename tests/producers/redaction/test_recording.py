@@ -12,8 +12,8 @@ from aer.producers.policy import Policy
 from aer.producers.sdk.delegation import Handoff
 from aer.producers.sdk.recorder import recorder
 from aer.producers.spool.segments import unconfirmed
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.hashing import event_hash, sha256
+from aer.schemas.codec import Decoder, event_hash
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event
 from aer.schemas.signing import check_signature
 from tests.producers.redaction.secrets import BODY, KEY

@@ -16,7 +16,7 @@ from aer.producers.spool import quota
 from aer.producers.spool.quota import TALLY, read_tally
 from aer.producers.spool.segments import segments_in, unconfirmed
 from aer.runtime.connection import Connection
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Event
 from aer.web.routes.prometheus import Exposition
 from tests.commands import run_agent, run_cli, status

@@ -13,7 +13,7 @@ import aer
 from aer.config.settings import load_settings
 from aer.producers.sdk.recorder import recorder
 from aer.producers.spool.segments import unconfirmed
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS
 from tests.commands import eventually, rows, run_agent, run_cli

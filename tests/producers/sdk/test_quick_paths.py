@@ -22,12 +22,12 @@ from aer.producers.policy import Policy
 from aer.producers.redaction import Redactor, fields, redactor, shapes
 from aer.producers.repair import build, build_dumped
 from aer.producers.sdk.tool import _Tool
+from aer.schemas.codec import current_schema, event_hash, well_formed
 from aer.schemas.codec.avro_schemas import MESSAGES
 from aer.schemas.codec.avro_writer import RecordWriter
-from aer.schemas.codec.hashing import _payload_form, canonical_json, event_hash
+from aer.schemas.codec.hashing import _payload_form, canonical_json
 from aer.schemas.codec.payload_writer import write_payload
-from aer.schemas.codec.well_formed import well_formed
-from aer.schemas.codec.wire import current_schema, encode_datum
+from aer.schemas.codec.wire import encode_datum
 from aer.schemas.events import Chained, Event, Payload, Started, Step
 from aer.schemas.fields import Record
 

@@ -13,8 +13,7 @@ import pytest
 import aer
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.spool.segments import unconfirmed
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import Decoder, event_hash
 from aer.schemas.events import Event
 
 

@@ -15,7 +15,7 @@ def spool(home):
     spool = Spool(home / "spool" / "local")
     spool.append(EVENTS)
     yield spool
-    spool.seal()
+    spool.close_segment()
 
 
 def drain(folder):
@@ -33,12 +33,12 @@ def test_a_live_segment_is_read_once_and_deleted_only_after_its_writer_lets_go(s
     spool.append(EVENTS[:1])
     assert drain(spool.folder) == (MESSAGES[:1], [])
     assert len(list(spool.folder.iterdir())) == 1
-    spool.seal()
+    spool.close_segment()
     assert (drain(spool.folder), list(spool.folder.iterdir())) == (([], []), [])
 
 
 def test_what_was_read_and_not_confirmed_is_read_again(spool):
-    spool.seal()
+    spool.close_segment()
     assert sum(len(batch.entries) for group in backlog(spool.folder) for _, batch in group) == len(EVENTS)
     assert [entry.value for entry in unconfirmed(spool.folder)] == MESSAGES
 
@@ -46,14 +46,14 @@ def test_what_was_read_and_not_confirmed_is_read_again(spool):
 def test_a_half_written_record_waits_while_its_writer_lives_and_is_then_a_dead_letter(spool):
     spool.append_frames(b"\xff\xae\x52\xfetorn")
     assert drain(spool.folder) == (MESSAGES, [])
-    spool.seal()
+    spool.close_segment()
     assert drain(spool.folder) == ([], [b"\xff\xae\x52\xfetorn"])
 
 
 @pytest.mark.parametrize(("damage", "lost"), [(b"step_002", 2), (b"AERSPOOL", None)])
 def test_damage_costs_only_the_damaged_record(spool, damage, lost):
     path = spool.active
-    spool.seal()
+    spool.close_segment()
     path.write_bytes(path.read_bytes().replace(damage, b"?" * len(damage)))
     values, damaged = drain(spool.folder)
     assert (values, len(damaged)) == ([message for n, message in enumerate(MESSAGES) if n != lost], 1)
@@ -61,7 +61,7 @@ def test_damage_costs_only_the_damaged_record(spool, damage, lost):
 
 def test_segments_rotate_and_keep_their_order(spool, monkeypatch):
     monkeypatch.setattr(spool_module, "SEGMENT_BYTES", 1)
-    spool.seal()  # a segment is given its size when it is opened
+    spool.close_segment()  # a segment is given its size when it is opened
     for event in EVENTS * 20:
         spool.append([event])
     spool.sync()
@@ -71,10 +71,10 @@ def test_segments_rotate_and_keep_their_order(spool, monkeypatch):
 
 def test_a_segment_from_a_newer_release_is_left_alone_and_holds_up_no_other(spool):
     path = spool.active
-    spool.seal()
+    spool.close_segment()
     path.write_bytes(b"AERSPOOL\x02" + path.read_bytes()[9:])
     spool.append(EVENTS)
-    spool.seal()
+    spool.close_segment()
     with pytest.raises(Halt, match="newer aer"):
         drain(spool.folder)
     assert list(spool.folder.iterdir()) == [path]

@@ -9,8 +9,7 @@ import pydantic
 import pytest
 
 import aer
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import encode
+from aer.schemas.codec import Decoder, encode
 from aer.schemas.events import Event
 
 

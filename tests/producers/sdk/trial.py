@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
-from aer.schemas.codec.decoder import Decoder
+from aer.schemas.codec import Decoder
 from aer.schemas.events import Event, Step
 from aer.schemas.topics import EVENTS
 from tests.commands import ROOT

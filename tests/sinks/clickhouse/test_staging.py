@@ -13,8 +13,8 @@ from confluent_kafka import TopicPartition
 
 from aer.producers.chain import seal
 from aer.producers.transport.publisher import Outgoing, Publisher
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.wire import SINGLE_OBJECT, current_schema, to_confluent
+from aer.schemas.codec import Decoder, current_schema, to_confluent
+from aer.schemas.codec.wire import SINGLE_OBJECT
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Erase, Event
 from aer.schemas.projections import Revision

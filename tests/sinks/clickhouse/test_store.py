@@ -5,8 +5,7 @@ import json
 import pytest
 from hypothesis import given, settings
 
-from aer.schemas.codec.decoder import Decoder
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import Decoder, event_hash
 from aer.schemas.errors import Halt
 from aer.schemas.events import Event, Verdict
 from aer.schemas.projections import DeadLetter, RunRow

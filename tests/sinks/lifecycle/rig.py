@@ -28,7 +28,7 @@ def looping_run(run_id, investigation, secret="plain", closed="completed", **hea
 def record(*runs):
     spool = Spool(load_settings().spool)
     spool.append(event for run in runs for event in run)
-    spool.seal()
+    spool.close_segment()
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def test_erasing_leaves_nothing_in_any_table_or_file_and_nothing_brings_it_back(
     spool = Spool(load_settings().spool)
     spool.append_frames(frame(CASE.encode(), SECRET.encode(), now()) + frame(b"other", b"noise", now()))
     spool.append_frames(frame(CASE.encode(), doomed[0][1].message, now())[:-3])
-    spool.seal()
+    spool.close_segment()
     run_cli("pin", "ada-1")
     run_cli("export", "ada-1", "--out", "before")
     run_cli("backup", "backup")
@@ -43,7 +43,7 @@ def test_erasing_leaves_nothing_in_any_table_or_file_and_nothing_brings_it_back(
     assert status()["unfinished_tables"] == 1
     elsewhere = Spool(load_settings({"kafka": dead_address}).spool)
     elsewhere.append(doomed[0])
-    elsewhere.seal()
+    elsewhere.close_segment()
     run_cli("erase", CASE, "--reason", "Asked to be forgotten", "--requested-by", "privacy")
 
     def assert_gone():
@@ -121,10 +121,10 @@ def test_dead_letters_that_do_not_have_the_id_as_their_key_are_erased(store):
     span = f'{{"session.id":"{CASE}","said":"{SECRET}"}}'.encode()
     for key, value in ((b"preference:1", preference), (b"a-trace", span), (b"preference:2", b"noise")):
         spool.append_frames(frame(key, value, now()))
-    spool.seal()
+    spool.close_segment()
     run_cli("erase", CASE)
     spool.append_frames(frame(CASE.encode(), f"{SECRET} and more".encode(), now())[:-3])
-    spool.seal()
+    spool.close_segment()
     assert sql("SELECT key FROM dead_letters") == [("preference:2",)]
 
 

@@ -37,7 +37,7 @@ def disk(tmp_path, monkeypatch, dead_address):
 def spool(disk, *events):
     writer = Spool(disk.outside / "home" / "spool" / "local")
     writer.append(events)
-    writer.seal()
+    writer.close_segment()
 
 
 def aer(disk, *arguments, status=0):

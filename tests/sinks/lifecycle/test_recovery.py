@@ -32,7 +32,7 @@ def everything(home=None):
 def spool_bytes(*values):
     spool = Spool(load_settings().spool)
     spool.append_frames(b"".join(frame(b"key", value, now()) for value in values))
-    spool.seal()
+    spool.close_segment()
 
 
 def test_a_rebuild_restores_every_projection_and_pages_no_one(store, dead_address):

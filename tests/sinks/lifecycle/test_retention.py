@@ -2,7 +2,8 @@ from pathlib import Path
 
 from hypothesis import given, settings
 
-from aer.schemas.codec.hashing import event_hash, sha256
+from aer.schemas.codec import event_hash
+from aer.schemas.digests import sha256
 from aer.schemas.events import Amended
 from aer.schemas.fields import DAY, now
 from aer.schemas.parts import NestedSpan, ToolResult

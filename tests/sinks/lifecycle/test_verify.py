@@ -5,7 +5,7 @@ import pytest
 
 import aer
 from aer.producers.chain import Chain, RunHeader
-from aer.schemas.codec.hashing import event_hash
+from aer.schemas.codec import event_hash
 from aer.schemas.verification import Keys, check_run
 from aer.sinks.clickhouse.event_rows import event_row, stored_events
 from aer.sinks.clickhouse.mutations import mutate

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from tests.stream_processors.rules.runs import alerts_of, events, fired, step
 
 CALLS = st.fixed_dictionaries(

@@ -7,7 +7,7 @@ from itertools import pairwise
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from aer.schemas.codec.hashing import sha256
+from aer.schemas.digests import sha256
 from aer.schemas.monitoring import RunSummary
 from aer.schemas.received import Received
 from aer.stream_processors.rules import Watch

@@ -34,7 +34,7 @@ def take_in(monkeypatch):
     def taken(sealed):
         spool = Spool(opened.settings.store_spool)
         spool.append(sealed)
-        spool.seal()
+        spool.close_segment()
         views = ("events", "runs", "alerts", "dead_letters")
         column = dict.fromkeys(views, "run_id") | {"dead_letters": "source"}
         return {

@@ -41,7 +41,7 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     sealed = [one for n in range(12) for one in make_run(long, run_id=f"run-{n}")]
     spool = Spool(tmp_path / "spool")
     spool.append(sealed)
-    spool.seal()
+    spool.close_segment()
     waiting, writes = segments.unconfirmed_bytes(spool.folder), []
 
     def write(messages):
@@ -103,7 +103,7 @@ def test_an_investigation_erased_later_in_a_backlog_is_not_paged(tmp_path, backl
 def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
     spool = Spool(tmp_path / "spool")
     spool.append(make_run(Step(step_id="step_001", sequence=1)))
-    spool.seal()
+    spool.close_segment()
     source = """
         import atexit, pathlib, sys
         from aer.stream_processors import embedded_host
