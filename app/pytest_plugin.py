@@ -8,7 +8,7 @@ from aer.config.settings import PrivacyProblem, load_settings
 from aer.producers.sdk.memory_outlet import MemoryOutlet
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
-from aer.recording import chosen_policy
+from aer.recording import chosen_privacy
 from aer.schemas.events import Artifact, Assessment, Event, Plan, Step, Verdict
 
 P = TypeVar("P")
@@ -47,13 +47,13 @@ def aer_events(monkeypatch: pytest.MonkeyPatch) -> CapturedEvents:
 
     Events are as they would be stored: redacted by the last `aer.configure`, or else by the variables and aer.toml.
     """
-    policy = recorder.policy
+    privacy = recorder.privacy
     if recorder.outlet is None:
         problems: list[str] = []
-        policy = chosen_policy(load_settings({}, problems.append), problems)
+        privacy = chosen_privacy(load_settings({}, problems.append), problems)
         if faults := [problem for problem in problems if isinstance(problem, PrivacyProblem)]:
             pytest.fail(f"aer: {faults[0]}", pytrace=False)
-    monkeypatch.setattr(recorder, "policy", policy)
+    monkeypatch.setattr(recorder, "privacy", privacy)
     events = CapturedEvents()
     monkeypatch.setattr(recorder, "outlet", MemoryOutlet(events))
     monkeypatch.setattr(recorder, "use", lambda *_: None)

@@ -10,7 +10,7 @@ from aer.config.home import tighten_home
 from aer.config.privacy import is_about_privacy
 from aer.config.settings import PrivacyProblem, Settings, SettingsError, load_settings, remember_monitoring
 from aer.producers.capture import Capture
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction.log_filter import redacting
 from aer.producers.replay import rehearsal
 from aer.producers.sdk.mistakes import log, mistakes, never_raises
@@ -61,13 +61,13 @@ def configure(
     _arguments.update(dict.fromkeys(_arguments) | arguments)
     if replayed and recorder.outlet is not None:
         if private or problems:
-            recorder.policy = chosen_policy(load_settings(arguments, problems.append), problems)
+            recorder.privacy = chosen_privacy(load_settings(arguments, problems.append), problems)
     else:
         settings = load_settings(arguments, problems.append)
         tighten_home(settings.home)
         remember_monitoring(settings)
         _configured[:] = [settings]
-        recorder.policy, recorder.home = chosen_policy(settings, problems), settings.home.absolute()
+        recorder.privacy, recorder.home = chosen_privacy(settings, problems), settings.home.absolute()
         recorder.use(_outlet(settings, problems), settings.strict)
     for problem in problems:
         withheld = isinstance(problem, PrivacyProblem)
@@ -92,17 +92,17 @@ def current_settings() -> Settings:
     return _configured[0] if _configured and recorder.outlet is not None else load_settings()
 
 
-def chosen_policy(settings: Settings, problems: list[str]) -> Policy:
+def chosen_privacy(settings: Settings, problems: list[str]) -> Privacy:
     """Adds to `problems`. Leaving out a privacy setting could record a secret, so then no text is kept."""
     try:
-        policy = settings.policy
+        privacy = settings.privacy
     except SettingsError as error:
         problems.append(PrivacyProblem(error))
-        policy = settings.model_copy(update={"redact_callback": None}).policy
-    return policy.withholding() if any(isinstance(problem, PrivacyProblem) for problem in problems) else policy
+        privacy = settings.model_copy(update={"redact_callback": None}).privacy
+    return privacy.withholding() if any(isinstance(problem, PrivacyProblem) for problem in problems) else privacy
 
 
-log.addFilter(redacting(lambda text: recorder.policy.message(text)))
+log.addFilter(redacting(lambda text: recorder.privacy.message(text)))
 if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
     from aer.producers.replay.isolation import seal
 

@@ -23,7 +23,7 @@ from typing import Any
 
 from aer.producers.chain import seal
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
-from aer.producers.policy import UNCHANGED
+from aer.producers.privacy import UNCHANGED
 from aer.producers.redaction import MARKER, Redactor
 from aer.schemas.events import Event
 from tests.data import data_dir
@@ -122,7 +122,7 @@ def microseconds(work: Callable[[Any], object], items: list[Any]) -> float:
 def real_runs(*, show_hits: bool) -> None:
     redactor, hits, changed, total = Redactor(), Counter[str](), 0, 0
     clean_steps: list[Event] = []
-    for run in read_runs([data_dir() / source for source in _SOURCES], ImportOptions(policy=UNCHANGED)):
+    for run in read_runs([data_dir() / source for source in _SOURCES], ImportOptions(privacy=UNCHANGED)):
         for event, _ in run.events if isinstance(run, ImportedRun) else ():
             total += 1
             if redactor.payload(payload := event.payload.model_dump()):

@@ -8,7 +8,7 @@ from typing import Any
 from aer.producers.capture import cut
 from aer.producers.mould import Mould
 from aer.producers.mould import RunHeader as RunHeader
-from aer.producers.policy import UNCHANGED, Policy
+from aer.producers.privacy import UNCHANGED, Privacy
 from aer.producers.values import as_text
 from aer.schemas.codec import Dumped
 from aer.schemas.codec.hashing import datum_hash
@@ -55,9 +55,9 @@ class Sealed:
 class Chain:
     """One run's events in order. Not thread-safe: a run has one writer."""
 
-    def __init__(self, header: RunHeader, policy: Policy = UNCHANGED) -> None:
+    def __init__(self, header: RunHeader, privacy: Privacy = UNCHANGED) -> None:
         self.header = header
-        self.policy = policy
+        self.privacy = privacy
         self.next_seq = 0
         self._last_hash: str | None = None
         self._mould = Mould(header)
@@ -65,18 +65,18 @@ class Chain:
     def append(self, payload: Chained | Dumped, time: int | None) -> Sealed:
         """Gives what `seal` would. A dumped payload must have been checked, and is the chain's to change."""
         datum = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
-        header, seq, previous, policy = self.header, self.next_seq, self._last_hash, self.policy
-        if policy.redactor is not None:
-            policy.redactor.payload(datum)
+        header, seq, previous, privacy = self.header, self.next_seq, self._last_hash, self.privacy
+        if privacy.redactor is not None:
+            privacy.redactor.payload(datum)
         if self._mould.header is not header:
             self._mould = Mould(header)
-        ordinary = policy.capture == "full" and not (policy.signing_key and datum["kind"] == "closed")
+        ordinary = privacy.capture == "full" and not (privacy.signing_key and datum["kind"] == "closed")
         if ordinary and (cast := self._mould.cast(datum, seq, time, previous)) and len(cast[1]) <= MAX_EVENT_BYTES:
             self._last_hash, message = cast
             event = partial(_event, header, datum, seq, time, previous, self._last_hash)
             sealed = Sealed(event, message, header.investigation_id)
         else:
-            sealed = seal(_event(header, datum, seq, time, previous, ""), replace(policy, redactor=None))
+            sealed = seal(_event(header, datum, seq, time, previous, ""), replace(privacy, redactor=None))
             self._last_hash = sealed.event.hash
         self.next_seq = seq + 1
         return sealed
@@ -88,11 +88,11 @@ def _event(header: RunHeader, payload: Dumped, seq: int, time: int | None, previ
 
 
 def standalone(
-    payload: Standalone, *, run_id: str, time: int | None, origin: str = "live", policy: Policy = UNCHANGED
+    payload: Standalone, *, run_id: str, time: int | None, origin: str = "live", privacy: Privacy = UNCHANGED
 ) -> Sealed:
     """An event about a run, outside its chain. The id comes from the content, so sending it twice stores it once."""
     datum = {"payload": payload.model_dump(), "cuts": []}
-    if policy.apply(datum):  # first, or the id would be a digest of the secret
+    if privacy.apply(datum):  # first, or the id would be a digest of the secret
         payload = payload.model_validate(datum["payload"])
     return seal(standalone_event(payload, run_id=run_id, time=time, origin=origin))
 
@@ -102,25 +102,25 @@ def standalone_event(payload: Standalone, *, run_id: str, time: int | None, orig
     return Event(event_id=f"{payload.kind}:{identity}", run_id=run_id, time=time, origin=origin, payload=payload)
 
 
-def seal(event: Event, policy: Policy = UNCHANGED) -> Sealed:
+def seal(event: Event, privacy: Privacy = UNCHANGED) -> Sealed:
     """Redacts, applies the capture mode, cuts to size, signs and hashes, in that order."""
     datum = event.model_dump()
-    changed = policy.apply(datum)
-    message = _finish(datum, policy)
+    changed = privacy.apply(datum)
+    message = _finish(datum, privacy)
     if len(message) <= MAX_EVENT_BYTES:
         if changed or "signature" in datum["payload"]:
             return Sealed(Event.model_validate(datum), message)
         return Sealed(event.model_copy(update={"hash": datum["hash"]}), message)
     while not _cut_longest_texts(datum, excess=len(message) - MAX_EVENT_BYTES):
         _halve_largest_collection(datum)
-        if len(message := _finish(datum, policy)) <= MAX_EVENT_BYTES:
+        if len(message := _finish(datum, privacy)) <= MAX_EVENT_BYTES:
             break
-    return Sealed(message=_finish(datum, policy), event=Event.model_validate(datum))
+    return Sealed(message=_finish(datum, privacy), event=Event.model_validate(datum))
 
 
-def _finish(datum: dict[str, Any], policy: Policy) -> bytes:
-    if policy.signing_key and datum["payload"]["kind"] == "closed":
-        datum["payload"]["signature"] = signature(datum, policy.signing_key)
+def _finish(datum: dict[str, Any], privacy: Privacy) -> bytes:
+    if privacy.signing_key and datum["payload"]["kind"] == "closed":
+        datum["payload"]["signature"] = signature(datum, privacy.signing_key)
     datum["hash"] = datum_hash(datum)
     return encode_datum(Event, datum)
 

@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from aer.producers.transport.cluster import Cluster, raw_message
 from aer.producers.transport.inspector import Partition
-from aer.producers.transport.outages import outlast
+from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import Subscription
 from aer.producers.transport.positions.progress import Progress
 from aer.producers.transport.schema_catalog import SchemaCatalog
@@ -79,13 +79,13 @@ def run_sink(
 
         messages = [(each.value() or b"") if each.topic() == events else b"" for each in batch]
         if cluster.registry:
-            messages = outlast(partial(reframe, messages), stop)
-        if rest := outlast(partial(write_plain, store, messages, decode_at, await_turn), stop):
-            outlast(partial(write, rest), stop)
+            messages = retry_outages(partial(reframe, messages), stop)
+        if rest := retry_outages(partial(write_plain, store, messages, decode_at, await_turn), stop):
+            retry_outages(partial(write, rest), stop)
         if any(erased_investigation(each.message) for each in rest):
             exchange_tombstones(cluster, store, stop)
 
-    reader = outlast(partial(sink_subscription, store), stop)
+    reader = retry_outages(partial(sink_subscription, store), stop)
     exchange_tombstones(cluster, store, stop)
     log.info("storing the topics of %s in %s", cluster.bootstrap, store.name)
     _consume(cluster, reader.group, STORED, deliver, _STORE_BATCH_SECONDS, stop, heartbeat, reader)
@@ -98,9 +98,9 @@ def forward_alerts(cluster: Cluster, outbox: Outbox, route: Route, stop: threadi
     def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
         alerts = [each.message for each in decode(batch) if isinstance(each.message, Alert)]
         await_turn()
-        outlast(partial(outbox.add, alerts, route), stop)
+        retry_outages(partial(outbox.add, alerts, route), stop)
 
-    outlast(lambda: outbox.erase({each.digest for each in published_tombstones(cluster)}), stop)
+    retry_outages(lambda: outbox.erase({each.digest for each in published_tombstones(cluster)}), stop)
     _consume(cluster, f"webhooks-{route.name}", [ALERTS], deliver, _ALERT_BATCH_SECONDS, stop, lambda: None)
 
 
@@ -114,7 +114,7 @@ def _decoding(
         with one_at_a_time:
             return [raw.decode(decoder, models[raw.source]) for raw in map(raw_message, batch)]
 
-    return lambda batch: outlast(partial(decode, batch), stop)
+    return lambda batch: retry_outages(partial(decode, batch), stop)
 
 
 def _reframing(decoder: Decoder) -> Callable[[Sequence[bytes]], list[bytes]]:

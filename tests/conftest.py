@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.replay.isolation import unseal
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
@@ -34,7 +34,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(mistakes, "_counts", {})
     monkeypatch.setattr(mistakes, "lost", 0)
-    monkeypatch.setattr(recorder, "policy", Policy())
+    monkeypatch.setattr(recorder, "privacy", Privacy())
     open_writers.clear()
     yield tmp_path / "home"
     recorder.use(None)

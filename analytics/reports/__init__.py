@@ -7,7 +7,7 @@ from typing import Any
 
 from aer.analytics.queries.runs import RunFilter
 from aer.analytics.reports.parts.options import checked
-from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.pasteable_sql import QueryLog
 from aer.analytics.reports.parts.report import Report
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Reader
@@ -34,7 +34,7 @@ def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str
         raise BadInput(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
     module = report_module(name)
     asked = checked(module.Options, options)
-    transcript = Transcript(store)
+    transcript = QueryLog(store)
     report: Report = module.report(transcript, chosen, asked)
     report.sql = transcript.queries
     return report

@@ -32,7 +32,7 @@ from aer.config.privacy import (
     misplaced,
 )
 from aer.producers.capture import Capture
-from aer.producers.policy import DEFAULT_CAPTURE_LIMIT, Policy
+from aer.producers.privacy import DEFAULT_CAPTURE_LIMIT, Privacy
 from aer.producers.private_files import make_folder
 from aer.producers.redaction import Redactor
 from aer.producers.transport.cluster import Cluster
@@ -125,7 +125,7 @@ class Settings(BaseModel):
         return url
 
     @property
-    def policy(self) -> Policy:
+    def privacy(self) -> Privacy:
         """Imports the redaction callback, if it is given by name. Raises SettingsError if that fails."""
         callback = self.redact_callback
         if isinstance(callback, str):
@@ -136,7 +136,7 @@ class Settings(BaseModel):
         rules = {"fields": self.redact_fields, "patterns": self.redact_patterns, "callback": callback}
         wanted = self.redact_secrets or callback is not None or any(rules.values())
         redactor = Redactor(secrets=self.redact_secrets, **rules) if wanted else None
-        return Policy(self.signing_key, redactor, self.capture, int(self.capture_limit))
+        return Privacy(self.signing_key, redactor, self.capture, int(self.capture_limit))
 
     @property
     def cluster(self) -> Cluster | None:

@@ -16,7 +16,7 @@ from aer.operations.dispatch import perform
 from aer.producers.spool.follower import following
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.cluster import Cluster
-from aer.producers.transport.outages import outlast
+from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import MissedMessages
 from aer.producers.transport.shipper import Shipper
 from aer.runtime.connection import Connection, Owner
@@ -42,7 +42,7 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
     check_exposure(settings, host)
     retention, stop = chosen_retention(settings), _stop_on_signal()
     with Connection(settings) as connection, ExitStack() as running:
-        opened = outlast(connection.open, stop)
+        opened = retry_outages(connection.open, stop)
         url = running.enter_context(serving(build_app(opened, settings, host), host, port))
         running.enter_context(shared(connection, opened, "serve"))
         loops: list[Callable[[], None]] = [
@@ -65,7 +65,7 @@ def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None]
 def sink(settings: Settings, cluster: Cluster, heartbeat: Callable[[], None]) -> None:
     retention, stop = chosen_retention(settings), _stop_on_signal()
     with Connection(settings) as connection, ExitStack() as running:
-        opened = outlast(connection.open, stop)
+        opened = retry_outages(connection.open, stop)
         running.enter_context(shared(connection, opened, "sink"))
         storing = partial(run_sink, cluster, opened.store, opened.write, stop, heartbeat)
         watching = partial(_watch_for_missed_messages, opened, cluster, stop)
@@ -89,7 +89,7 @@ def _retaining(
     def keep_collecting(policy: RetentionPolicy) -> None:
         asked = {"retention": policy.limits.model_dump(), "dry_run": False}
         while not stop.is_set():
-            ((run_ids, _, letters, stripped),) = outlast(partial(perform, opened, "gc", asked), stop).rows
+            ((run_ids, _, letters, stripped),) = retry_outages(partial(perform, opened, "gc", asked), stop).rows
             if run_ids or letters or stripped:
                 said = "retention removed %d runs and %d dead letters, and the raw output of %d more runs (%s)"
                 log.info(said, len(run_ids), letters, stripped, policy)
@@ -115,12 +115,12 @@ def _paging(opened: OpenStore, cluster: Cluster | None, stop: threading.Event) -
 
 
 def _watch_for_missed_messages(opened: OpenStore, cluster: Cluster, stop: threading.Event) -> None:
-    MissedMessages(cluster).watch([WORKERS, outlast(partial(sink_subscription, opened.store), stop)], stop)
+    MissedMessages(cluster).watch([WORKERS, retry_outages(partial(sink_subscription, opened.store), stop)], stop)
 
 
 def _follow_spool(opened: OpenStore, stop: threading.Event) -> None:
     while not stop.wait(_SPOOL_POLL_SECONDS):
-        outlast(opened.catch_up, stop)
+        retry_outages(opened.catch_up, stop)
 
 
 def _stop_on_signal() -> threading.Event:

@@ -49,10 +49,10 @@ def needed(routes: Iterable[BaseRoute], scope: Scope, default: Access = Access.R
 
 def check_exposure(settings: Settings, host: str) -> None:
     """Raises `SettingsError` if listening on `host` would open the record to other machines."""
-    Policy(settings, host)
+    AccessPolicy(settings, host)
 
 
-class Policy:
+class AccessPolicy:
     def __init__(self, settings: Settings, host: str) -> None:
         tokens = {Access.READ: settings.read_token, Access.WRITE: settings.write_token}
         self._tokens = {access: _expected(access, token) for access, token in tokens.items() if token}

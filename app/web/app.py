@@ -17,10 +17,11 @@ from aer.config.settings import Settings
 from aer.runtime.pipeline import OpenStore
 from aer.schemas.errors import Outage
 from aer.sinks.sql_guard.guard import Guard, Limits
-from aer.web.access import Access, Policy, needs
+from aer.web.access import Access, AccessPolicy, needs
 from aer.web.bodies import read_json
 from aer.web.errors import EXPECTED, error_response
-from aer.web.middleware import Gate
+from aer.web.limiter import Limiter
+from aer.web.middleware import RequestChecks
 from aer.web.pages import page_routes
 from aer.web.routes import otlp
 from aer.web.routes.api import reading_routes
@@ -28,7 +29,6 @@ from aer.web.routes.clickhouse_protocol import ClickHouseRoute
 from aer.web.routes.prometheus import Exposition
 from aer.web.routes.ranking import Ranking
 from aer.web.routes.reviewing import Reviews
-from aer.web.turns import Turns
 
 T = TypeVar("T")
 
@@ -44,13 +44,13 @@ class _Query(BaseModel):
 
 def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
     """`host` is the address that the app will listen on."""
-    policy = Policy(settings, host)
+    policy = AccessPolicy(settings, host)
     exposition, console = Exposition(settings, opened), Guard(opened.store, _JSON_LIMITS)
-    queries, scrapes = Turns(), Turns(running=2)  # apart, so that slow SQL does not fail a scrape
-    judging = Turns(waiting=None)  # apart, so that slow SQL does not cost someone's judgement
+    queries, scrapes = Limiter(), Limiter(running=2)  # apart, so that slow SQL does not fail a scrape
+    judging = Limiter(waiting=None)  # apart, so that slow SQL does not cost someone's judgement
     receiver = otlp.Receiver(settings)
 
-    async def ask(question: Callable[[], T], turns: Turns = queries) -> T:
+    async def ask(question: Callable[[], T], limiter: Limiter = queries) -> T:
         """Asks the store in turn, once it has taken in the spool."""
 
         def caught_up() -> T:
@@ -58,7 +58,7 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
                 opened.catch_up()
             return question()
 
-        return await turns.run(caught_up)
+        return await limiter.run(caught_up)
 
     async def query(request: Request) -> Response:
         asked = await read_json(request, _Query)
@@ -81,11 +81,11 @@ def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
         needs(Access.WRITE, Route(otlp.PATH, receiver.receive, methods=["POST"])),
         Route("/api/v1/query", query, methods=["POST"]),
         *reading_routes(opened.store, ask, load_rules(settings)),
-        *Reviews(opened.store, settings, partial(ask, turns=judging)).routes(),
-        *Ranking(opened.store, settings, partial(ask, turns=judging)).routes(),
+        *Reviews(opened.store, settings, partial(ask, limiter=judging)).routes(),
+        *Ranking(opened.store, settings, partial(ask, limiter=judging)).routes(),
     ]
     handlers = dict.fromkeys((*EXPECTED, Exception), error_response)
-    app = Starlette(routes=routes, middleware=[Middleware(Gate, policy)], exception_handlers=handlers)
+    app = Starlette(routes=routes, middleware=[Middleware(RequestChecks, policy)], exception_handlers=handlers)
     app.state.receiver = receiver  # it counts its refusals, including those of the gate
     return app
 

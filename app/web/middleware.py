@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from aer.web.access import Access, Policy, needed
+from aer.web.access import Access, AccessPolicy, needed
 from aer.web.admission import Admission
 from aer.web.errors import error_response
 
@@ -24,10 +24,10 @@ SECURITY_HEADERS = {
 }
 
 
-class Gate:
+class RequestChecks:
     """A route may set any of the headers itself, as static files will Cache-Control."""
 
-    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+    def __init__(self, app: ASGIApp, policy: AccessPolicy) -> None:
         self._app = app
         self._policy = policy
         self._admissions = {access: Admission() for access in Access}  # apart, so that readers cannot shut out writers

@@ -1,4 +1,4 @@
-"""Measures aer beside its peers, on the same real steps in one sitting, and prints ratios against the targets.
+"""Measures aer beside its peers, on the same real steps side by side, and prints ratios against the targets.
 
   cpu       CPU a step in the agent, beside OpenTelemetry's SDK        agent_cpu.py
   embedded  from the spool until queryable, beside MLflow and Phoenix  ingest.py
@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.peers import agent_cpu, draining, ingest, storage
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.results import parser_for, report
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.workload import CACHE
 
 BENCHMARKS = {
@@ -40,11 +40,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--envs", type=Path, default=CACHE, metavar="DIR", help="where peers are kept (%(default)s)")
     options = parser.parse_args(arguments)
     share, repeats = (0.2, 1) if options.quick else (1, 3)
-    with Sitting(options.envs, share, repeats, peers=not options.only_aer) as sitting:
+    with Harness(options.envs, share, repeats, peers=not options.only_aer) as harness:
         if options.quick:
-            sitting.notes.append("With --quick, fixed costs weigh more than in a full run. Do not quote these figures.")
-        chosen = {name: partial(BENCHMARKS[name], sitting) for name in options.names or BENCHMARKS}
-        return report(chosen, options.format, sitting.versions, sitting.notes)
+            harness.notes.append("With --quick, fixed costs weigh more than in a full run. Do not quote these figures.")
+        chosen = {name: partial(BENCHMARKS[name], harness) for name in options.names or BENCHMARKS}
+        return report(chosen, options.format, harness.versions, harness.notes)
 
 
 if __name__ == "__main__":

@@ -22,24 +22,24 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS
 from benchmarks.peers.completeness import check_content, check_count, check_views, command_line
+from benchmarks.peers.harness import WARM_UP_STEPS, Harness
 from benchmarks.peers.processes import output_of, program
 from benchmarks.peers.results import Measure
-from benchmarks.peers.sitting import WARM_UP_STEPS, Sitting
 from benchmarks.peers.topics import Topics
 from benchmarks.peers.workload import Run, event_count, real_runs, spans, step_count
 
 _STEPS = 8_000
 
 
-def measure(sitting: Sitting) -> Iterator[Measure]:
-    warm_up, runs = real_runs(WARM_UP_STEPS, salt="warm"), real_runs(sitting.size(_STEPS))
-    lots, given = sitting.saved([warm_up, runs]), warm_up + runs
+def measure(harness: Harness) -> Iterator[Measure]:
+    warm_up, runs = real_runs(WARM_UP_STEPS, salt="warm"), real_runs(harness.size(_STEPS))
+    lots, given = harness.saved([warm_up, runs]), warm_up + runs
     spent = defaultdict(list)
-    for repeat in range(sitting.repeats):
-        spent["kafka"].append(_shipping(sitting, lots, given))
-        spent["embedded"].append(_spooling(sitting, lots, given if repeat == 0 else None))
-        for shape in ("flat", "nested") if sitting.peers else ():
-            spent[shape].append(_tracing(sitting, lots, given, shape))
+    for repeat in range(harness.repeats):
+        spent["kafka"].append(_shipping(harness, lots, given))
+        spent["embedded"].append(_spooling(harness, lots, given if repeat == 0 else None))
+        for shape in ("flat", "nested") if harness.peers else ():
+            spent[shape].append(_tracing(harness, lots, given, shape))
     cost = {side: statistics.median(seconds) / step_count(runs) * 1e6 for side, seconds in spent.items()}
     unit, peer = "µs CPU a step", "OpenTelemetry SDK"
     yield Measure("in the agent, shipping to Kafka", cost["kafka"], unit, peer, cost.get("flat"), at_most=1)
@@ -47,8 +47,8 @@ def measure(sitting: Sitting) -> Iterator[Measure]:
     yield Measure("shipping to Kafka", cost["kafka"], unit, "the same, with tool spans", cost.get("nested"))
 
 
-def _shipping(sitting: Sitting, lots: Path, given: Sequence[Run]) -> float:
-    with Topics(sitting) as topics:
+def _shipping(harness: Harness, lots: Path, given: Sequence[Run]) -> float:
+    with Topics(harness) as topics:
         _, seconds = output_of(*program("aer_agent"), lots, folder=topics.folder, **topics.variables)
         events = {event.event_id: event for event in topics.decoded(EVENTS, Event)}
     check_count("aer", "events in Kafka", len(events), event_count(given))
@@ -59,15 +59,15 @@ def _shipping(sitting: Sitting, lots: Path, given: Sequence[Run]) -> float:
     return seconds
 
 
-def _spooling(sitting: Sitting, lots: Path, to_check: Sequence[Run] | None) -> float:
-    home = sitting.folder() / "home"
+def _spooling(harness: Harness, lots: Path, to_check: Sequence[Run] | None) -> float:
+    home = harness.folder() / "home"
     _, seconds = output_of(*program("aer_agent"), lots, folder=home.parent, AER_HOME=home)
     if to_check:  # once, since it takes seconds; every time, flush() has said that nothing was dropped
         check_views(command_line(home), to_check)
     return seconds
 
 
-def _tracing(sitting: Sitting, lots: Path, given: Sequence[Run], shape: str) -> float:
+def _tracing(harness: Harness, lots: Path, given: Sequence[Run], shape: str) -> float:
     bodies = []
 
     class Receiver(BaseHTTPRequestHandler):
@@ -77,7 +77,7 @@ def _tracing(sitting: Sitting, lots: Path, given: Sequence[Run], shape: str) -> 
             bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 
-    agent = program("opentelemetry_agent", sitting.python_of("opentelemetry"))
+    agent = program("opentelemetry_agent", harness.python_of("opentelemetry"))
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1/traces"

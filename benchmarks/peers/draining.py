@@ -29,9 +29,9 @@ from aer.schemas.monitoring import Alert, MetricRow, Window
 from aer.schemas.projections import RunRow
 from aer.schemas.topics import ALERTS, CONTRIBUTIONS, DEAD_LETTERS, EVENTS, METRICS, RUN_NEWS, RUNS
 from benchmarks.peers.completeness import check_content, check_count, check_views, command_line, sample_of
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.processes import ROOT, Running, program
 from benchmarks.peers.results import Measure
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.topics import Lot, Topics, encoded
 from benchmarks.peers.workload import Run, real_runs, step_count
 
@@ -51,47 +51,47 @@ class Drained(NamedTuple):
         return cls(events / seconds, cpu_seconds / events * 1e6)
 
 
-Side = Callable[[Sitting, Lot, Lot], Drained]
+Side = Callable[[Harness, Lot, Lot], Drained]
 
 
-def lots_of(sitting: Sitting, steps: int = _STEPS) -> list[Lot]:
-    return encoded(sitting, real_runs(_WARM_UP_STEPS, salt="warm"), real_runs(sitting.size(steps)))
+def lots_of(harness: Harness, steps: int = _STEPS) -> list[Lot]:
+    return encoded(harness, real_runs(_WARM_UP_STEPS, salt="warm"), real_runs(harness.size(steps)))
 
 
-def worker(sitting: Sitting) -> Iterator[Measure]:
-    warm_up, backlog = sitting.once(lots_of)
-    ours, theirs = _in_turns(sitting, lambda *lots: workers_draining(*lots)[0], _empty_agent)
+def worker(harness: Harness) -> Iterator[Measure]:
+    warm_up, backlog = harness.once(lots_of)
+    ours, theirs = _in_turns(harness, lambda *lots: workers_draining(*lots)[0], _empty_agent)
     peer = "empty Faust agent"
     yield Measure("one worker, all stages", ours.per_second, "events/s", peer, theirs.per_second, at_least=2)
     yield Measure("its CPU", ours.cpu_each, "µs an event", peer, theirs.cpu_each)
-    mixed, alerts = workers_draining(sitting, warm_up, _interleaved(backlog))
+    mixed, alerts = workers_draining(harness, warm_up, _interleaved(backlog))
     yield Measure(f"with {_OPEN_RUNS:,} runs open at once", mixed.per_second, "events/s", peer, theirs.per_second)
     yield Measure(f"alerts that its rules raised in {len(backlog.messages):,} events", alerts, "alerts")
 
 
-def sink(sitting: Sitting) -> Iterator[Measure]:
-    (ours, theirs), peer = _in_turns(sitting, _sink, _bare_sink), "consume and raw insert"
+def sink(harness: Harness) -> Iterator[Measure]:
+    (ours, theirs), peer = _in_turns(harness, _sink, _bare_sink), "consume and raw insert"
     yield Measure("the sink", ours.per_second, "events/s", peer, theirs.per_second, at_least=0.7)
     yield Measure("its CPU", ours.cpu_each, "µs an event", peer, theirs.cpu_each)
 
 
-def _in_turns(sitting: Sitting, ours: Side, theirs: Side) -> tuple[Drained, Drained]:
-    lots, timed = sitting.once(lots_of), defaultdict[Side, list[Drained]](list)
-    for side in ((ours, theirs) if sitting.peers else (ours,)) * sitting.repeats:
-        timed[side].append(side(sitting, *lots))
+def _in_turns(harness: Harness, ours: Side, theirs: Side) -> tuple[Drained, Drained]:
+    lots, timed = harness.once(lots_of), defaultdict[Side, list[Drained]](list)
+    for side in ((ours, theirs) if harness.peers else (ours,)) * harness.repeats:
+        timed[side].append(side(harness, *lots))
     return median_low(timed[ours]), median_low(timed[theirs] or [Drained()])
 
 
-def _sink(sitting: Sitting, warm_up: Lot, backlog: Lot) -> Drained:
-    with Topics(sitting) as topics, topics.start("sink") as running:
+def _sink(harness: Harness, warm_up: Lot, backlog: Lot) -> Drained:
+    with Topics(harness) as topics, topics.start("sink") as running:
         drained = _until_committed(topics, [running], warm_up, backlog, lambda: topics.drained("sink", EVENTS))
         check_views(command_line(topics.home), [*warm_up.runs, *backlog.runs], assembled=False)
     return drained
 
 
-def workers_draining(sitting: Sitting, warm_up: Lot, backlog: Lot, count: int = 1) -> tuple[Drained, int]:
+def workers_draining(harness: Harness, warm_up: Lot, backlog: Lot, count: int = 1) -> tuple[Drained, int]:
     """Also gives the number of alerts."""
-    with Topics(sitting) as topics, ExitStack() as stack:
+    with Topics(harness) as topics, ExitStack() as stack:
         workers = [stack.enter_context(topics.start("process")) for _ in range(count)]
         wait_for_shares(topics, workers)
         drained = _until_committed(topics, workers, warm_up, backlog, lambda: topics.drained("processors", *STAGED))
@@ -151,18 +151,18 @@ def _check_projections(topics: Topics, runs: Sequence[Run]) -> None:
     check_count("aer's worker", "dead letters", sum(1 for _ in topics.read(DEAD_LETTERS)), 0)
 
 
-def _empty_agent(sitting: Sitting, warm_up: Lot, backlog: Lot) -> Drained:
+def _empty_agent(harness: Harness, warm_up: Lot, backlog: Lot) -> Drained:
     messages = backlog.messages[: len(backlog.messages) // 4]
-    with Topics(sitting) as topics, ExitStack() as stack:
-        command = program("empty_faust", sitting.python_of("faust"))
+    with Topics(harness) as topics, ExitStack() as stack:
+        command = program("empty_faust", harness.python_of("faust"))
         _, drained, (size,) = _until_reported(topics, stack, command, warm_up.messages, messages)
     expected = sum(len(message.value) for message in (*warm_up.messages, *messages))
     check_count("the empty agent", "bytes of messages", int(size), expected)
     return drained
 
 
-def _bare_sink(sitting: Sitting, warm_up: Lot, backlog: Lot) -> Drained:
-    with Topics(sitting) as topics, ExitStack() as stack:
+def _bare_sink(harness: Harness, warm_up: Lot, backlog: Lot) -> Drained:
+    with Topics(harness) as topics, ExitStack() as stack:
         (topics.folder / "sample.json").write_text(json.dumps([run["id"] for run in sample_of(backlog.runs)]))
         running, drained, _ = _until_reported(topics, stack, program("bare_sink"), warm_up.messages, backlog.messages)
         running.wait_until(lambda: "written" in running.log, "the bare sink to read its table back")

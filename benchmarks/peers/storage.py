@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.peers.completeness import check_content, check_count, check_views, command_line
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.processes import output_of, program
 from benchmarks.peers.results import Measure
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.workload import Run, runs_of, step_count
 
 _RUNS = 100
@@ -56,32 +56,32 @@ class Checkpoints(NamedTuple):
     under_zstd: int
 
 
-def measure(sitting: Sitting) -> Iterator[Measure]:
-    runs = runs_of("tau-bench")[: sitting.size(_RUNS)]
-    count, ours = len(runs), _record(sitting, runs, "full")
+def measure(harness: Harness) -> Iterator[Measure]:
+    runs = runs_of("tau-bench")[: harness.size(_RUNS)]
+    count, ours = len(runs), _record(harness, runs, "full")
     check_views(command_line(ours.home), runs)
-    peers = {variant: _checkpoint(sitting, runs, variant) for variant in _NAMES if sitting.peers}
+    peers = {variant: _checkpoint(harness, runs, variant) for variant in _NAMES if harness.peers}
     for kind in Disk._fields:
         for variant, target in (("default", 1 / 100), ("delta", 1 / 10), ("promptless", None)):
             theirs = getattr(peers[variant].disk, kind) / count if peers else None
             size = getattr(ours.disk, kind) / count
             yield Measure(f"the whole home, {kind}", size, _UNIT, _NAMES[variant], theirs, at_most=target)
-    for kind, size in _record(sitting, [], "full").disk._asdict().items():
+    for kind, size in _record(harness, [], "full").disk._asdict().items():
         yield Measure(f"an empty home, {kind}", size, "bytes")
     squeezed = peers["default"].under_zstd / count if peers else None
     yield Measure("tables, compressed", ours.compressed / count, _UNIT, "LangGraph's file under zstd", squeezed)
-    yield from _tables(sitting, "all runs", runs, peers, ours)
-    for lengths in _LENGTHS if sitting.repeats > 1 else ():
+    yield from _tables(harness, "all runs", runs, peers, ours)
+    for lengths in _LENGTHS if harness.repeats > 1 else ():
         chosen = [run for run in runs if len(run["steps"]) in lengths]
         steps = [len(run["steps"]) for run in chosen]
         label = f"{len(chosen)} runs of {min(steps)}-{max(steps)} steps"
-        yield from _tables(sitting, label, chosen, peers, _record(sitting, chosen, "full"))
+        yield from _tables(harness, label, chosen, peers, _record(harness, chosen, "full"))
 
 
 def _tables(
-    sitting: Sitting, label: str, runs: Sequence[Run], peers: dict[str, Checkpoints], raw: Stored
+    harness: Harness, label: str, runs: Sequence[Run], peers: dict[str, Checkpoints], raw: Stored
 ) -> Iterator[Measure]:
-    captures = {"raw": raw, "not raw": _record(sitting, runs, "hash")}
+    captures = {"raw": raw, "not raw": _record(harness, runs, "hash")}
     for variant in ("default", "delta") if peers else ("default",):
         theirs = sum(peers[variant].by_run[run["id"]] for run in runs) / len(runs) if peers else None
         for capture, stored in captures.items():
@@ -90,18 +90,18 @@ def _tables(
                 yield Measure(f"{label}: {capture}, {form}", size, _UNIT, _NAMES[variant], theirs)
 
 
-def _record(sitting: Sitting, runs: Sequence[Run], capture: str) -> Stored:
-    home = sitting.folder() / "home"
+def _record(harness: Harness, runs: Sequence[Run], capture: str) -> Stored:
+    home = harness.folder() / "home"
     if runs:
-        output_of(*program("aer_agent"), sitting.saved([runs]), folder=home.parent, AER_HOME=home, AER_CAPTURE=capture)
+        output_of(*program("aer_agent"), harness.saved([runs]), folder=home.parent, AER_HOME=home, AER_CAPTURE=capture)
     ((compressed, uncompressed, steps),) = command_line(home)(_TABLES)
     check_count("aer", "steps", steps, step_count(runs))
     return Stored(home, Disk.of(home), compressed, uncompressed)
 
 
-def _checkpoint(sitting: Sitting, runs: Sequence[Run], variant: str) -> Checkpoints:
-    folder, agent = sitting.folder(), program("langgraph_agent", sitting.python_of("langgraph"))
-    found = output_of(*agent, sitting.saved([runs]), variant, folder=folder, LANGSMITH_TRACING="false")
+def _checkpoint(harness: Harness, runs: Sequence[Run], variant: str) -> Checkpoints:
+    folder, agent = harness.folder(), program("langgraph_agent", harness.python_of("langgraph"))
+    found = output_of(*agent, harness.saved([runs]), variant, folder=folder, LANGSMITH_TRACING="false")
     replies = sum(kind == "ai" for messages in found["held"].values() for kind, *_ in messages)
     check_count(_NAMES[variant], "replies of the model", replies, step_count(runs))
     check_content(_NAMES[variant], runs, found["held"])

@@ -15,8 +15,8 @@ from aer.schemas.codec import current_schema
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS, PUBLIC, Topic
 from benchmarks.peers.completeness import check_count
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.processes import AER, Running, output_of, program
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.workload import Run, event_count
 
 _SEND_AT_ONCE = 10_000
@@ -32,11 +32,11 @@ class Lot(NamedTuple):
 class Topics:
     """Under a prefix of their own. They are deleted when the `with` block ends."""
 
-    def __init__(self, sitting: Sitting) -> None:
-        self.cluster = Cluster(sitting.kafka, prefix=f"benchmark-{uuid.uuid4().hex[:8]}")
-        self.folder = sitting.folder()
+    def __init__(self, harness: Harness) -> None:
+        self.cluster = Cluster(harness.kafka, prefix=f"benchmark-{uuid.uuid4().hex[:8]}")
+        self.folder = harness.folder()
         self.home = self.folder / "home"
-        self.variables = {"AER_KAFKA": sitting.kafka, "AER_TOPIC_PREFIX": self.cluster.prefix, "AER_HOME": self.home}
+        self.variables = {"AER_KAFKA": harness.kafka, "AER_TOPIC_PREFIX": self.cluster.prefix, "AER_HOME": self.home}
         self._admin = AdminClient(self.cluster.config())
         self._publisher = Publisher(self.cluster)
         self._groups: dict[str, str] = {}
@@ -84,10 +84,10 @@ class Topics:
         return committed == sum(end.result().offset for end in ends.values())
 
 
-def encoded(sitting: Sitting, *lots: Sequence[Run]) -> list[Lot]:
+def encoded(harness: Harness, *lots: Sequence[Run]) -> list[Lot]:
     """Has the SDK record and ship the runs, and reads them back, so that a topic can be filled in a moment."""
-    with Topics(sitting) as topics:
-        output_of(*program("aer_agent"), sitting.saved(lots), folder=topics.folder, **topics.variables)
+    with Topics(harness) as topics:
+        output_of(*program("aer_agent"), harness.saved(lots), folder=topics.folder, **topics.variables)
         messages = sorted(topics.read(EVENTS), key=Message.offset)
     found, schema = [], current_schema(Event)
     for runs in lots:

@@ -14,16 +14,16 @@ import argparse
 import signal
 import sys
 
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.results import parser_for, report
-from benchmarks.peers.sitting import Sitting
 from benchmarks.scale import memory, open_runs, throughput
 
 BENCHMARKS = {
-    "growth": lambda sitting, options: throughput.growth(sitting, options.steps),
-    "workers": lambda sitting, options: throughput.workers(sitting, options.steps),
-    "soak": lambda sitting, options: memory.soak(sitting, options.seconds, options.rate),
-    "import": lambda sitting, options: memory.importing(sitting, options.megabytes),
-    "open-runs": lambda sitting, options: open_runs.measure(sitting, options.runs),
+    "growth": lambda harness, options: throughput.growth(harness, options.steps),
+    "workers": lambda harness, options: throughput.workers(harness, options.steps),
+    "soak": lambda harness, options: memory.soak(harness, options.seconds, options.rate),
+    "import": lambda harness, options: memory.importing(harness, options.megabytes),
+    "open-runs": lambda harness, options: open_runs.measure(harness, options.runs),
 }
 _SIZES = {
     "--steps": (200_000, "growth's larger workload, and the workers' backlog"),
@@ -45,10 +45,10 @@ def main(arguments: list[str]) -> int:
     for flag, (default, meaning) in _SIZES.items():
         parser.add_argument(flag, type=_size, default=default, metavar="N", help=f"{meaning} ({default:,})")
     options = parser.parse_args(arguments)
-    with Sitting(peers=False) as sitting:
+    with Harness(peers=False) as harness:
         names = options.names or BENCHMARKS
-        chosen = {name: lambda name=name: BENCHMARKS[name](sitting, options) for name in names}
-        return report(chosen, options.format, sitting.versions, sitting.notes)
+        chosen = {name: lambda name=name: BENCHMARKS[name](harness, options) for name in names}
+        return report(chosen, options.format, harness.versions, harness.notes)
 
 
 if __name__ == "__main__":

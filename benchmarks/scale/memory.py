@@ -21,10 +21,10 @@ from pathlib import Path
 from aer.schemas.topics import EVENTS, RUNS
 from benchmarks.peers.completeness import check_count, check_views, command_line
 from benchmarks.peers.draining import STAGED, wait_for_shares
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.processes import AER, ROOT, Running
 from benchmarks.peers.results import Failed, Measure
 from benchmarks.peers.servers import aer_server
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.topics import Topics
 from benchmarks.peers.workload import folder_of, real_runs
 
@@ -32,10 +32,10 @@ _FLAT = 1.2
 _MB = 10**6
 
 
-def soak(sitting: Sitting, seconds: int, rate: int) -> Iterator[Measure]:
-    runs, folder, samples = real_runs(seconds * rate), sitting.folder(), defaultdict(list)
+def soak(harness: Harness, seconds: int, rate: int) -> Iterator[Measure]:
+    runs, folder, samples = real_runs(seconds * rate), harness.folder(), defaultdict(list)
     agent = (sys.executable, "-m", "benchmarks.scale.paced_agent", seconds * rate, rate)
-    with Topics(sitting) as topics, ExitStack() as stack:
+    with Topics(harness) as topics, ExitStack() as stack:
         server = stack.enter_context(aer_server(folder))
         worker, sink = (stack.enter_context(topics.start(command)) for command in ("process", "sink"))
         wait_for_shares(topics, [worker])
@@ -62,8 +62,8 @@ def soak(sitting: Sitting, seconds: int, rate: int) -> Iterator[Measure]:
         )
 
 
-def importing(sitting: Sitting, megabytes: int) -> Iterator[Measure]:
-    (small, _), (peak, seconds) = (_import(sitting.folder(), size * _MB) for size in (megabytes / 10, megabytes))
+def importing(harness: Harness, megabytes: int) -> Iterator[Measure]:
+    (small, _), (peak, seconds) = (_import(harness.folder(), size * _MB) for size in (megabytes / 10, megabytes))
     yield Measure(f"peak, importing {megabytes:,} MB", peak, "MB", f"{megabytes / 10:,g} MB", small, at_most=_FLAT)
     yield Measure("speed", megabytes / seconds, "MB/s")
 

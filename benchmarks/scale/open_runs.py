@@ -16,20 +16,20 @@ from aer.schemas.projections import RunRow
 from aer.schemas.topics import RUNS, Topic
 from benchmarks.peers.completeness import check_count
 from benchmarks.peers.draining import STAGED, wait_for_shares
+from benchmarks.peers.harness import Harness
 from benchmarks.peers.results import Measure
-from benchmarks.peers.sitting import Sitting
 from benchmarks.peers.topics import Topics, encoded
 from benchmarks.peers.workload import Run, endless_runs
 
 _STEPS = 3
 
 
-def measure(sitting: Sitting, count: int) -> Iterator[Measure]:
-    (lot,), by_run = encoded(sitting, list(itertools.islice(_beginnings(), count))), defaultdict(list)
+def measure(harness: Harness, count: int) -> Iterator[Measure]:
+    (lot,), by_run = encoded(harness, list(itertools.islice(_beginnings(), count))), defaultdict(list)
     for message in lot.messages:
         by_run[message.key].append(message)
     few, found = count // 10, []
-    with Topics(sitting) as topics, topics.start("process") as worker:
+    with Topics(harness) as topics, topics.start("process") as worker:
 
         def cpu_each(messages: Sequence[Outgoing]) -> float:
             before = worker.cpu_seconds()

@@ -62,7 +62,7 @@ class Journal:
         self._path.unlink(missing_ok=True)
 
 
-class Ledger:
+class ExperimentFolder:
     def __init__(self, home: Path, name: str) -> None:
         self._name, self._folder = name, home / "evals" / digest(name)[:24]
 
@@ -93,7 +93,7 @@ class Ledger:
     def reconciled(self, stored: float | None) -> float:
         """What has been spent, given what the stored runs show: None if there are none, so the name starts afresh.
 
-        The runs lack what a kill cut off, and the ledger lacks what another machine spent.
+        The runs lack what a kill cut off, and the folder lacks what another machine spent.
         """
         if stored is None:
             (self._folder / "spent").unlink(missing_ok=True)
@@ -118,7 +118,7 @@ def _may_be_stored(reply: Reply) -> bool:
     """Whether the redaction and capture settings would leave it as it is, in a step."""
     calls = [{"tool": call.tool, "input": call.arguments} for call in reply.calls]
     before = {"kind": "step", "agent_message": reply.text, "error": "\n".join(reply.faults), "tool_calls": calls}
-    recorder.policy.apply({"payload": (after := deepcopy(before)), "cuts": []})
+    recorder.privacy.apply({"payload": (after := deepcopy(before)), "cuts": []})
     return after == before
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from aer.analytics.queries.loops import LOOPING
 from aer.analytics.queries.runs import Row, RunFilter
 from aer.analytics.reports.parts.options import BadOption, checked
-from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.pasteable_sql import QueryLog
 from aer.analytics.reports.parts.report import Column, Coverage, Report, Table
 from aer.analytics.reports.parts.wording import NO_RUNS, bounded
 from aer.analytics.stats.differences import FEW_TASKS
@@ -109,7 +109,7 @@ def leaderboard(
     options: Options | Mapping[str, Any] | None = None,
 ) -> Report:
     """Raises `BadInput` for an experiment, a variant or a column that there is not."""
-    asked, transcript = checked(Options, options), Transcript(store)
+    asked, transcript = checked(Options, options), QueryLog(store)
     found = Experiment.find(store, experiment, chosen or RunFilter(), asked)
     uncounted = left_out(store, asked, found)
     scores = _score_columns(found.query(store, _NAMES).rows)

@@ -14,7 +14,7 @@ _LONGEST_NAME = 160
 _CONFIG = 'KEY=VALUE, KEY=V1,V2 or JSON such as {"temperature": 0}'
 
 
-class Entrant(NamedTuple):
+class NamedVariant(NamedTuple):
     """`digest` is of all that makes it this variant. Its name is only for reading."""
 
     name: str
@@ -48,7 +48,7 @@ def configurations(given: Sequence[str]) -> list[dict[str, Any]]:
     return [{key: value for part in parts for key, value in part.items()} for parts in product(*axes.values())]
 
 
-def entrants(
+def named_variants(
     models: Sequence[str],
     prompts: Sequence[tuple[str, str]],
     agents: Sequence[str],
@@ -56,21 +56,21 @@ def entrants(
     *,
     tag: str | None = None,
     manner: Sequence[str] = (),
-) -> list[Entrant]:
+) -> list[NamedVariant]:
     """`prompts` are texts with their versions. `manner` has words for how it runs, such as "live".
 
     A name depends on no other variant, so that it lasts as the matrix grows; but a lone variant is called by its tag.
     """
     _within_limit(models, prompts, agents, configs)
-    found: dict[str, Entrant] = {}
+    found: dict[str, NamedVariant] = {}
     axes: list[Sequence[Any]] = [agents or [None], models or [None], prompts or [(None, None)], configs or [{}]]
     for agent, model, (prompt, version), config in product(*axes):
         settings = [f"{key}={_written(config[key])}" for key in sorted(config)]
         name = "+".join(filter(None, [tag, agent, model, version, *settings, *manner])) or "recorded"
         identity = digest([tag, agent, model, prompt, config, sorted(manner)])[:12]
         name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}~{identity[:6]}"
-        found.setdefault(identity, Entrant(name, identity, Variant(model, prompt, version, agent, config)))
-    return [entrant._replace(name=tag) if tag and len(found) == 1 else entrant for entrant in found.values()]
+        found.setdefault(identity, NamedVariant(name, identity, Variant(model, prompt, version, agent, config)))
+    return [named._replace(name=tag) if tag and len(found) == 1 else named for named in found.values()]
 
 
 def _within_limit(*axes: Sequence[object]) -> None:

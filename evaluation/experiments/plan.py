@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from aer.evaluation.datasets.dataset import Case, Dataset
-from aer.evaluation.experiments.matrix import Entrant
+from aer.evaluation.experiments.matrix import NamedVariant
 from aer.evaluation.variants import CASE, DATASET, EXPERIMENT, REPEAT, ROUND, VARIANT, VARIANT_DIGEST
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Reader
@@ -24,14 +24,14 @@ WHERE run_id IN (SELECT run_id FROM runs WHERE {_OF_IT})"""
 class Slot(NamedTuple):
     """One attempt that the experiment calls for."""
 
-    entrant: Entrant
+    named: NamedVariant
     round: int
     case: Case
     repeat: int
 
     @property
     def key(self) -> tuple[str, int, str, int]:
-        return self.entrant.digest, self.round, self.case.id, self.repeat
+        return self.named.digest, self.round, self.case.id, self.repeat
 
 
 class Plan(NamedTuple):
@@ -39,13 +39,15 @@ class Plan(NamedTuple):
 
     name: str
     dataset: Dataset
-    entrants: list[Entrant]
+    named_variants: list[NamedVariant]
     to_run: list[Slot]
     done: dict[str, Slot]
     spent: float | None
 
 
-def plan(store: Reader, name: str, dataset: Dataset, matrix: Sequence[Entrant], repeats: int, *, again: bool) -> Plan:
+def plan(
+    store: Reader, name: str, dataset: Dataset, matrix: Sequence[NamedVariant], repeats: int, *, again: bool
+) -> Plan:
     """Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `BadInput`."""
     if (size := len(dataset.cases) * len(matrix) * repeats) > MAX_ATTEMPTS:
         raise BadInput(f"that is {size:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
@@ -66,24 +68,24 @@ def plan(store: Reader, name: str, dataset: Dataset, matrix: Sequence[Entrant], 
         costs[attempt] = max(cost, costs.get(attempt, 0.0))  # a resumed attempt's run repeats the replies it reused
         if is_completed:
             completed[attempt] = run_id
-    entrants = _named(matrix, names, name)
+    named_variants = _named(matrix, names, name)
     slots = [
-        Slot(entrant, rounds[entrant.digest] + again if entrant.digest in rounds else 1, case, repeat)
-        for repeat, case, entrant in product(range(1, repeats + 1), dataset.cases, entrants)
+        Slot(named, rounds[named.digest] + again if named.digest in rounds else 1, case, repeat)
+        for repeat, case, named in product(range(1, repeats + 1), dataset.cases, named_variants)
     ]
     spent = sum(costs.values()) + store.query(_JUDGING, {"name": name}).rows[0][0] if costs else None
     done = {completed[slot.key]: slot for slot in slots if slot.key in completed}
-    return Plan(name, dataset, entrants, [slot for slot in slots if slot.key not in completed], done, spent)
+    return Plan(name, dataset, named_variants, [slot for slot in slots if slot.key not in completed], done, spent)
 
 
-def _named(matrix: Sequence[Entrant], stored: dict[str, str], experiment: str) -> list[Entrant]:
+def _named(matrix: Sequence[NamedVariant], stored: dict[str, str], experiment: str) -> list[NamedVariant]:
     """A variant keeps the name that it first ran under, and no name ever stands for two."""
     taken = {name: digest for digest, name in stored.items()}
-    entrants = [entrant._replace(name=stored.get(entrant.digest, entrant.name)) for entrant in matrix]
-    for entrant in entrants:
-        if taken.setdefault(entrant.name, entrant.digest) != entrant.digest:
+    named_variants = [named._replace(name=stored.get(named.digest, named.name)) for named in matrix]
+    for named in named_variants:
+        if taken.setdefault(named.name, named.digest) != named.digest:
             raise BadInput(
-                f"{experiment!r} already has a variant called {entrant.name!r}, with another model, prompt, agent or"
+                f"{experiment!r} already has a variant called {named.name!r}, with another model, prompt, agent or"
                 " configuration. Tell this one apart with a new --variant NAME."
             )
-    return entrants
+    return named_variants

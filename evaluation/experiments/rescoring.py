@@ -9,7 +9,7 @@ from typing import Any
 
 from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.experiments.budget import Meter
-from aer.evaluation.experiments.journal import Ledger
+from aer.evaluation.experiments.journal import ExperimentFolder
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import (
@@ -52,20 +52,20 @@ Job = Callable[[], Outcome]
 
 
 @dataclass(frozen=True)
-class Marking:
+class RunScoring:
     """`self_paying` are the scorers that do not ask through the meter. Each states its cost afterwards, in a Score."""
 
     scorers: Sequence[Scorer]
     self_paying: Sequence[Scorer]
     meter: Meter
-    ledger: Ledger
+    folder: ExperimentFolder
 
-    def mark(self, outcome: Outcome, attempt: Attempt, scorers: Sequence[Scorer]) -> Outcome:
+    def score(self, outcome: Outcome, attempt: Attempt, scorers: Sequence[Scorer]) -> Outcome:
         """Records the scores. One scorer's failure does not keep the others from scoring."""
         assert attempt.run
         run_id = attempt.run.run_id or ""
         for scorer in scorers:
-            journal = self.ledger.journal([run_id, assessor_of(scorer)], [run_id, attempt.run.investigation_id])
+            journal = self.folder.journal([run_id, assessor_of(scorer)], [run_id, attempt.run.investigation_id])
             try:
                 with self.meter.keeping(journal):
                     scores = self._scores(scorer, attempt)
@@ -122,7 +122,7 @@ class Marking:
         except (ValueError, TypeError):
             outcome.errors.append(f"its label {EXPECTED} is not a JSON object; redaction may have changed it")
             return outcome
-        return self.mark(outcome, attempt_of(run, source, expected), scorers)
+        return self.score(outcome, attempt_of(run, source, expected), scorers)
 
     def _scores(self, scorer: Scorer, attempt: Attempt) -> dict[str, Score]:
         pays = any(scorer is other for other in self.self_paying)

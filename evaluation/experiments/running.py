@@ -10,7 +10,7 @@ from aer.evaluation import variants
 from aer.evaluation.experiments.budget import unpriced
 from aer.evaluation.experiments.journal import Journal
 from aer.evaluation.experiments.plan import Plan, Slot
-from aer.evaluation.experiments.rescoring import Job, Marking, Outcome, attempt_of
+from aer.evaluation.experiments.rescoring import Job, Outcome, RunScoring, attempt_of
 from aer.evaluation.models.chat import Ask, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.rerun import rerun
@@ -25,7 +25,7 @@ class Runner:
     """`manner` has the keyword arguments of `rerun` that every attempt shares."""
 
     plan: Plan
-    marking: Marking
+    scoring: RunScoring
     manner: Mapping[str, Any]
     _uncounted: set[str] = field(default_factory=set)
 
@@ -37,9 +37,9 @@ class Runner:
         return (partial(self._attempt, slot, shared | _labels(slot)) for slot in self.plan.to_run)
 
     def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> Outcome:
-        outcome = Outcome(f"{slot.entrant.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
-        journal, source, variant = self._journal(slot), slot.case.source, slot.entrant.variant
-        meter = self.marking.meter
+        outcome = Outcome(f"{slot.named.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
+        journal, source, variant = self._journal(slot), slot.case.source, slot.named.variant
+        meter = self.scoring.meter
 
         def attempt(ask: Ask) -> RecordedRun:
             return rerun(source, variant, ask, labels=labels, **self.manner)
@@ -61,14 +61,14 @@ class Runner:
             outcome.errors.append(run.error)
             return outcome
         stored = source if source.run_id else None
-        return self.marking.mark(outcome, attempt_of(run, stored, slot.case.expected), self.marking.scorers)
+        return self.scoring.score(outcome, attempt_of(run, stored, slot.case.expected), self.scoring.scorers)
 
     def _journal(self, slot: Slot) -> Journal:
-        return self.marking.ledger.journal(slot.key, [slot.case.source.investigation_id])
+        return self.scoring.folder.journal(slot.key, [slot.case.source.investigation_id])
 
     def _paying(self, slot: Slot, attempt: Callable[[Ask], RecordedRun], journal: Journal) -> RecordedRun:
         """What an agent spends on a client of its own is known only afterwards, from what it recorded."""
-        meter, name = self.marking.meter, slot.entrant.name
+        meter, name = self.scoring.meter, slot.named.name
         metered: list[float] = []
 
         def ask(request: Request) -> Reply:
@@ -78,7 +78,7 @@ class Runner:
 
         with meter.budget.reserving(f"an attempt of {name}") as pay:
             run = attempt(ask)
-            costs = list(self._costs(run, slot.entrant.variant.model))
+            costs = list(self._costs(run, slot.named.variant.model))
             if costs or not run.error:
                 pay(max(0.0, round(sum(costs) - sum(metered), 12)))
         if not (costs or run.error) and meter.budget.cap is not None and name not in self._uncounted:
@@ -87,7 +87,7 @@ class Runner:
         return run
 
     def _costs(self, run: RecordedRun, model: str | None) -> Iterator[float]:
-        meter, model = self.marking.meter, run.model or model or "MODEL"
+        meter, model = self.scoring.meter, run.model or model or "MODEL"
         parts: list[Step | Closed] = [*run.steps, *run.steps_set_aside, *filter(None, [run.closed])]
         for part in parts:
             if part.cost is not None:
@@ -102,8 +102,8 @@ class Runner:
 
 def _labels(slot: Slot) -> dict[str, str]:
     labels = {
-        variants.VARIANT: slot.entrant.name,
-        variants.VARIANT_DIGEST: slot.entrant.digest,
+        variants.VARIANT: slot.named.name,
+        variants.VARIANT_DIGEST: slot.named.digest,
         variants.ROUND: str(slot.round),
         variants.CASE: slot.case.id,
         variants.REPEAT: str(slot.repeat),

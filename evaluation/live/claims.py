@@ -24,7 +24,7 @@ PRAGMA user_version = {_FORMAT};
 """
 
 
-class Notebook:
+class Claims:
     def __init__(self, home: Path, name: str) -> None:
         self._path = make_file(home / "watchers" / f"{sha256(name)[:24]}.sqlite")
         self._locks = make_file(self._path.with_suffix(".lock")).open("ab")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.experiments.budget import Budget
-from aer.evaluation.live.claims import Notebook
+from aer.evaluation.live.claims import Claims
 from aer.evaluation.live.sample import Sample, final_attempt
 from aer.evaluation.models.chat import ModelUnusable
 from aer.evaluation.recorded import RecordedRun
@@ -48,7 +48,7 @@ class Watcher:
     version: str | int | None
     sample: Sample
     connect: Callable[[], AbstractContextManager[Reader]]
-    notebook: Notebook
+    claims: Claims
     budget: Budget
     metered: bool = False
     time_limit: float = 300.0
@@ -58,7 +58,7 @@ class Watcher:
     def look(self) -> Round:
         """The store is let go before any run is scored. Raises `ModelUnusable`, `Outage` or `Halt`."""
         done, version = Round(), json.dumps(self.version)
-        self.notebook.forget_old()
+        self.claims.forget_old()
         with self.connect() as store:
             due = [run_id for run_id in self.sample.due(store, self.name, version) if not self._is_done(run_id)]
             runs = whole_runs(store, due[:_RUNS_A_CHUNK])
@@ -66,7 +66,7 @@ class Watcher:
             if at and not at % _RUNS_A_CHUNK:
                 with self.connect() as store:  # a watcher on another machine may have scored some meanwhile
                     runs = whole_runs(store, self.sample.due(store, self.name, version, due[at : at + _RUNS_A_CHUNK]))
-            with self.notebook.claim(run_id) as ours:
+            with self.claims.claim(run_id) as ours:
                 is_due = ours and run_id in runs and not self._is_done(run_id)
                 if self.stop.is_set() or (is_due and not self._score(run_id, runs[run_id], done)):
                     done.waiting = len(due) - at
@@ -74,12 +74,12 @@ class Watcher:
         return done
 
     def _is_done(self, run_id: str) -> bool:
-        return self.notebook.is_done(run_id, json.dumps(self.version) if self.sample.again else None)
+        return self.claims.is_done(run_id, json.dumps(self.version) if self.sample.again else None)
 
     def _score(self, run_id: str, run: RecordedRun, done: Round) -> bool:
         """False if the cap leaves it for another day."""
         budget = self.budget
-        budget.spent = before = self.notebook.spent_today()
+        budget.spent = before = self.claims.spent_today()
         budget.stopped, budget.capped = None, False
         attempt, artifact_id = final_attempt(run)
         known = {"version": self.version, "live": True, "artifact_id": artifact_id}
@@ -105,7 +105,7 @@ class Watcher:
             called = f"{self.name}.{name}"[:MAX_NAME_CHARS] if name in ("correct", FAILED, SCORER_FAILED) else name
             attributes = {key: given for key, given in {**known, "cost": cost}.items() if given is not None}
             assess(run_id, called, value, SCORER + self.name, reason=reason, attributes=attributes)
-        self.notebook.mark(run_id, json.dumps(self.version), scored=bool(scores))
+        self.claims.mark(run_id, json.dumps(self.version), scored=bool(scores))
         self._stuck = [each for each in (*self._stuck, pending) if not each.done()]
         if len(self._stuck) >= MOST_STUCK:
             raise Halt(

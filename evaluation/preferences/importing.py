@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import Judgement, judgements_in, standing
 from aer.producers.chain import Chain, RunHeader, Sealed
-from aer.producers.policy import UNCHANGED, Policy
+from aer.producers.privacy import UNCHANGED, Privacy
 from aer.producers.sdk.preferring import sealed_preference
 from aer.schemas.digests import sha256
 from aer.schemas.events import Artifact, Closed, Event, Preference, Started
@@ -36,10 +36,10 @@ class PairTotals:
 
 
 def pair_events(
-    pairs: Sequence[Pair], assessor: str, policy: Policy, store: Reader, unstored: Sequence[Event]
+    pairs: Sequence[Pair], assessor: str, privacy: Privacy, store: Reader, unstored: Sequence[Event]
 ) -> tuple[list[Sealed], PairTotals]:
     """The events that neither `store` nor `unstored` has. Texts come before the preferences about them."""
-    pairs = [_redacted(pair, policy) for pair in pairs]
+    pairs = [_redacted(pair, privacy) for pair in pairs]
     have = {artifact_id for (artifact_id,) in store.query(_STORED_TEXTS, {"agent": AGENT}).rows}
     have |= {event.payload.artifact_id for event in unstored if isinstance(event.payload, Artifact)}
     stands = standing(store, judgements_in(unstored))
@@ -71,15 +71,15 @@ def pair_events(
             preferences.append(_preference(pair.task, said, max(now(), earlier.time + 1)))
         else:
             totals.already_imported += 1
-    signing = replace(policy, redactor=None)
+    signing = replace(privacy, redactor=None)
     runs = [event for investigation, new in texts.items() for event in _run(investigation, new, signing)]
     return runs + preferences, totals
 
 
-def _redacted(pair: Pair, policy: Policy) -> Pair:
+def _redacted(pair: Pair, privacy: Privacy) -> Pair:
     def safe(text: str) -> str:
         payload = {"kind": "artifact", "content": text}
-        policy.apply({"payload": payload, "cuts": []})
+        privacy.apply({"payload": payload, "cuts": []})
         return payload["content"]
 
     reason, group = (text and safe(text) for text in (pair.reason, pair.group))
@@ -104,10 +104,10 @@ def _preference(task: str, said: Judgement, time: int | None) -> Sealed:
     return sealed_preference(Preference(task=task, **fields), time, UNCHANGED, origin="import")
 
 
-def _run(investigation: str, texts: dict[str, Artifact], policy: Policy) -> Iterator[Sealed]:
+def _run(investigation: str, texts: dict[str, Artifact], privacy: Privacy) -> Iterator[Sealed]:
     artifacts = [texts[artifact_id] for artifact_id in sorted(texts)]
     run_id = sha256("\n".join(artifact.model_dump_json(exclude_none=True) for artifact in artifacts))[:32]
-    chain = Chain(RunHeader(investigation, run_id, AGENT, origin="replay"), policy)
+    chain = Chain(RunHeader(investigation, run_id, AGENT, origin="replay"), privacy)
     yield chain.append(Started(source="pairs"), None)
     yield from (chain.append(artifact, None) for artifact in artifacts)
     yield chain.append(Closed(status="completed", last_seq=chain.next_seq), None)

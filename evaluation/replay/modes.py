@@ -37,7 +37,7 @@ def from_record(answers: Answers, tool: str, arguments: str) -> ToolCall:
 
 
 @dataclass
-class Pacer:
+class Replayer:
     """`ask` adds the system prompt and the tools to the messages that it is given."""
 
     source: RecordedRun

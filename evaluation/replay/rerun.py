@@ -7,7 +7,7 @@ from typing import Any
 
 from aer.evaluation.models.chat import Ask, Message, ModelError, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.replay.modes import Pacer
+from aer.evaluation.replay.modes import Replayer
 from aer.evaluation.replay.toolset import Toolset, toolset_of
 from aer.evaluation.replay.transcribing import BY_MODEL, Transcriber
 from aer.evaluation.scoring import settled
@@ -72,10 +72,10 @@ def rerun(
     rehearsal = Rehearsal(source.run_id, source.investigation_id, source.started.task, {**how, **labels})
     with rehearsing(rehearsal):
         run = _begin(source, variant, model, prompt, toolset)
-        pacer = Pacer(source, toolset, asked, record := Transcriber(run, toolset))
+        replayer = Replayer(source, toolset, asked, record := Transcriber(run, toolset))
         real = partial(_really, run, tools or {}) if live else None
         try:
-            record.close(pacer.stepwise() if stepwise else pacer.free(max_steps, real))
+            record.close(replayer.stepwise() if stepwise else replayer.free(max_steps, real))
         except BaseException as error:
             record.close(None, str(error) if isinstance(error, ModelError) else describe(error))
             if isinstance(error, ModelUnusable) or not isinstance(error, ModelError):

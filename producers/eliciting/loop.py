@@ -11,7 +11,7 @@ from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Prompt, Reply
 from aer.producers.integrations.provider_messages import Dialect, read_history, read_reply
 from aer.producers.integrations.spans import Span
-from aer.producers.integrations.turns import Turns
+from aer.producers.integrations.turns import TurnRecorder
 from aer.producers.replay import rehearsal
 from aer.producers.sdk import scope
 from aer.producers.sdk.mistakes import mistakes, never_raises
@@ -135,6 +135,6 @@ def _record(reply: Reply, messages: Any, offer: dict[str, Added]) -> Sequence[Ca
         return None
     prompt = Prompt() if messages is None else read_history(messages)
     prompt.offer = offer
-    turns = Turns.of(inside.run)
+    turns = TurnRecorder.of(inside.run)
     turns.hear(prompt)
     return turns.reply(prompt, reply, Span(reply.model or "model", "model", timed=False))

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from aer.producers.chain import Sealed
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
 from aer.schemas.events import Started
 
-_SECRETS_REDACTED = Policy(redactor=Redactor())
+_SECRETS_REDACTED = Privacy(redactor=Redactor())
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ImportOptions:
     agent: str | None = None
     model: str | None = None
     suite: str | None = None
-    policy: Policy = _SECRETS_REDACTED
+    privacy: Privacy = _SECRETS_REDACTED
 
 
 @dataclass

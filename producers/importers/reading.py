@@ -17,7 +17,7 @@ from aer.producers.importers.formats import WHAT_IS_READ, Reader, gather, reader
 from aer.producers.importers.outcomes import BadRecord, ImportedRun, ImportOptions, Notice, Outcome, Problem
 from aer.producers.importers.record_folders.chained import read_folder
 from aer.producers.importers.spans.formats import span_format_of
-from aer.producers.importers.spans.pending import NoAgent, TracePile
+from aer.producers.importers.spans.pending import NoAgent, PendingTraces
 from aer.producers.values import clean, describe
 from aer.schemas.fields import explain
 
@@ -31,31 +31,31 @@ def read_runs(paths: Sequence[Path], options: ImportOptions) -> Iterator[Importe
 
     Runs made from spans come last, because any of the files may hold a part of one.
     """
-    with closing(TracePile(options)) as pile:
-        for outcome in _read_paths(paths, options, pile):
+    with closing(PendingTraces(options)) as pending:
+        for outcome in _read_paths(paths, options, pending):
             outcome.where = clean(outcome.where)  # a file name may not be valid text
             if not isinstance(outcome, ImportedRun):
-                outcome.reason = options.policy.message(clean(outcome.reason))
+                outcome.reason = options.privacy.message(clean(outcome.reason))
             yield outcome
 
 
-def _read_paths(paths: Sequence[Path], options: ImportOptions, pile: TracePile) -> Iterator[Outcome]:
+def _read_paths(paths: Sequence[Path], options: ImportOptions, pending: PendingTraces) -> Iterator[Outcome]:
     for path in paths:
-        found, piled = False, pile.records_added
-        for outcome in _read_path(path, options, pile):
+        found, added = False, pending.records_added
+        for outcome in _read_path(path, options, pending):
             found = found or not isinstance(outcome, Notice)
             yield outcome
-        if not found and pile.records_added == piled:
+        if not found and pending.records_added == added:
             yield Problem(str(path), f"holds nothing to import; {WHAT_IS_READ}")
-    yield from _read_traces(pile, str(paths[0]) if paths else "")
+    yield from _read_traces(pending, str(paths[0]) if paths else "")
 
 
-def _read_traces(pile: TracePile, first_path: str) -> Iterator[Outcome]:
+def _read_traces(pending: PendingTraces, first_path: str) -> Iterator[Outcome]:
     traces = others = 0
     first_other = first_path
-    for trace_id, where, source in pile.traces():
+    for trace_id, where, source in pending.traces():
         traces += 1
-        for outcome in _guarded(where, partial(pile.read, trace_id, where, source)):
+        for outcome in _guarded(where, partial(pending.read, trace_id, where, source)):
             if isinstance(outcome, NoAgent):
                 first_other, others = first_other if others else where, others + 1
             else:
@@ -63,14 +63,14 @@ def _read_traces(pile: TracePile, first_path: str) -> Iterator[Outcome]:
     if others:
         counted = "1 trace" if others == 1 else f"{others:,} traces, of which this is the first,"
         yield Notice(first_other, f"passed over {counted} with no model, tool or agent span")
-    elif pile.records_added and not traces and not pile.has_faults:
+    elif pending.records_added and not traces and not pending.has_faults:
         yield Notice(first_path, "passed over: its telemetry holds no spans")
 
 
-def _read_path(path: Path, options: ImportOptions, pile: TracePile) -> Iterator[Outcome]:
+def _read_path(path: Path, options: ImportOptions, pending: PendingTraces) -> Iterator[Outcome]:
     for source in walk(path):
         if isinstance(source, File):
-            yield from _read_file(source, options, pile)
+            yield from _read_file(source, options, pending)
         elif isinstance(source, RecordFolder):
             yield from _guarded(source.where, partial(read_folder, source, options))
         elif source.reason.startswith("no such"):
@@ -79,15 +79,15 @@ def _read_path(path: Path, options: ImportOptions, pile: TracePile) -> Iterator[
             yield source
 
 
-def _read_file(file: File, options: ImportOptions, pile: TracePile) -> Iterator[Outcome]:
+def _read_file(file: File, options: ImportOptions, pending: PendingTraces) -> Iterator[Outcome]:
     # Until a record is recognised, faults are held back: a file of another kind gets one line, not one a record.
     held: list[Problem] = []
     recognised = False
-    pile.next_file()
+    pending.next_file()
     for item in gather(read_entries(file.stream, file.where, file.path)):
         if isinstance(item, Problem):
             held.append(item)
-            pile.miss()
+            pending.miss()
         elif isinstance(item, Notice):
             yield from held
             yield item
@@ -95,14 +95,14 @@ def _read_file(file: File, options: ImportOptions, pile: TracePile) -> Iterator[
         elif not reader_for(item.value) and (known := span_format_of(item.value)):
             yield from held
             held, recognised = [], True
-            yield from _guarded(item.where, partial(pile.add, known, item))
+            yield from _guarded(item.where, partial(pending.add, known, item))
         elif read := reader_for(item.value):
             yield from held
             held, recognised = [], True
             yield from _guarded(item.where, partial(_read_record, read, item, options))
         else:
             held.append(Problem(item.where, _unknown(item.value)))
-            pile.miss()
+            pending.miss()
         if recognised:
             yield from held
             held = []

@@ -1,5 +1,5 @@
 """Recording from agent frameworks.
 
 An adapter reads its framework's hooks into a `Prompt` and a `Reply`, and tells an `Invocation`, which opens and closes
-the run; `Turns` writes the steps. Only the modules named after a framework import it.
+the run; `TurnRecorder` writes the steps. Only the modules named after a framework import it.
 """

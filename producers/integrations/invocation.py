@@ -10,7 +10,7 @@ from aer.producers.eliciting.questions import Added
 from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Prompt, Reply
 from aer.producers.integrations.spans import Span
-from aer.producers.integrations.turns import Turns
+from aer.producers.integrations.turns import TurnRecorder
 from aer.producers.sdk import scope
 from aer.producers.sdk.mistakes import never_raises
 from aer.producers.sdk.recorder import recorder
@@ -41,7 +41,7 @@ class Invocation:
         self._defaults, self._thread, self._parent = defaults, thread, parent
         self._inside = scope.current()
         self._parent_step = parent.last_step if parent else None
-        self._turns: Turns | None = None
+        self._turns: TurnRecorder | None = None
         self._borrowed = self._ended = False
         self._running: list[Call] = []
         self._early: deque[dict[str, Any]] = deque(maxlen=_SPANS_HELD)
@@ -120,14 +120,14 @@ class Invocation:
         for step_id, spans in late.items() if self._turns and not self._ended else ():
             self._open().run.amend(step_id, spans=spans)
 
-    def _open(self, prompt: Prompt | None = None) -> Turns:
+    def _open(self, prompt: Prompt | None = None) -> TurnRecorder:
         if self._turns is None:
             inside = self._inside if self._inside and not self._inside.run.closed else None
             in_block = self._parent is None and inside and not (inside.step or inside.call)
-            if inside and in_block and not (turns := Turns.of(inside.run)).in_use:
+            if inside and in_block and not (turns := TurnRecorder.of(inside.run)).in_use:
                 self._borrowed = True
             else:
-                turns = Turns.of(copy_context().run(self._start, prompt or Prompt(), inside))
+                turns = TurnRecorder.of(copy_context().run(self._start, prompt or Prompt(), inside))
             self._turns, turns.in_use = turns, True
         return self._turns
 

@@ -23,7 +23,7 @@ _CALLS_REMEMBERED = 2_000
 _CITATION = re.compile(r"\[?(?:step[ _-]?)?(\d{1,9})(\.\w+)?\]?", re.IGNORECASE)
 
 
-class Turns:
+class TurnRecorder:
     """There is one for a run, so that successive invocations in one `with` block read as one conversation."""
 
     def __init__(self, run: Run) -> None:
@@ -37,7 +37,7 @@ class Turns:
         self._suffix: str | None = None
 
     @classmethod
-    def of(cls, run: Run) -> "Turns":
+    def of(cls, run: Run) -> "TurnRecorder":
         with recorder.lock:
             writer = run._own_writer()
             if writer.turns is None:

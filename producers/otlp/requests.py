@@ -8,7 +8,7 @@ from aer.producers.chain import EventTooLarge, Sealed
 from aer.producers.otlp import json_encoding, protobuf_encoding
 from aer.producers.otlp.sealing import seal_span
 from aer.producers.otlp.spans import Rejected
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.schemas.events import Span
 
 _MAX_SPANS = 100_000
@@ -25,7 +25,7 @@ class Taken(NamedTuple):
     rejected: list[str]
 
 
-def seal_request(body: bytes, is_json: bool, policy: Policy) -> Taken:
+def seal_request(body: bytes, is_json: bool, privacy: Privacy) -> Taken:
     """Raises ValueError for a body that is not a trace request."""
     events, rejected = taken = Taken([], [])
     for number, span in enumerate(_from_json(body) if is_json else protobuf_encoding.read_spans(body)):
@@ -35,7 +35,7 @@ def seal_request(body: bytes, is_json: bool, policy: Policy) -> Taken:
             if isinstance(span, Rejected):
                 rejected.append(span.reason)
             else:
-                events.append(seal_span(span, policy))
+                events.append(seal_span(span, privacy))
         except EventTooLarge as error:
             rejected.append(str(error))
     return taken

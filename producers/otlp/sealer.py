@@ -5,7 +5,7 @@ from functools import partial
 
 from aer.producers.otlp.requests import Taken, TooManySpans, seal_request
 from aer.producers.otlp.second_process import SecondProcess
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 
 _LARGE_BYTES = 2**16
 
@@ -13,22 +13,22 @@ _LARGE_BYTES = 2**16
 class Sealer:
     """Gives what `seal_request` does. Whenever the second process is starting, long busy or gone, this one does it."""
 
-    def __init__(self, policy: Policy, *, share: bool) -> None:
-        """`share` must be False for a policy with a user's callback, which has to run where it was loaded."""
-        self._policy = policy
-        work = partial(_answer, replace(policy, signing_key=None))  # a span is never signed
+    def __init__(self, privacy: Privacy, *, share: bool) -> None:
+        """`share` must be False when redaction has a user's callback, which has to run where it was loaded."""
+        self._privacy = privacy
+        work = partial(_answer, replace(privacy, signing_key=None))  # a span is never signed
         self.second = SecondProcess(work, "spans are read") if share else None
 
     def seal(self, body: bytes, is_json: bool) -> Taken:
         answer = self.second.do((body, is_json)) if self.second and len(body) >= _LARGE_BYTES else None
         if isinstance(answer, ValueError):
             raise answer
-        return answer or seal_request(body, is_json, self._policy)
+        return answer or seal_request(body, is_json, self._privacy)
 
 
-def _answer(policy: Policy, request: tuple[bytes, bool]) -> Taken | ValueError:
+def _answer(privacy: Privacy, request: tuple[bytes, bool]) -> Taken | ValueError:
     try:
-        return seal_request(*request, policy)
+        return seal_request(*request, privacy)
     except TooManySpans as error:
         return error
     except ValueError as error:

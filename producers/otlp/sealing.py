@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from aer.producers.chain import MAX_EVENT_BYTES, Sealed, seal
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.schemas.codec import Decoder
 from aer.schemas.codec.wire import encode_datum
 from aer.schemas.events import Event, Span
@@ -37,13 +37,13 @@ def span_event(span: Span) -> Event:
     return Event(event_id=_id(span), run_id=span.trace_id, time=_time(span), origin="otlp", payload=span)
 
 
-def seal_span(span: Span, policy: Policy) -> Sealed:
+def seal_span(span: Span, privacy: Privacy) -> Sealed:
     """What `seal` gives for `span_event`. An ordinary span is flat, so it needs no model, dump or sorting encoder."""
-    if policy.capture != "full" or span.model_extra or len(span.trace_id) + len(span.span_id) > 1_000:
-        return seal(span_event(span), policy)
+    if privacy.capture != "full" or span.model_extra or len(span.trace_id) + len(span.span_id) > 1_000:
+        return seal(span_event(span), privacy)
     fields = vars(span)
     payload = {name: value for name in _IN_HASHED_ORDER if (value := fields[name]) is not None}
-    if not (policy.redactor and policy.redactor.payload(payload)):
+    if not (privacy.redactor and privacy.redactor.payload(payload)):
         datum = {
             "cuts": [],
             "event_id": _id(span),
@@ -57,7 +57,7 @@ def seal_span(span: Span, policy: Policy) -> Sealed:
         datum["hash"] = hashlib.sha256(to_json(datum)).hexdigest()
         if len(message := encode_datum(Event, datum)) <= MAX_EVENT_BYTES:
             return _SealedSpan(span.trace_id, message)
-    return seal(span_event(Span.model_validate(payload)), replace(policy, redactor=None))
+    return seal(span_event(Span.model_validate(payload)), replace(privacy, redactor=None))
 
 
 def _id(span: Span) -> str:

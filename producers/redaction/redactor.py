@@ -148,7 +148,7 @@ def _instead(text: str, replacement: str) -> str:
 
 
 def _suspect(payload: dict[str, Any]) -> bool:
-    """Asks the sieve of all its texts at once."""
+    """Asks the prefilter of all its texts at once."""
     labels = payload.get("labels")
     texts = [f"{name}={text}" for name, text in labels.items()] if labels else []
     values = [*payload.values()]

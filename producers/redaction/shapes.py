@@ -27,7 +27,7 @@ _COMMAND_END = re.compile(r"(?<!\\)\n|&&|[|;] ")
 class Shape:
     """If `rest` has a group, only that is the secret. `inside` holds what may not come just before the prefix.
 
-    `roughly` stands for `rest` in the sieve, where `rest` looks around or could miss a text that JSON has escaped.
+    `roughly` stands for `rest` in the prefilter, where `rest` looks around or could miss a text that JSON has escaped.
     """
 
     kind: str
@@ -40,7 +40,7 @@ class Shape:
 
     @property
     def sign(self) -> tuple[str, str]:
-        """A text, and an expression for what follows it, which the sieve must find."""
+        """A text, and an expression for what follows it, which the prefilter must find."""
         return self.prefix, f"(?-u:{self.rest})" if self.roughly is None else self.roughly
 
     @cached_property
@@ -58,7 +58,7 @@ class Shape:
 
 
 class _ToldByItsEnd(Shape):
-    """Its prefix is so common that the sieve is quicker with `roughly` alone."""
+    """Its prefix is so common that the prefilter is quicker with `roughly` alone."""
 
     @property
     def sign(self) -> tuple[str, str]:

@@ -151,7 +151,7 @@ class Director:
             trunk = (step for step in recent if isinstance(step, Step) and step.branch is None)
             said = [step.agent_message for step in trunk if step.agent_message]
             concluded = final and any(isinstance(payload, Verdict) for payload in recent)
-            if not concluded and not (said and _same(said[-1], recorder.policy.message(as_text(text)))):
+            if not concluded and not (said and _same(said[-1], recorder.privacy.message(as_text(text)))):
                 self._steps -= final  # the agent has finished, so this cannot be a step too many
                 run.log_step(agent_message=text)
             self._turn_began = len(events)

@@ -58,7 +58,7 @@ def _record(caller: str, run: str | Run, assessment: Assessment) -> None:
     if (replay := rehearsal.current()) and target == replay.investigation_id:
         target = replay.run_id
     if target:
-        policy = recorder.policy.for_new_event()
-        recorder.write(standalone(assessment, run_id=target, time=recorder.increasing_time(), policy=policy))
+        privacy = recorder.privacy.for_new_event()
+        recorder.write(standalone(assessment, run_id=target, time=recorder.increasing_time(), privacy=privacy))
     else:
         mistakes.lose(f"{caller}() recorded nothing: it needs a run id")

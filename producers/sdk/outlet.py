@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from aer.producers.chain import Sealed
 from aer.producers.sdk.mistakes import mistakes
-from aer.producers.spool.quota import Share, Tally
+from aer.producers.spool.quota import Counters, Quota
 from aer.producers.spool.segments import frame
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.cluster import Cluster
@@ -74,7 +74,7 @@ class SpoolOutlet:
         except OSError as error:
             self._dropped[error.strerror or type(error).__name__] += 1
             full = isinstance(error, SpoolFull)
-            self.count(Tally(dropped_at_limit=full, dropped_by_disk=not full, last_drop_at=now()))
+            self.count(Counters(dropped_at_limit=full, dropped_by_disk=not full, last_drop_at=now()))
             raise
         finally:
             self._ship()  # after a drop too, since shipping is what makes room
@@ -90,9 +90,9 @@ class SpoolOutlet:
         finally:
             self._ship()
 
-    def count(self, more: Tally) -> None:
-        """Adds to the folder's tally. What the disk will not take now goes with the next count."""
-        self._share.count(more)
+    def count(self, more: Counters) -> None:
+        """Adds to the folder's counters. What the disk will not take now goes with the next count."""
+        self._quota.count(more)
 
     def flush(self, timeout: float) -> bool:
         confirmed, refused = self._confirmed(timeout), self._spool.new_refusals()
@@ -101,7 +101,7 @@ class SpoolOutlet:
     def close_segment(self) -> None:
         self._spool.close_segment()
         if self._dropped:
-            counted = "`aer status` counts them" if self._share.save_counts() else "The disk would not take this count"
+            counted = "`aer status` counts them" if self._quota.save_counts() else "The disk would not take this count"
             causes = "; ".join(f"{count:,} because: {cause}" for cause, count in self._dropped.items())
             total = f"{self._dropped.total():,}"
             log.warning("aer: events dropped in all: %s, for %s (%s). %s.", total, self._folder, causes, counted)
@@ -131,26 +131,26 @@ class SpoolOutlet:
     def _begin(self) -> None:
         # What is confirmed of a live segment stays on disk until it is closed, so a small limit needs small segments.
         self._spool = Spool(self._folder, segment_bytes=self._limit // 4)
-        self._share = Share(self._folder, self._limit)
+        self._quota = Quota(self._folder, self._limit)
         self._dropped: Counter[str] = Counter()
         self._shipper = None
         self._used = False
 
     def _confirmed(self, timeout: float) -> bool:
         """Syncs the spool, and waits until nothing that was recorded is left in it for Kafka or the server."""
-        self._share.save_counts()
+        self._quota.save_counts()
         self._spool.sync()
         if self._cluster is not None:
             confirmed = self._shipper.wait(timeout) if self._shipper else not self._used
         else:
             confirmed = not (self._server and self._used) or self._reached_server(timeout)
-        self._share.look_again()
+        self._quota.look_again()
         return confirmed
 
     def _reached_server(self, timeout: float) -> bool:
-        from aer.producers.transport.backlog import Leftovers
+        from aer.producers.transport.backlog import Backlog
 
-        reached = Leftovers(self._folder).await_follower(timeout)
+        reached = Backlog(self._folder).await_follower(timeout)
         if not (reached or self._advised):
             self._advised = True
             log.warning(
@@ -163,7 +163,7 @@ class SpoolOutlet:
         return reached
 
     def _append(self, records: bytes) -> None:
-        if not self._share.take(len(records) + self._spool.overhead()):
+        if not self._quota.take(len(records) + self._spool.overhead()):
             limit = f"it is at its limit of {self._limit:,} bytes; run `aer ship`, or raise AER_SPOOL_LIMIT"
             raise SpoolFull(errno.EDQUOT, limit)
         self._spool.append_frames(records)

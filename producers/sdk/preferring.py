@@ -3,7 +3,7 @@
 from typing import Literal
 
 from aer.producers.chain import Sealed, seal
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.repair import build
 from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.sdk.recorder import recorder
@@ -29,13 +29,13 @@ def prefer(
     else:
         fields = {"artifact_a": a, "artifact_b": b, "winner": side, "assessor": assessor or "unknown", "reason": reason}
         preference = build(Preference, fields, lambda _: None)
-        recorder.write(sealed_preference(preference, recorder.increasing_time(), recorder.policy.for_new_event()))
+        recorder.write(sealed_preference(preference, recorder.increasing_time(), recorder.privacy.for_new_event()))
 
 
-def sealed_preference(preference: Preference, time: int | None, policy: Policy, origin: str = "live") -> Sealed:
+def sealed_preference(preference: Preference, time: int | None, privacy: Privacy, origin: str = "live") -> Sealed:
     """It belongs to no run, since its sides may be from two. The id comes from the content, after redaction."""
     datum = {"payload": preference.model_dump(), "cuts": []}
-    if policy.apply(datum):
+    if privacy.apply(datum):
         preference = Preference.model_validate(datum["payload"])
     identity = sha256(f"{time}\n{preference.model_dump_json(exclude_none=True)}")[:32]
     return seal(Event(event_id=f"preference:{identity}", time=time, origin=origin, payload=preference))

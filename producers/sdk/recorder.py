@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from aer.producers.chain import Sealed
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.sdk.outlet import Outlet
 from aer.producers.values import describe
@@ -22,7 +22,7 @@ class Recorder:
         # One re-entrant lock for all runs: a finaliser or signal handler may record in the middle of a write.
         self.lock = threading.RLock()
         self.outlet: Outlet | None = None
-        self.policy = Policy()
+        self.privacy = Privacy()
         self.home: Path | None = None
         self.before_flush: list[Callable[[], object]] = []
         self.before_exit: list[Callable[[], object]] = []

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from aer.producers.chain import Chain, RunHeader, Sealed
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.repair import as_name, build, build_dumped, listed, tool_call_fields, with_invalid
 from aer.producers.replay import rehearsal
 from aer.producers.sdk import scope
@@ -26,7 +26,7 @@ from aer.schemas.events import Amended, Closed, Event, Started, Step
 from aer.schemas.fields import now
 
 if TYPE_CHECKING:
-    from aer.producers.integrations.turns import Turns
+    from aer.producers.integrations.turns import TurnRecorder
 
 _REASONING = ("intent", "observation", "inference")
 _STEPS_REMEMBERED = 1_000
@@ -61,7 +61,7 @@ class RunWriter:
     _opening: Sealed
 
     def __init__(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, *, remote: bool) -> None:
-        recorder.ready()  # a run unpickled in a new process gets here before the policy has been read
+        recorder.ready()  # a run unpickled in a new process gets here before the settings have been read
         if parent is not None:
             labels = fields.get("labels")
             fields = {
@@ -98,11 +98,11 @@ class RunWriter:
         self.trail = Trail()
         self.unfinished: dict[object, Callable[[], None]] = {}
         self.closes_at_exit = False
-        self.turns: Turns | None = None  # what integrations remember of the run
+        self.turns: TurnRecorder | None = None  # what integrations remember of the run
         self._failed_calls: dict[str, list[bool]] = {}
         self._began = time.perf_counter()
         self._chain = Chain(self.header)
-        self._queue: deque[tuple[Dumped, Policy]] = deque()
+        self._queue: deque[tuple[Dumped, Privacy]] = deque()
         self._writing = False
         self.write(started)
         open_writers.add(self)
@@ -188,7 +188,7 @@ class RunWriter:
                     mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
                 return
             self.closed = payload["kind"] == "closed"
-            self._queue.append((payload, recorder.policy.for_new_event()))
+            self._queue.append((payload, recorder.privacy.for_new_event()))
             if self._writing:  # re-entered by a finaliser or a signal handler; the outer call will write it
                 return
             self._writing = True
@@ -215,7 +215,7 @@ class RunWriter:
             finish()
 
     def _write_next(self) -> None:
-        payload, self._chain.policy = self._queue.popleft()
+        payload, self._chain.privacy = self._queue.popleft()
         if payload["kind"] == "closed":
             payload["last_seq"] = self._chain.next_seq
         sealed = self._chain.append(payload, now() if self._chain.next_seq else self.header.run_started_at)

@@ -1,6 +1,6 @@
 """What the processes that share a spool folder know together: how full it is, and what they have dropped or refused.
 
-The tally is a file of little-endian u64, of which a shorter file lacks the last. It is made with the first event and
+The counters is a file of little-endian u64, of which a shorter file lacks the last. It is made with the first event and
 then overwritten in place, which most file systems allow even when they are full.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 from aer.producers.private_files import make_folder
 from aer.producers.spool.segments import REFUSED, unconfirmed_bytes
 
-TALLY = "tally"
+COUNTERS_FILE = "tally"
 _LAYOUT = struct.Struct("<9Q")
 _SHORTEST = 5 * 8
 _LARGEST_CLAIM = 2**18
@@ -26,7 +26,7 @@ _LOCK_TRIES = 20
 
 
 @dataclass
-class Tally:
+class Counters:
     """`claimed` is what the folder held when it was last `measured`, plus what writers have claimed since.
 
     The last four are the OTLP receiver's. A sender is asked to try a deferred request again, and not a rejected one.
@@ -42,29 +42,29 @@ class Tally:
     rejected_spans: int = 0
     last_refusal_at: int = 0
 
-    def add(self, more: "Tally") -> None:
+    def add(self, more: "Counters") -> None:
         """Sums the counts, and takes the times of `more`."""
         for name, number in vars(more).items():
             if number:
                 setattr(self, name, number if name.endswith("_at") else getattr(self, name) + number)
 
 
-def read_tally(folder: Path) -> Tally:
+def read_counters(folder: Path) -> Counters:
     try:
-        return _unpack((folder / TALLY).read_bytes())
+        return _unpack((folder / COUNTERS_FILE).read_bytes())
     except OSError:
-        return Tally()
+        return Counters()
 
 
-class Share:
-    """One process's dealings with the tally. It claims room in pieces, so most events cost only a subtraction."""
+class Quota:
+    """One process's dealings with the counters. It claims room in pieces, so most events cost only a subtraction."""
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.limit = limit
         self._folder = folder
         self._room = 0
         self._full_until = 0.0
-        self._unsaved = Tally()
+        self._unsaved = Counters()
         self._saving = threading.RLock()  # flush saves outside the recorder's lock
 
     def take(self, size: int) -> bool:
@@ -76,7 +76,7 @@ class Share:
         self._room -= size
         return True
 
-    def count(self, more: Tally) -> None:
+    def count(self, more: Counters) -> None:
         with self._saving:
             self._unsaved.add(more)
             self.save_counts()
@@ -84,18 +84,18 @@ class Share:
     def save_counts(self) -> bool:
         """False if the disk would not take the count. It is kept, and goes with the next one."""
         with self._saving, suppress(OSError):
-            if self._unsaved != Tally():
-                with self._edited(must_lock=True) as tally:
-                    tally.add(self._unsaved)
-                self._unsaved = Tally()
-        return self._unsaved == Tally()
+            if self._unsaved != Counters():
+                with self._edited(must_lock=True) as counters:
+                    counters.add(self._unsaved)
+                self._unsaved = Counters()
+        return self._unsaved == Counters()
 
     def look_again(self) -> None:
         self._full_until = 0.0
 
     def _claim(self, needed: int) -> int:
         self.save_counts()
-        known = read_tally(self._folder)
+        known = read_counters(self._folder)
         trusted = 0 < known.claimed - known.measured < _MEASURE_EVERY_BYTES and known.claimed + needed <= self.limit
         if not trusted and time.monotonic() < self._full_until:
             return 0
@@ -107,23 +107,23 @@ class Share:
         granted = min(free, max(needed, min(self.limit // 64, _LARGEST_CLAIM))) if needed <= free else 0
         if not granted and needed <= self.limit:  # so that measuring takes at most a twentieth of the agent's time
             self._full_until = began + 20 * (time.monotonic() - began)
-        with suppress(OSError), self._edited(must_lock=False) as tally:  # a bad disk is reported by the write itself
+        with suppress(OSError), self._edited(must_lock=False) as counters:  # a bad disk is reported by the write itself
             if not trusted:
-                tally.measured, tally.claimed = used, used + max(tally.claimed - known.claimed, 0)
-            tally.claimed += granted
+                counters.measured, counters.claimed = used, used + max(counters.claimed - known.claimed, 0)
+            counters.claimed += granted
         return granted
 
     @contextmanager
-    def _edited(self, *, must_lock: bool) -> Iterator[Tally]:
+    def _edited(self, *, must_lock: bool) -> Iterator[Counters]:
         make_folder(self._folder)
-        fd = os.open(self._folder / TALLY, os.O_RDWR | os.O_CREAT, 0o600)
+        fd = os.open(self._folder / COUNTERS_FILE, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             locked = _lock(fd)
             if must_lock and not locked:
                 raise BlockingIOError
-            tally = _unpack(os.pread(fd, _LAYOUT.size, 0))
-            yield tally
-            packed = _LAYOUT.pack(*(number % 2**64 for number in vars(tally).values()))
+            counters = _unpack(os.pread(fd, _LAYOUT.size, 0))
+            yield counters
+            packed = _LAYOUT.pack(*(number % 2**64 for number in vars(counters).values()))
             os.pwrite(fd, packed if locked else packed[:16], 0)  # unlocked, only the estimate can suffer
         finally:
             fcntl.flock(fd, fcntl.LOCK_UN)  # closing alone would leave the lock with a forked child
@@ -140,5 +140,5 @@ def _lock(fd: int) -> bool:
     return False
 
 
-def _unpack(data: bytes) -> Tally:
-    return Tally(*_LAYOUT.unpack_from(data.ljust(_LAYOUT.size, b"\0"))) if len(data) >= _SHORTEST else Tally()
+def _unpack(data: bytes) -> Counters:
+    return Counters(*_LAYOUT.unpack_from(data.ljust(_LAYOUT.size, b"\0"))) if len(data) >= _SHORTEST else Counters()

@@ -12,7 +12,7 @@ from aer.schemas.events import Span
 _MAX_WAITING_BYTES = 2**19
 
 
-class Shelf(BaseModel):
+class ParkedTrace(BaseModel):
     """A stored format: add only fields with defaults. room is the number of spans that may wait beside the trace."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from aer.producers.chain import Chain, RunHeader, Sealed
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.repair import as_name
 from aer.producers.traces.conventions import VERDICT
 from aer.producers.traces.digest import SpanDigest, Texts
@@ -87,8 +87,8 @@ class TracedRun:
             span_id=self._tree.tops[0].span_id if self._tree.tops else None,
         )
 
-    def events(self, header: RunHeader, started: Started, policy: Policy, *, closed: bool) -> list[Sealed]:
-        chain = Chain(header, policy)
+    def events(self, header: RunHeader, started: Started, privacy: Privacy, *, closed: bool) -> list[Sealed]:
+        chain = Chain(header, privacy)
         events = [chain.append(started, self._began)]
         events += [chain.append(step, time) for step, time in self._steps]
         if verdict := self._verdict():

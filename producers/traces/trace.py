@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from aer.producers.chain import Sealed
-from aer.producers.policy import UNCHANGED, Policy
+from aer.producers.privacy import UNCHANGED, Privacy
 from aer.producers.traces.digest import SpanDigest, Text, Texts
 from aer.producers.traces.digesting import digest_of
 from aer.producers.traces.run import TracedRun
@@ -94,7 +94,7 @@ class Trace(BaseModel):
             trace.spans[digest.span_id] = digest
             added += digest.size
             for key, text in texts.items():
-                trace.texts[key] = _shortened(text, trace.text_limit)
+                trace.texts[key] = _cut_to_bytes(text, trace.text_limit)
                 added += text.size
             if added > 4 * _MAX_TEXT_BYTES:  # so that one long series takes no more memory than many short ones
                 trace._fit(left_out)
@@ -116,7 +116,7 @@ class Trace(BaseModel):
         *,
         origin: str,
         closed: bool,
-        policy: Policy = UNCHANGED,
+        privacy: Privacy = UNCHANGED,
         agent: str | None = None,
         model: str | None = None,
         source: str = "otlp",
@@ -124,12 +124,12 @@ class Trace(BaseModel):
     ) -> list[Sealed]:
         """The run's chain. origin is "otlp" or "import"; agent and model override what the spans say."""
         limit = self._shown_limit()
-        cut = {key: _shortened(text, limit) for key, text in self.texts.items() if text.size > limit}
+        cut = {key: _cut_to_bytes(text, limit) for key, text in self.texts.items() if text.size > limit}
         run = TracedRun(self.trace_id, Tree(self.spans.values()), Texts(self.texts | cut))
         notes = {SPANS_LEFT_OUT: len(self.left_out), "texts_cut_to_bytes": limit if cut else 0}
         digest = sha256(" ".join(sorted([*map(_mark, self.spans), *self.left_out])))[:24]
         return run.events(
-            run.header(origin, agent, model), run.started(source, digest, suite, notes), policy, closed=closed
+            run.header(origin, agent, model), run.started(source, digest, suite, notes), privacy, closed=closed
         )
 
     def _shown_limit(self) -> int:
@@ -149,7 +149,7 @@ class Trace(BaseModel):
             self._leave_out(left_out)
         if (limit := limit or _TEXT_LIMITS[-1]) < self.text_limit:
             self.text_limit = limit
-            self.texts = {key: _shortened(text, limit) for key, text in self.texts.items()}
+            self.texts = {key: _cut_to_bytes(text, limit) for key, text in self.texts.items()}
 
     def _leave_out(self, left_out: set[str]) -> None:
         ranked = sorted(self.spans.values(), key=_rank)
@@ -184,8 +184,8 @@ def _fits(texts: Collection[Text], limit: int, room: int) -> bool:
 
 
 def _stored_size(text: Text, limit: int) -> int:
-    return len(to_json(_shortened(text, limit).kept)) + _TEXT_OVERHEAD
+    return len(to_json(_cut_to_bytes(text, limit).kept)) + _TEXT_OVERHEAD
 
 
-def _shortened(text: Text, limit: int) -> Text:
+def _cut_to_bytes(text: Text, limit: int) -> Text:
     return text if text.size <= limit else Text(text.size, text.kept.encode()[:limit].decode(errors="ignore"))

@@ -14,7 +14,7 @@ from aer.schemas.errors import Halt, Outage
 _POLL_SECONDS = 0.1
 
 
-class Leftovers:
+class Backlog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._ends = {path: span.stop for path in segments_in(folder) if (span := unconfirmed_span(path))}

@@ -19,7 +19,7 @@ _FIRST, _END = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-unt
 _SETTLING = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 
 
-class Described(NamedTuple):
+class TopicInfo(NamedTuple):
     """A topic that is deleted and made again has a new `topic_id`, and its offsets start again from 0."""
 
     topic_id: str
@@ -35,7 +35,7 @@ class Inspector:
         self._admin: AdminClient | None = None
         self._is_mock = False
 
-    def topics(self, names: Iterable[str]) -> dict[str, Described]:
+    def topics(self, names: Iterable[str]) -> dict[str, TopicInfo]:
         """Leaves out those that do not exist."""
         return self._ask(partial(self._describe, sorted(names)))
 
@@ -56,15 +56,15 @@ class Inspector:
                 raise KafkaException(error)
         return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
-    def _describe(self, names: list[str], admin: AdminClient) -> dict[str, Described]:
+    def _describe(self, names: list[str], admin: AdminClient) -> dict[str, TopicInfo]:
         if self._is_mock:
             listed = admin.list_topics(timeout=self._timeout).topics
-            return {name: Described("", len(listed[name].partitions)) for name in names if name in listed}
+            return {name: TopicInfo("", len(listed[name].partitions)) for name in names if name in listed}
         found = {}
         answers = admin.describe_topics(TopicCollection(names), request_timeout=self._timeout) if names else {}
         for name, answer in answers.items():
             try:
-                found[name] = Described(str(answer.result().topic_id), len(answer.result().partitions))
+                found[name] = TopicInfo(str(answer.result().topic_id), len(answer.result().partitions))
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise
@@ -94,5 +94,5 @@ class Inspector:
                 time.sleep(0.1)
 
 
-def partitions_of(topics: dict[str, Described]) -> list[Partition]:
+def partitions_of(topics: dict[str, TopicInfo]) -> list[Partition]:
     return [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]

@@ -13,7 +13,7 @@ log = logging.getLogger("aer")
 T = TypeVar("T")
 
 
-def outlast(work: Callable[[], T], stop: threading.Event) -> T:
+def retry_outages(work: Callable[[], T], stop: threading.Event) -> T:
     """Repeats `work` until it raises no `Outage`. Once `stop` is set, the `Outage` is passed on."""
 
     def announce(attempt: RetryCallState) -> None:

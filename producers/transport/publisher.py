@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from aer.producers.transport.cluster import Cluster
-from aer.producers.transport.inspector import Described, Inspector
+from aer.producers.transport.inspector import Inspector, TopicInfo
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.schemas.codec import WriterSchema, current_schema, encode, to_confluent
 from aer.schemas.errors import Outage
@@ -47,7 +47,7 @@ class Publisher:
         self._topics = tuple(topics)
         self._catalog = SchemaCatalog(cluster)
         self._producer: Producer | None = None
-        self._described: dict[str, Described] | None = None
+        self._described: dict[str, TopicInfo] | None = None
         self._registry_ids: dict[tuple[str, bytes], int | None] = {}
 
     def publish(self, messages: Sequence[Outgoing]) -> dict[int, str]:
@@ -115,7 +115,7 @@ class Publisher:
                 raise KafkaException(failure)
         return {index: failure.str() for index, failure in errors.items()}
 
-    def _describe(self) -> dict[str, Described] | None:
+    def _describe(self) -> dict[str, TopicInfo] | None:
         """None if Kafka does not say."""
         try:
             return Inspector(self._cluster, _DESCRIBE_SECONDS).topics(map(self._cluster.name, self._topics))

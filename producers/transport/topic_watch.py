@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import partial
 
 from aer.producers.transport.cluster import Cluster
-from aer.producers.transport.inspector import Described, Inspector
-from aer.producers.transport.outages import outlast
+from aer.producers.transport.inspector import Inspector, TopicInfo
+from aer.producers.transport.outages import retry_outages
 from aer.schemas.errors import Outage
 from aer.schemas.topics import Topic
 
@@ -39,11 +39,11 @@ class TopicWatch:
         self._stop = stop
         self._checked_at = time.monotonic()
         self._lock = threading.Lock()
-        self.topics = outlast(partial(self._ensured, cluster, topics), stop)
+        self.topics = retry_outages(partial(self._ensured, cluster, topics), stop)
 
     def verify(self) -> None:
         """Raises `TopicsDeleted` unless all that was fetched so far came from the same topics. Outlasts an outage."""
-        outlast(self._check, self._stop)
+        retry_outages(self._check, self._stop)
 
     def poll(self) -> None:
         """As `verify`, for a loop to call at every turn: it asks once a second, and waits out no outage."""
@@ -69,7 +69,7 @@ class TopicWatch:
         if deleted := [name for name, topic in self.topics.items() if found.get(name) != topic.topic_id]:
             raise TopicsDeleted(deleted)
 
-    def _ensured(self, cluster: Cluster, topics: Collection[Topic]) -> dict[str, Described]:
+    def _ensured(self, cluster: Cluster, topics: Collection[Topic]) -> dict[str, TopicInfo]:
         cluster.ensure_topics(topics)
         found = self._inspector.topics(names := set(map(cluster.name, topics)))
         if missing := names - found.keys():

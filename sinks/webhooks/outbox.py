@@ -10,7 +10,7 @@ from sqlite3 import Connection
 from aer.schemas.digests import derived_id, sha256
 from aer.schemas.fields import DAY, now
 from aer.schemas.monitoring import Alert
-from aer.sinks.webhooks import cooldowns, ledger, waiting
+from aer.sinks.webhooks import cooldowns, delivery_log, waiting
 from aer.sinks.webhooks.database import Database
 from aer.sinks.webhooks.messages import Message
 from aer.sinks.webhooks.routes import Route, distinct
@@ -67,9 +67,9 @@ class Outbox:
                         db.execute(f"UPDATE {table} SET count = ?, message = ? WHERE rowid = ?", changes)
         self.database.scrub()
 
-    def backlog(self) -> ledger.Backlog:
+    def backlog(self) -> delivery_log.Backlog:
         with self.database.reading() as db:
-            return ledger.read_backlog(db, self.clock())
+            return delivery_log.read_backlog(db, self.clock())
 
     def catch_up(self) -> None:
         """Releases the groups whose cool-down has ended, and gives up on what has waited too long."""
@@ -86,7 +86,7 @@ class Outbox:
     def _advance(self, db: Connection, at: int) -> None:
         cooldowns.release(db, at)
         waiting.expire(db, at)
-        ledger.forget_old(db, at)
+        delivery_log.forget_old(db, at)
         db.execute("DELETE FROM seen WHERE at <= ?", (at - _REMEMBERED_FOR,))
 
     def _take(self, db: Connection, route: Route, alert: Alert, at: int) -> None:

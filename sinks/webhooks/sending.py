@@ -8,7 +8,7 @@ from contextlib import closing
 
 from aer.schemas.digests import derived_id
 from aer.schemas.errors import Halt, Outage
-from aer.sinks.webhooks import ledger, waiting
+from aer.sinks.webhooks import delivery_log, waiting
 from aer.sinks.webhooks.endpoint import Endpoint
 from aer.sinks.webhooks.formats import render
 from aer.sinks.webhooks.outbox import Outbox
@@ -89,9 +89,9 @@ def _sender(outbox: Outbox, route: Route) -> Sender | None:
     try:
         with outbox.database.writing() as db:
             if problem is None:
-                ledger.note_usable(db, route.name)
+                delivery_log.note_usable(db, route.name)
             else:
-                ledger.note_unusable(db, route.name, problem, outbox.clock())
+                delivery_log.note_unusable(db, route.name, problem, outbox.clock())
     except Outage as outage:
         log.error("%s", outage)
     return sender

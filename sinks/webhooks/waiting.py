@@ -5,7 +5,7 @@ import random
 from sqlite3 import Connection
 
 from aer.schemas.fields import DAY, SECOND
-from aer.sinks.webhooks import ledger
+from aer.sinks.webhooks import delivery_log
 from aer.sinks.webhooks.messages import MINUTE, Message
 
 MAX_WAITING = 10_000
@@ -58,7 +58,7 @@ def next_due(db: Connection, route: str, at: int) -> Message | None:
 
 
 def delivered(db: Connection, route: str, message: Message, at: int) -> None:
-    ledger.note_answer(db, route)
+    delivery_log.note_answer(db, route)
     db.execute("DELETE FROM messages WHERE id = ? AND repeat_for = 0", (message.id,))
     db.execute(
         "UPDATE messages SET expires = CASE WHEN sent THEN expires ELSE ? + repeat_for END,"
@@ -70,19 +70,19 @@ def delivered(db: Connection, route: str, message: Message, at: int) -> None:
 def failed(db: Connection, route: str, message: Message, error: str, at: int, retry_after: int = 0) -> None:
     """The route pauses for less time than the message, so one that the receiver chokes on lets the others by."""
     attempts = int(db.execute("SELECT total(attempts) FROM messages WHERE id = ?", (message.id,)).fetchone()[0])
-    failures = ledger.failures(db, route)
+    failures = delivery_log.failures(db, route)
     if failures == 0:
         log.warning("Route %s failed, and will be tried again: %s", route, error)
     pause = max(_back_off(SECOND // 2, failures, _LONGEST_PAUSE), min(retry_after, _LONGEST_RETRY_AFTER))
-    ledger.note_failure(db, route, error, at, pause)
+    delivery_log.note_failure(db, route, error, at, pause)
     due = at + _back_off(SECOND, attempts, _LONGEST_RETRY)
     db.execute("UPDATE messages SET attempts = attempts + 1, due = ? WHERE id = ?", (due, message.id))
 
 
 def refused(db: Connection, route: str, message: Message, error: str, at: int) -> None:
     if db.execute("DELETE FROM messages WHERE id = ? AND NOT sent", (message.id,)).rowcount:
-        ledger.note_answer(db, route)
-        ledger.note_given_up(db, route, message.count, error, at)
+        delivery_log.note_answer(db, route)
+        delivery_log.note_given_up(db, route, message.count, error, at)
     else:  # a repeat of something that was accepted before
         failed(db, route, message, error, at)
 
@@ -94,7 +94,7 @@ def shed_overflow(db: Connection, route: str, at: int) -> None:
     if row := edge.fetchone():
         count = db.execute(f"SELECT sum(count) {sheddable} AND position <= ?", (route, row[0])).fetchone()[0]
         db.execute(f"DELETE {sheddable} AND position <= ?", (route, row[0]))
-        ledger.note_given_up(db, route, count, f"more than {MAX_WAITING:,} messages were waiting", at)
+        delivery_log.note_given_up(db, route, count, f"more than {MAX_WAITING:,} messages were waiting", at)
 
 
 def expire(db: Connection, at: int) -> None:
@@ -104,7 +104,7 @@ def expire(db: Connection, at: int) -> None:
     """
     for route, count, error in db.execute(unsent, (at,)).fetchall():
         reason = error or "the route was removed, or neither `aer serve` nor `aer sink` was running"
-        ledger.note_given_up(db, route, count, f"not delivered within a day ({reason})", at)
+        delivery_log.note_given_up(db, route, count, f"not delivered within a day ({reason})", at)
     unresolved = "SELECT route, fleet_id FROM messages WHERE expires <= ? AND sent AND repeat_for = ?"
     for route, fleet_id in db.execute(unresolved, (at, _REPEAT_FIRING_FOR)).fetchall():
         log.warning("Route %s stops repeating alert %r, which has not resolved in 30 days.", route, fleet_id)

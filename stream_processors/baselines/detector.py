@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from aer.stream_processors.baselines.likeness import LAGS, Likeness, sketch
+from aer.stream_processors.baselines.autocorrelation import LAGS, Autocorrelation, sketch
+from aer.stream_processors.baselines.cusum import Cusums, Finding
 from aer.stream_processors.baselines.measures import Reading
 from aer.stream_processors.baselines.profile import Profile
 from aer.stream_processors.baselines.signs import Sign, signs_of
-from aer.stream_processors.baselines.streaks import Finding, Streaks
 
 _SHORTEST_WAIT = 50
 _LONGEST_WAIT = 200
@@ -36,7 +36,7 @@ class Detector:
         self._state = state.model_copy(update={"newest": state.newest and state.newest.copied()})
         self._baseline_runs, self._tolerance, self._ceiling = baseline_runs, tolerance, ceiling
         signs = signs_of(state.baseline, tolerance) if state.baseline else None
-        self._streaks = Streaks(signs, state.streaks, ceiling) if signs else None
+        self._streaks = Cusums(signs, state.streaks, ceiling) if signs else None
         self._unlearned: list[Reading] = []  # runs join `newest` in lots, which costs a third as much
         self._lot = 0.0
 
@@ -79,7 +79,7 @@ class Detector:
         self._state.sketches, self._unlearned = (), []
 
     def forget_streaks(self) -> None:
-        self._streaks = self._streaks and Streaks(self._streaks.signs, {}, self._ceiling)
+        self._streaks = self._streaks and Cusums(self._streaks.signs, {}, self._ceiling)
 
     def test(self, reading: Reading) -> None:
         if self._streaks:
@@ -112,10 +112,10 @@ class Detector:
         if readings:
             sketches = [*map(sketch, reversed(readings)), *(int(text, 16) for text in state.sketches)]
             state.newest = state.newest or Profile()
-            state.newest.add(readings, Likeness.of(sketches, len(readings)))
+            state.newest.add(readings, Autocorrelation.of(sketches, len(readings)))
             state.sketches = tuple(f"{bits:x}" for bits in sketches[:LAGS])
 
     def _rebase(self, baseline: Profile) -> None:
         state, streaks = self._state, self._streaks.saved() if self._streaks else {}
         state.baseline = baseline.halved() if baseline.runs > _MEMORY_RUNS * self.inflation else baseline
-        self._streaks = Streaks(signs_of(state.baseline, self._tolerance), streaks, self._ceiling)
+        self._streaks = Cusums(signs_of(state.baseline, self._tolerance), streaks, self._ceiling)

@@ -7,11 +7,11 @@ from math import log
 from pydantic import BaseModel, ConfigDict, Field
 
 from aer.schemas.monitoring import RunSummary, Severity
+from aer.stream_processors.baselines.cusum import Finding
 from aer.stream_processors.baselines.detector import Detector, Learned
 from aer.stream_processors.baselines.measures import Reading, read
-from aer.stream_processors.baselines.releases import LABELS, Trail
+from aer.stream_processors.baselines.releases import LABELS, LabelHistory
 from aer.stream_processors.baselines.repeats import Repeats
-from aer.stream_processors.baselines.streaks import Finding
 
 _NOISE = 4.0  # scores up to this are everyday chance, and add nothing to another family's evidence
 _SUPPORT = 0.5  # families are not independent, so all but the strongest count for less
@@ -51,7 +51,7 @@ class DriftState(BaseModel):
 
     learned: Learned = Field(default_factory=Learned)
     episode: Episode | None = None
-    trails: dict[str, Trail] = {}
+    trails: dict[str, LabelHistory] = {}
     repeats: Repeats = Field(default_factory=Repeats)
 
 
@@ -80,7 +80,7 @@ class _Watch:
 
     def __init__(self, state: DriftState, settings: DriftSettings) -> None:
         self.settings = settings
-        self.trails = {field: replace(state.trails.get(field) or Trail()) for field in LABELS}
+        self.trails = {field: replace(state.trails.get(field) or LabelHistory()) for field in LABELS}
         self.repeats = replace(state.repeats)
         self.usual = self._detector(state.learned)
         self.episode = state.episode and state.episode.model_copy()

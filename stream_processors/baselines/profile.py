@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from aer.stream_processors.baselines.likeness import Likeness
+from aer.stream_processors.baselines.autocorrelation import Autocorrelation
 from aer.stream_processors.baselines.measures import MEASURES, Reading
 
 MAX_TOOLS = 96
@@ -26,13 +26,13 @@ class Profile(BaseModel):
     tools: dict[str, int] = {}
     dropped_uses: int = 0
     undercount: int = 0
-    likeness: Likeness = Likeness()
+    likeness: Autocorrelation = Autocorrelation()
 
     def copied(self) -> Self:
         levels = {name: histogram.copy() for name, histogram in self.levels.items()}
         return self.model_copy(update={"levels": levels, "tools": self.tools.copy()})
 
-    def add(self, readings: Sequence[Reading], likeness: Likeness) -> None:
+    def add(self, readings: Sequence[Reading], likeness: Autocorrelation) -> None:
         self.runs += len(readings)
         self.likeness = self.likeness.plus(likeness)
         for name, levels in zip(MEASURES, zip(*(reading.levels for reading in readings), strict=True), strict=True):

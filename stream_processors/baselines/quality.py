@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from aer.schemas.fields import SECOND
 from aer.schemas.monitoring import Alert, RunSummary
 from aer.stream_processors.baselines.drift import DriftChange, DriftSettings
-from aer.stream_processors.baselines.releases import LABELS, Trail
+from aer.stream_processors.baselines.releases import LABELS, LabelHistory
 from aer.stream_processors.baselines.repeats import Repeats
 
 _TILTS = (0.5, 1.2)  # the falls that the two tests are best at, in standard deviations of rank
@@ -47,7 +47,7 @@ class Quality(BaseModel):
     fallen: int | None = None
     recovery: float = 0
     firing: Alert | None = None
-    trails: dict[str, Trail] = {}
+    trails: dict[str, LabelHistory] = {}
     repeats: Repeats = Field(default_factory=Repeats)
 
 
@@ -77,7 +77,7 @@ class QualityWatch:
     """Works on a copy of the state."""
 
     def __init__(self, state: Quality, settings: DriftSettings) -> None:
-        trails = {field: replace(state.trails.get(field) or Trail()) for field in LABELS}
+        trails = {field: replace(state.trails.get(field) or LabelHistory()) for field in LABELS}
         self.state = state.model_copy(update={"trails": trails, "repeats": replace(state.repeats)})
         self._settings = settings
         self._ranks: _Ranks | None = None

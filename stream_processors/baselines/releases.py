@@ -21,7 +21,7 @@ class _Shift(NamedTuple):
 
 
 @dataclass(slots=True)
-class Trail:
+class LabelHistory:
     """One label's history. marks has a digit for each run, oldest first, which is an index into values."""
 
     values: tuple[str, ...] = ()

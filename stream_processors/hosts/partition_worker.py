@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.inspector import Partition, partitions_of
-from aer.producers.transport.outages import outlast
+from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import NO_END, Subscription
 from aer.producers.transport.positions.progress import Progress
 from aer.producers.transport.publisher import Outgoing, Publisher
@@ -158,7 +158,7 @@ class PartitionWorker:
             partition = self._source_of(state)
             if raws := fetch.messages.get(partition):
                 if partition not in decoded:  # several stages may read one topic
-                    decoded[partition] = outlast(partial(self._decode, raws, state.stage), self.stop)
+                    decoded[partition] = retry_outages(partial(self._decode, raws, state.stage), self.stop)
                     letters = [each.message for each in decoded[partition] if each.raw is None]
                     outputs += [Output(DEAD_LETTERS, letter.dead_letter_id, letter) for letter in letters]
                 projected, changed = fold(state.stage, state.load, (each for each in decoded[partition] if each.raw))
@@ -220,7 +220,7 @@ class PartitionWorker:
         }
         for lost in before.keys() - self._states.keys():
             before[lost].close()
-        outlast(partial(restore, self._cluster, list(self._states.values())), self.stop)
+        retry_outages(partial(restore, self._cluster, list(self._states.values())), self.stop)
         log.info("processing %s", ", ".join(f"{topic}[{n}]" for topic, n in sorted(assigned)) or "no partitions")
 
     def _send(self, outputs: Iterable[Output]) -> None:
@@ -233,7 +233,7 @@ class PartitionWorker:
         )
 
     def _deliver(self, messages: Sequence[Outgoing]) -> None:
-        refused = outlast(partial(self._publisher.publish, messages), self.stop) if messages else {}
+        refused = retry_outages(partial(self._publisher.publish, messages), self.stop) if messages else {}
         for index, reason in refused.items():
             topic = self._cluster.name(messages[index].topic)
             if messages[index].topic != DEAD_LETTERS:

@@ -9,10 +9,10 @@ from aer.schemas.events import Closed, Event, Progress, Step
 from aer.schemas.monitoring import Alert, Severity
 from aer.schemas.received import Received
 from aer.stream_processors.rules import answers, budgets, evidence, permissions, repetition, silence
-from aer.stream_processors.rules.clearing import LOOPED, cleared
 from aer.stream_processors.rules.custom import BrokenRule, CustomRule, ask, by_name
 from aer.stream_processors.rules.findings import Finding, to_alert
 from aer.stream_processors.rules.ordering import in_order
+from aer.stream_processors.rules.prefilter import LOOPED, cleared
 from aer.stream_processors.rules.settings import AgentRules, Rule, RuleSettings
 from aer.stream_processors.rules.watch import Watch
 from aer.stream_processors.run_tally import RunTally

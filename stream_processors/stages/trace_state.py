@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from aer.producers.traces.parked import Shelf
+from aer.producers.traces.parked import ParkedTrace
 from aer.producers.traces.trace import Trace
 from aer.schemas.monitoring import Alert, RunSummary
 
@@ -21,7 +21,7 @@ class TraceState(BaseModel):
     revised_at: int = 0  # the count of spans then
     raised: dict[str, Alert] = {}  # by rule
     erased: bool = False
-    shelf: Shelf | None = None  # in place of a long trace, between its revisions
+    shelf: ParkedTrace | None = None  # in place of a long trace, between its revisions
     summary: RunSummary | None = None  # of a closed run, until it is counted
     ended: str | None = None  # in place of an ended trace: its JSON, which only a straggler needs read
 

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from math import ceil
 from typing import Any
 
-from aer.producers.traces.parked import Shelf
+from aer.producers.traces.parked import ParkedTrace
 from aer.producers.traces.trace import Trace
 from aer.schemas.events import Erase, Event, Span
 from aer.schemas.fields import DAY, SECOND
@@ -115,7 +115,7 @@ class Traces:
         if trace.span_count > _LONG and may_wait:
             revised_at = before.revised_at if trace.is_agent_run else trace.span_count
             if (room := ceil(revised_at * _GROWTH) - trace.span_count) > 0:
-                return after.model_copy(update={"trace": None, "shelf": Shelf.of(trace, room - 1)}), []
+                return after.model_copy(update={"trace": None, "shelf": ParkedTrace.of(trace, room - 1)}), []
         return self._revised(after, trace, "closed" if trace.has_root else "running")
 
     def due(self, state: TraceState) -> int:

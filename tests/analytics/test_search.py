@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from aer.analytics.queries.runs import RunFilter
 from aer.analytics.queries.search import _pattern, count_hits, matching_runs, search, terms
-from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.pasteable_sql import QueryLog
 from aer.schemas import events as e
 from aer.schemas import parts as p
 from aer.schemas.errors import BadInput
@@ -68,7 +68,7 @@ def test_filters_fields_limit_and_total(store):
 
 
 def test_the_snippet_surrounds_the_hit_and_the_printed_sql_gives_the_same(store):
-    transcript = Transcript(store)
+    transcript = QueryLog(store)
     found = search(transcript, "NEEDLE é", RunFilter(), 5)
     assert store.query(transcript.queries[0]) == found
     (hit,) = search(store, "NEEDLE", RunFilter(), 5).records()

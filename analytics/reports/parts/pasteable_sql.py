@@ -12,7 +12,7 @@ _TUNING = re.compile(r"\nSETTINGS .*\Z")  # it changes no result, and SQL over H
 _ESCAPES = {ord("\\"): "\\\\", ord("'"): "\\'"} | {code: f"\\x{code:02x}" for code in (*range(32), 127)}
 
 
-class Transcript:
+class QueryLog:
     """A reader that notes each query, with its parameters written in. The store is still given them apart."""
 
     def __init__(self, store: Reader) -> None:

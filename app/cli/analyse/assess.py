@@ -166,10 +166,10 @@ def _record(store: "Connection", judgements: Iterable[Judgement]) -> tuple[int, 
 
     latest = {(one.run_id, one.assessment.name, one.assessment.assessor): one for one in judgements}.values()
     marks = latest_marks(store, {one.run_id for one in latest})
-    at, policy, events, replaced = now(), store.settings.policy, [], []
+    at, privacy, events, replaced = now(), store.settings.privacy, [], []
     for _, run_id, assessment in latest:
         mark = marks.get((run_id, assessment.name, assessment.assessor), Mark())
-        sealed = standalone(mark.continued(assessment), run_id=run_id, time=mark.time_after(at), policy=policy)
+        sealed = standalone(mark.continued(assessment), run_id=run_id, time=mark.time_after(at), privacy=privacy)
         if assessment.withdrawn:
             events.append(sealed)
         elif (mark.value, mark.reason) != (assessment.value, sealed.event.payload.model_dump()["reason"]):

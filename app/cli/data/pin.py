@@ -49,8 +49,8 @@ def pin(
             held = store.query("SELECT run_id, name FROM pins WHERE {name:String} IN ('', name)", {"name": name or ""})
             wanted = set(run_ids)
             changes = [(run_id, in_set) for run_id, in_set in held.rows if run_id in wanted]
-        at, policy = now(), store.settings.policy
+        at, privacy = now(), store.settings.privacy
         pins_of = [(run_id, Pin(name=in_set, pinned=not remove, reason=reason)) for run_id, in_set in changes]
-        send(store.settings, store, [standalone(p, run_id=run_id, time=at, policy=policy) for run_id, p in pins_of])
+        send(store.settings, store, [standalone(p, run_id=run_id, time=at, privacy=privacy) for run_id, p in pins_of])
     rows = [[*change, not remove] for change in changes]
     print_listing(Result(["run_id", "name", "pinned"], rows), form, "No run matches, so nothing was changed.")

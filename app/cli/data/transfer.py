@@ -38,7 +38,7 @@ def import_(paths: tuple[Path, ...], agent: str | None, model: str | None, suite
         importer = Importer(
             store.settings, store, lambda item: notice(f"{'Error: ' * isinstance(item, Problem)}{item}")
         )
-        found = read_runs(paths, ImportOptions(agent, model, suite, store.settings.policy))
+        found = read_runs(paths, ImportOptions(agent, model, suite, store.settings.privacy))
         importer.run(with_progress(found, "read", lambda item: isinstance(item, ImportedRun)))
     totals = importer.totals
     if totals.already_imported:

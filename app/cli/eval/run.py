@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aer.cli.eval.results import print_board
-from aer.cli.eval.work import CONCURRENCY, conclude, marking_with, work, work_options
+from aer.cli.eval.work import CONCURRENCY, conclude, scoring_with, work, work_options
 from aer.cli.options.help import Sectioned
 from aer.cli.options.models import record_here
 from aer.cli.options.shared import connect, settings
@@ -24,7 +24,7 @@ from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.datasets.dataset import Dataset
-    from aer.evaluation.experiments.matrix import Entrant
+    from aer.evaluation.experiments.matrix import NamedVariant
     from aer.evaluation.experiments.plan import Plan
     from aer.evaluation.models.client import Client
 
@@ -75,7 +75,7 @@ def run(
     from aer.cli.eval.arrival import await_evaluations
     from aer.evaluation.datasets.dataset import file_dataset, pinned_dataset
     from aer.evaluation.experiments.budget import Budget
-    from aer.evaluation.experiments.journal import Ledger
+    from aer.evaluation.experiments.journal import ExperimentFolder
     from aer.evaluation.experiments.leaderboard import leaderboard
     from aer.evaluation.experiments.plan import plan
     from aer.evaluation.experiments.running import Runner
@@ -88,13 +88,13 @@ def run(
         cases = file_dataset(store, path) if (path := file or dataset) else pinned_dataset(store, pinned or "")
         cases, name = cases.marking_critical(critical), name or cases.name
         _check(name, cases, matrix, client if max_cost is not None else None)
-        ledger = Ledger(settings().home, name)
-        budget = Budget(max_cost, on_charge=ledger.charge)
-        marking = marking_with(scorers, judge_model, client, budget, ledger)
-        click.get_current_context().with_resource(nullcontext() if dry_run else ledger.held())
+        folder = ExperimentFolder(settings().home, name)
+        budget = Budget(max_cost, on_charge=folder.charge)
+        scoring = scoring_with(scorers, judge_model, client, budget, folder)
+        click.get_current_context().with_resource(nullcontext() if dry_run else folder.held())
         await_evaluations(store, name)
         planned = plan(store, name, cases, matrix, repeats, again=again)
-        owed = marking.owed(store, list(planned.done), unversioned=False)
+        owed = scoring.owed(store, list(planned.done), unversioned=False)
     total = len(planned.done) + len(planned.to_run)
     notice(
         f"{name}: {counted(len(cases.cases), 'case')} (version {cases.version}), {counted(len(matrix), 'variant')},"
@@ -103,23 +103,23 @@ def run(
     if dry_run:
         print_rows(_plan_rows(planned), form)
         return
-    budget.spent = ledger.reconciled(planned.spent)
-    jobs = chain(marking.jobs(connect, owed), Runner(planned, marking, manner).jobs())
+    budget.spent = folder.reconciled(planned.spent)
+    jobs = chain(scoring.jobs(connect, owed), Runner(planned, scoring, manner).jobs())
     at_once = concurrency or (1 if manner["live"] else CONCURRENCY)
-    tally = work(jobs, len(owed) + len(planned.to_run), at_once, budget, client)
-    tally.finished += len(planned.done) - len(owed)
-    if not (planned.to_run or tally.scores or tally.erred or tally.unfinished):
+    counts = work(jobs, len(owed) + len(planned.to_run), at_once, budget, client)
+    counts.finished += len(planned.done) - len(owed)
+    if not (planned.to_run or counts.scores or counts.erred or counts.unfinished):
         notice(
             "Everything was already done, so nothing was run. If the agent's code or the model behind a name has"
             " changed, add --variant NAME to keep both results, or --again to replace these."
         )
     with connect() as store:
         await_evaluations(store, name)
-        has_runs = planned.spent is not None or tally.began
+        has_runs = planned.spent is not None or counts.began
         board = leaderboard(store, name) if has_runs and not quiet else None
     if board:
         print_board(board, form)
-    conclude(tally, budget, "Run the same command" + " without --again" * again)
+    conclude(counts, budget, "Run the same command" + " without --again" * again)
 
 
 def _matrix(
@@ -132,9 +132,9 @@ def _matrix(
     tools: str | None,
     max_steps: int | None,
     time_limit: float | None,
-) -> tuple[list["Entrant"], dict[str, Any]]:
+) -> tuple[list["NamedVariant"], dict[str, Any]]:
     """The variants, and the arguments of `rerun` that they share."""
-    from aer.evaluation.experiments.matrix import configurations, entrants
+    from aer.evaluation.experiments.matrix import configurations, named_variants
     from aer.evaluation.replay.own_agent.attempt import load_agent
     from aer.evaluation.replay.selection import load_tools
 
@@ -143,9 +143,9 @@ def _matrix(
     if mode == "live" and not (tools or agents):
         raise click.UsageError("--mode live needs real tools: give --tools, or --agent.")
     words = [*["live"] * (mode == "live"), *[f"max-steps={max_steps}"] * bool(max_steps)]
-    matrix = entrants(models, [*map(_prompt, prompts)], agents, configurations(configs), tag=tag, manner=words)
-    for entrant in matrix if agents else ():
-        load_agent(entrant.variant, live=mode == "live")
+    matrix = named_variants(models, [*map(_prompt, prompts)], agents, configurations(configs), tag=tag, manner=words)
+    for named in matrix if agents else ():
+        load_agent(named.variant, live=mode == "live")
     return matrix, {
         "live": mode == "live",
         "tools": tools and load_tools(tools),
@@ -154,19 +154,19 @@ def _matrix(
     }
 
 
-def _check(name: str, dataset: "Dataset", matrix: Sequence["Entrant"], priced: "Client | None") -> None:
+def _check(name: str, dataset: "Dataset", matrix: Sequence["NamedVariant"], priced: "Client | None") -> None:
     """What would otherwise go wrong after money had been spent."""
     from aer.evaluation.experiments.budget import unpriced
 
-    policy = settings().policy
-    for label in (name, *(entrant.name for entrant in matrix), *(case.id for case in dataset.cases)):
-        if (stored := policy.message(label)) != label:
+    privacy = settings().privacy
+    for label in (name, *(named.name for named in matrix), *(case.id for case in dataset.cases)):
+        if (stored := privacy.message(label)) != label:
             raise BadInput(
                 f"redaction would store the name {stored!r}, and its runs could not be found again. Choose another"
                 " case id or --name, or pass secrets in the environment and not in --config."
             )
     recorded = {case.source.model: case.id for case in dataset.cases}
-    for variant in (entrant.variant for entrant in matrix if not entrant.variant.agent):
+    for variant in (named.variant for named in matrix if not named.variant.agent):
         for model in [variant.model] if variant.model else recorded:
             if model is None:
                 raise BadInput(f"the case {recorded[None]} has no recorded model; give --model or --agent")
@@ -175,10 +175,10 @@ def _check(name: str, dataset: "Dataset", matrix: Sequence["Entrant"], priced: "
 
 
 def _plan_rows(planned: "Plan") -> Result:
-    done, left = (Counter(slot.entrant.name for slot in slots) for slots in (planned.done.values(), planned.to_run))
+    done, left = (Counter(slot.named.name for slot in slots) for slots in (planned.done.values(), planned.to_run))
     critical = sum(case.critical for case in planned.dataset.cases)
     about = [planned.dataset.version, len(planned.dataset.cases), critical]
-    rows = [[name, *about, done[name], left[name]] for name, *_ in planned.entrants]
+    rows = [[name, *about, done[name], left[name]] for name, *_ in planned.named_variants]
     return Result(["variant", "dataset", "cases", "critical", "done", "to_run"], rows)
 
 

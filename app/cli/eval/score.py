@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from aer.analytics.queries.runs import RunFilter
-from aer.cli.eval.work import CONCURRENCY, conclude, marking_with, work, work_options
+from aer.cli.eval.work import CONCURRENCY, conclude, scoring_with, work, work_options
 from aer.cli.options.help import Sectioned
 from aer.cli.options.models import record_here
 from aer.cli.options.shared import connect, filter_options, settings
@@ -45,32 +45,32 @@ def score(
     """
     from aer.cli.eval.arrival import await_evaluations
     from aer.evaluation.experiments.budget import Budget
-    from aer.evaluation.experiments.journal import Ledger
+    from aer.evaluation.experiments.journal import ExperimentFolder
     from aer.evaluation.scoring import name_of
 
     record_here()
-    ledger = Ledger(settings().home, experiment or "stored runs")
-    budget = Budget(max_cost, on_charge=ledger.charge if experiment else None)
-    marking = marking_with(scorers, judge_model, client, budget, ledger)
-    click.get_current_context().with_resource(nullcontext() if dry_run else ledger.held())
+    folder = ExperimentFolder(settings().home, experiment or "stored runs")
+    budget = Budget(max_cost, on_charge=folder.charge if experiment else None)
+    scoring = scoring_with(scorers, judge_model, client, budget, folder)
+    click.get_current_context().with_resource(nullcontext() if dry_run else folder.held())
     with connect() as store:
         await_evaluations(store, experiment)
         run_ids = _scorable(store, experiment, chosen)
-        owed = dict.fromkeys(run_ids, marking.scorers) if again else marking.owed(store, run_ids, unversioned=True)
+        owed = dict.fromkeys(run_ids, scoring.scorers) if again else scoring.owed(store, run_ids, unversioned=True)
     if dry_run:
-        counts = [[name_of(one), sum(one in its for its in owed.values())] for one in marking.scorers]
-        print_rows(Result(["scorer", "to_score"], counts), form)
+        to_score = [[name_of(one), sum(one in its for its in owed.values())] for one in scoring.scorers]
+        print_rows(Result(["scorer", "to_score"], to_score), form)
         return
     rest = " The others have these scores already; --again replaces them." * (len(owed) < len(run_ids))
     notice(f"Scoring {len(owed):,} of {counted(len(run_ids), 'run')}.{rest}")
-    tally = work(marking.jobs(connect, owed), len(owed), concurrency or CONCURRENCY, budget, client)
+    counts = work(scoring.jobs(connect, owed), len(owed), concurrency or CONCURRENCY, budget, client)
     with connect() as store:
         await_evaluations(store, experiment)
-    means = [[name, len(values), round(fmean(values), 6)] for name, values in sorted(tally.scores.items())]
+    means = [[name, len(values), round(fmean(values), 6)] for name, values in sorted(counts.scores.items())]
     print_rows(Result(["name", "runs", "mean"], means), form)
-    if tally.finished and not tally.scores:
+    if counts.finished and not counts.scores:
         notice("No scorer applied to these runs: most need a case's expected fields, or a run that was replayed.")
-    conclude(tally, budget, "Run the same command" + " without --again" * again)
+    conclude(counts, budget, "Run the same command" + " without --again" * again)
 
 
 def _scorable(store: Reader, experiment: str | None, chosen: RunFilter) -> list[str]:

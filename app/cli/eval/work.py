@@ -22,8 +22,8 @@ from aer.schemas.errors import BadInput
 
 if TYPE_CHECKING:
     from aer.evaluation.experiments.budget import Budget
-    from aer.evaluation.experiments.journal import Ledger
-    from aer.evaluation.experiments.rescoring import Job, Marking, Outcome
+    from aer.evaluation.experiments.journal import ExperimentFolder
+    from aer.evaluation.experiments.rescoring import Job, Outcome, RunScoring
     from aer.evaluation.models.client import Client
 
 CONCURRENCY = 4
@@ -56,11 +56,11 @@ def work_options(command: Command) -> Command:
     return command
 
 
-def marking_with(
-    names: Sequence[str], judge_model: str | None, client: "Client", budget: "Budget", ledger: "Ledger"
-) -> "Marking":
+def scoring_with(
+    names: Sequence[str], judge_model: str | None, client: "Client", budget: "Budget", folder: "ExperimentFolder"
+) -> "RunScoring":
     from aer.evaluation.experiments.budget import Meter, unpriced
-    from aer.evaluation.experiments.rescoring import Marking
+    from aer.evaluation.experiments.rescoring import RunScoring
     from aer.evaluation.scorers import built_in
     from aer.evaluation.scoring import name_of
 
@@ -73,11 +73,11 @@ def marking_with(
             raise BadInput(f"two scorers are called {called}, so one's scores would replace the other's; rename one")
     if judge_model and budget.cap is not None and not client.price(judge_model):
         raise BadInput(unpriced(judge_model))
-    return Marking([*scorers.values()], [scorer for name, scorer in scorers.items() if ":" in name], meter, ledger)
+    return RunScoring([*scorers.values()], [scorer for name, scorer in scorers.items() if ":" in name], meter, folder)
 
 
 @dataclass
-class Tally:
+class JobCounts:
     """`unfinished` jobs were cut short or never begun. `errors` has, for each kind, its count and an example."""
 
     unfinished: int
@@ -105,39 +105,39 @@ class Tally:
         return f"{self.finished:,} finished, {self.erred:,} erred, {self.unfinished:,} to go{spent}"
 
 
-def work(jobs: Iterable["Job"], total: int, concurrency: int, budget: "Budget", client: "Client") -> Tally:
+def work(jobs: Iterable["Job"], total: int, concurrency: int, budget: "Budget", client: "Client") -> JobCounts:
     """Does the jobs, with progress on stderr. What a user's agent or scorer prints goes there too."""
     from rich.console import Console
 
     from aer.evaluation.parallel import in_parallel
 
-    console, tally, logged_at = Console(stderr=True), Tally(total), time.monotonic()
-    with _stoppable(budget, client), redirect_stdout(sys.stderr), console.status(tally.said(budget)) as line:
+    console, counts, logged_at = Console(stderr=True), JobCounts(total), time.monotonic()
+    with _stoppable(budget, client), redirect_stdout(sys.stderr), console.status(counts.said(budget)) as line:
         for outcome in in_parallel(jobs, concurrency, lambda: budget.stopped):
-            if outcome.errors and not tally.errors:
+            if outcome.errors and not counts.errors:
                 notice(f"{outcome.what}: {_short(outcome.errors[0])}")
-            tally.add(outcome)
-            line.update(tally.said(budget))
+            counts.add(outcome)
+            line.update(counts.said(budget))
             if not console.is_terminal and time.monotonic() - logged_at > _LOGGED_PROGRESS_SECONDS:
-                notice(tally.said(budget))
+                notice(counts.said(budget))
                 logged_at = time.monotonic()
-    return tally
+    return counts
 
 
-def conclude(tally: Tally, budget: "Budget", to_go_on: str = "Run the same command") -> None:
+def conclude(counts: JobCounts, budget: "Budget", to_go_on: str = "Run the same command") -> None:
     """Says how it went. Exits with 1 unless everything finished."""
-    for times, example in sorted(tally.errors.values(), reverse=True)[:_ERRORS_SHOWN]:
+    for times, example in sorted(counts.errors.values(), reverse=True)[:_ERRORS_SHOWN]:
         notice(f"{counted(times, 'error')}, {'such as' if times > 1 else 'in'} {example}")
-    if len(tally.errors) > _ERRORS_SHOWN:
-        notice(f"There were {counted(len(tally.errors) - _ERRORS_SHOWN, 'other kind')} of error.")
-    notice(f"{tally.said(budget)}.")
-    if budget.stopped and tally.unfinished:
+    if len(counts.errors) > _ERRORS_SHOWN:
+        notice(f"There were {counted(len(counts.errors) - _ERRORS_SHOWN, 'other kind')} of error.")
+    notice(f"{counts.said(budget)}.")
+    if budget.stopped and counts.unfinished:
         notice(f"Stopped: {budget.stopped}")
     if budget.capped and not budget.spent:
         notice("A reply is taken to be long until it has come; --config max_tokens=N says how long it can be.")
-    if tally.erred or tally.unfinished:
+    if counts.erred or counts.unfinished:
         higher = ", with a higher --max-cost," * budget.capped
-        notice(f"{'An error gets no score. ' * bool(tally.erred)}{to_go_on}{higher} to do only what is left.")
+        notice(f"{'An error gets no score. ' * bool(counts.erred)}{to_go_on}{higher} to do only what is left.")
         sys.exit(1)
 
 

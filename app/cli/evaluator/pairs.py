@@ -39,7 +39,7 @@ def import_pairs(path: Path, assessor: str, columns: dict[str, tuple[str, ...]],
     pairs = read_pairs(path, columns)
     with connect(lengthy=True) as store:
         unstored = unstored_pair_events(store.settings, store)
-        events, totals = pair_events(pairs, assessor, store.settings.policy, store, unstored)
+        events, totals = pair_events(pairs, assessor, store.settings.privacy, store, unstored)
         if events:
             send(store.settings, store, events)
     if totals.already_imported:

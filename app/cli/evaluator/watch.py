@@ -58,7 +58,7 @@ def watch(
     NAME is a saved evaluator, a built-in scorer or module:function. It begins with the runs of the last 7 days.
     """
     from aer.evaluation.experiments.budget import Budget, Meter, unpriced
-    from aer.evaluation.live.claims import Notebook
+    from aer.evaluation.live.claims import Claims
     from aer.evaluation.live.sample import Sample
     from aer.evaluation.live.watcher import Watcher
     from aer.evaluation.scoring import name_of
@@ -71,9 +71,9 @@ def watch(
     if model and max_cost is not None and not client.price(model):
         raise BadInput(unpriced(model))
     name = name_of(scorer)
-    with closing(Notebook(settings().home, name)) as notebook:
-        meter.budget = Budget(max_cost, on_charge=notebook.charge)
-        watcher = Watcher(scorer, name, version, sample, connect, notebook, meter.budget, bool(model), time_limit)
+    with closing(Claims(settings().home, name)) as claims:
+        meter.budget = Budget(max_cost, on_charge=claims.charge)
+        watcher = Watcher(scorer, name, version, sample, connect, claims, meter.budget, bool(model), time_limit)
         if not once:
             notice(f"Watching {100 * share:.4g}% of runs with {name}" + f", version {version}" * bool(version) + ".")
             _keep_watching(watcher, every)

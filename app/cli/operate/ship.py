@@ -23,7 +23,7 @@ def ship(timeout: float, refused: bool, form: str) -> None:
     It goes to Kafka, or without Kafka to the store. The exit status is 1 if any of it is left.
     """
     from aer.producers.spool.segments import REFUSED
-    from aer.producers.transport.backlog import Leftovers, retry_refused
+    from aer.producers.transport.backlog import Backlog, retry_refused
     from aer.runtime.connection import catch_up
 
     chosen = settings()
@@ -31,8 +31,8 @@ def ship(timeout: float, refused: bool, form: str) -> None:
         if chosen.cluster is None:
             raise SettingsError("--refused sends to Kafka, so set AER_KAFKA as it was when the events were recorded.")
         retry_refused(chosen.spool)
-    waiting = Leftovers(chosen.spool)
-    found, refused_before = waiting.count(), Leftovers(chosen.spool / REFUSED).count()
+    waiting = Backlog(chosen.spool)
+    found, refused_before = waiting.count(), Backlog(chosen.spool / REFUSED).count()
     try:
         if chosen.cluster is not None:
             waiting.ship(chosen.cluster, timeout)
@@ -41,12 +41,12 @@ def ship(timeout: float, refused: bool, form: str) -> None:
                 catch_up(store)
     except Outage as error:
         notice(f"Error: {error}")
-    done, left, aside = waiting.gone(), waiting.count(), Leftovers(chosen.spool / REFUSED).count()
+    done, left, aside = waiting.gone(), waiting.count(), Backlog(chosen.spool / REFUSED).count()
     shipped = max(0, found - left - max(0, aside - refused_before))
     print_rows(Result(["shipped", "left", "refused", "spool"], [[shipped, left, aside, str(chosen.spool)]]), form)
     if aside:
         notice("To send what Kafka refused, raise the topic's max.message.bytes and run `aer ship --refused`.")
     for other in sorted(chosen.spool.parent.glob("*/")):
-        if other != chosen.spool and (count := Leftovers(other).count()):
+        if other != chosen.spool and (count := Backlog(other).count()):
             notice(f"{count:,} events in {other} were recorded with other settings; run `aer ship` with those.")
     sys.exit(0 if done and not aside else 1)

@@ -5,7 +5,7 @@ import click
 from aer.analytics.queries.runs import RunFilter
 from aer.analytics.queries.search import FIELD_GROUPS, FIELDS, count_hits, terms
 from aer.analytics.queries.search import search as find
-from aer.analytics.reports.parts.pasteable_sql import Transcript
+from aer.analytics.reports.parts.pasteable_sql import QueryLog
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option, limit_option, sql_option
 from aer.cli.output import most_rows, notice, print_rows
@@ -38,7 +38,7 @@ def search(
     terms(text)  # refused before the store is opened
     limit = most_rows(limit, form)
     with connect() as store:
-        transcript = Transcript(store)
+        transcript = QueryLog(store)
         found = find(transcript, text, chosen, limit, within)
         hits, runs = len(found.rows), len({row[0] for row in found.rows})
         if hits == limit and not sql:

@@ -6,7 +6,7 @@ from socket import gethostname
 
 from aer.config.settings import Settings
 from aer.operations.status.measure import Loss, Measure
-from aer.producers.spool.quota import read_tally
+from aer.producers.spool.quota import read_counters
 from aer.producers.spool.segments import REFUSED, unconfirmed
 from aer.schemas.fields import now, to_iso
 
@@ -26,19 +26,20 @@ def _losses(folders: list[Path]) -> Iterator[Loss]:
     """Of every destination, so that a loss is seen whatever settings the command is run with."""
     yield from map(Loss, ("dropped_events", "refused_otlp_requests", "rejected_spans"))
     for folder in folders:
-        tally, source = read_tally(folder), f"{gethostname()}:{folder}"
-        if dropped := tally.dropped_at_limit + tally.dropped_by_disk:
+        counters, source = read_counters(folder), f"{gethostname()}:{folder}"
+        if dropped := counters.dropped_at_limit + counters.dropped_by_disk:
             detail = (
-                f"{tally.dropped_at_limit:,} at the spool's limit and {tally.dropped_by_disk:,} that the disk refused,"
-                f" in {folder}, the last at {to_iso(min(tally.last_drop_at, now()))}"
+                f"{counters.dropped_at_limit:,} at the spool's limit"
+                f" and {counters.dropped_by_disk:,} that the disk refused,"
+                f" in {folder}, the last at {to_iso(min(counters.last_drop_at, now()))}"
             )
             yield Loss("dropped_events", source, dropped, detail)
-        why = f"the log of `aer serve` says why; its last refusal was at {to_iso(min(tally.last_refusal_at, now()))}"
-        if refused := tally.rejected_requests + tally.deferred_requests:
-            kinds = f"{tally.rejected_requests:,} for good and {tally.deferred_requests:,} to be sent again"
+        why = f"the log of `aer serve` says why; its last refusal was at {to_iso(min(counters.last_refusal_at, now()))}"
+        if refused := counters.rejected_requests + counters.deferred_requests:
+            kinds = f"{counters.rejected_requests:,} for good and {counters.deferred_requests:,} to be sent again"
             yield Loss("refused_otlp_requests", source, refused, f"{kinds}; {why}")
-        if tally.rejected_spans:
-            yield Loss("rejected_spans", source, tally.rejected_spans, f"left out of OTLP requests; {why}")
+        if counters.rejected_spans:
+            yield Loss("rejected_spans", source, counters.rejected_spans, f"left out of OTLP requests; {why}")
 
 
 def _count(folder: Path) -> int:

@@ -16,12 +16,12 @@ from aer.config.settings import Settings
 from aer.producers.otlp.requests import TooManySpans
 from aer.producers.otlp.sealer import Sealer
 from aer.producers.sdk.outlet import SpoolOutlet
-from aer.producers.spool.quota import Tally
+from aer.producers.spool.quota import Counters
 from aer.producers.wording import printable
 from aer.schemas.errors import Outage
 from aer.schemas.fields import now
 from aer.web.bodies import Body, BodyLimits, receive_body
-from aer.web.turns import Turns
+from aer.web.limiter import Limiter
 
 log = logging.getLogger("aer")
 
@@ -32,10 +32,10 @@ _LIMITS = BodyLimits(size=64 * 2**20, decompressed_size=64 * 2**20, nesting=200)
 
 class Receiver:
     def __init__(self, settings: Settings) -> None:
-        self._sealer = Sealer(settings.policy, share=settings.redact_callback is None)
+        self._sealer = Sealer(settings.privacy, share=settings.redact_callback is None)
         self._outlet = SpoolOutlet(settings.spool, settings.cluster, settings.exit_timeout, settings.spool_limit)
         self._lock = threading.Lock()
-        self._turns = Turns(running=2, waiting=None)
+        self._limiter = Limiter(running=2, waiting=None)
         self._warnings: Counter[str] = Counter()
 
     async def receive(self, request: Request) -> Response:
@@ -43,10 +43,10 @@ class Receiver:
         if media_type not in (_PROTOBUF, _JSON):
             raise HTTPException(415, f"send {_PROTOBUF} or {_JSON}. OTLP over gRPC is not received.")
         body = await receive_body(request, _LIMITS)  # unpacked in its turn, so that it waits at the size it was charged
-        rejected = await self._turns.run(lambda: self._take(body, is_json=media_type == _JSON))
+        rejected = await self._limiter.run(lambda: self._take(body, is_json=media_type == _JSON))
         reason = f"{len(rejected):,} spans were rejected, the first because {rejected[0]}" if rejected else ""
         if rejected:
-            self._outlet.count(Tally(rejected_spans=len(rejected), last_refusal_at=now()))
+            self._outlet.count(Counters(rejected_spans=len(rejected), last_refusal_at=now()))
             self._warn("taken in part", reason)
         if media_type == _JSON:
             partial = {"partialSuccess": {"rejectedSpans": str(len(rejected)), "errorMessage": reason}}
@@ -60,7 +60,7 @@ class Receiver:
             status, headers = 503, {"Retry-After": "1"}
         if request.method == "POST":
             retry = status == 503
-            self._outlet.count(Tally(deferred_requests=retry, rejected_requests=not retry, last_refusal_at=now()))
+            self._outlet.count(Counters(deferred_requests=retry, rejected_requests=not retry, last_refusal_at=now()))
             self._warn(f"refused with {status}", message)
         if _media_type(request) != _PROTOBUF:
             return JSONResponse({"message": message}, status, headers)

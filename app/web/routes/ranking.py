@@ -150,7 +150,7 @@ class Ranking:
     def _record(self, given: _Choice, task: str | None) -> dict[str, str | None]:
         preference = Preference(**given.model_dump(exclude={"reason"}), reason=given.reason or None, task=task)
         try:
-            sealed = sealed_preference(preference, recorder.increasing_time(), self._settings.policy)
+            sealed = sealed_preference(preference, recorder.increasing_time(), self._settings.privacy)
             spool_events(self._settings, [sealed])
         except SettingsError as error:
             raise Halt(f"the preference was not recorded, because of the server's settings: {error}") from error

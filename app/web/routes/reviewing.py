@@ -147,7 +147,7 @@ class Reviews:
             given.check_against(replaced := _shown(subject, earlier))
             time = earlier.time_after(recorder.increasing_time())
             try:
-                sealed = standalone(given.assessment(earlier), run_id=run_id, time=time, policy=self._settings.policy)
+                sealed = standalone(given.assessment(earlier), run_id=run_id, time=time, privacy=self._settings.privacy)
                 spool_events(self._settings, [sealed])
             except SettingsError as error:
                 raise Halt(f"the assessment was not recorded, because of the server's settings: {error}") from error

@@ -8,7 +8,7 @@ from aer.producers.chain import Chain, RunHeader, Sealed, seal, standalone_event
 from aer.producers.importers.chats.steps import Conversation, Fields
 from aer.producers.importers.outcomes import ImportedRun, ImportOptions
 from aer.producers.importers.scalars import Warn, instant, number, seconds_as_ms, whole
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.repair import as_name, build_dumped
 from aer.producers.values import as_text
 from aer.schemas.codec import Dumped, encode
@@ -66,19 +66,19 @@ def to_run(run: Transcript, options: ImportOptions, where: str, warn: Warn) -> I
         model=as_name(options.model or run.model),
         run_started_at=started_at,
     )
-    chain = Chain(header, options.policy)
+    chain = Chain(header, options.privacy)
     events = [chain.append(_started(run, options, warn), started_at)]
     events += [chain.append(build_dumped(Step, fields, warn), instant(time, warn)) for fields, time in run.talk.steps]
     events.append(chain.append(_closed(run, chain.next_seq, warn), instant(run.ended_at, warn)))
     if (value := _outcome(run.reward, warn)) is not None:
-        events += about(run_id, [(Assessment(name="correct", value=value, assessor=run.source), None)], options.policy)
+        events += about(run_id, [(Assessment(name="correct", value=value, assessor=run.source), None)], options.privacy)
     return ImportedRun(run_id, events, run.source, where, verbatim=False)
 
 
-def about(run_id: str, payloads: Iterable[tuple[Standalone, int | None]], policy: Policy) -> list[Sealed]:
-    """Ids come from the text before redaction, so importing again under another policy adds nothing."""
+def about(run_id: str, payloads: Iterable[tuple[Standalone, int | None]], privacy: Privacy) -> list[Sealed]:
+    """Ids come from the text before redaction, so importing again under other privacy settings adds nothing."""
     events = (standalone_event(payload, run_id=run_id, time=time, origin="import") for payload, time in payloads)
-    return [as_backfill(seal(event, policy).event) for event in events]
+    return [as_backfill(seal(event, privacy).event) for event in events]
 
 
 def as_backfill(event: Event) -> Sealed:

@@ -20,7 +20,7 @@ from aer.producers.importers.outcomes import (
     without_the_run,
 )
 from aer.producers.importers.record_folders.unchained import SOURCE, Records, read_unchained
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.schemas import record_folder as layout
 from aer.schemas.codec import event_hash
 from aer.schemas.events import Closed, Event
@@ -106,14 +106,14 @@ def _read_chained(records: Records, envelope: dict[str, Any], where: str, option
     if flags := [f"--{name}" for name in ("agent", "model", "suite") if getattr(options, name)]:
         raise BadRecord(f"is an exported run, which {' and '.join(flags)} cannot change; import it with no such option")
     run = ImportedRun(sealed[0].event.run_id or str(envelope.get("run_id")), sealed, SOURCE, where, verbatim=True)
-    if options.policy.capture != "full" and (reduced := list(_captured(sealed, options.policy))) != sealed:
+    if options.privacy.capture != "full" and (reduced := list(_captured(sealed, options.privacy))) != sealed:
         run.events, run.as_exported = reduced, sealed
     yield run
 
 
-def _captured(exported: list[Sealed], policy: Policy) -> Iterator[Sealed]:
+def _captured(exported: list[Sealed], privacy: Privacy) -> Iterator[Sealed]:
     """The events with the capture mode applied. If that changes the chain, it is linked anew and is not signed."""
-    capturing = Policy(capture=policy.capture, capture_limit=policy.capture_limit)
+    capturing = Privacy(capture=privacy.capture, capture_limit=privacy.capture_limit)
     rehashed: dict[str | None, str] = {}
     for event, _ in exported:
         linked = event.model_copy(update={"prev_hash": rehashed.get(event.prev_hash, event.prev_hash)})

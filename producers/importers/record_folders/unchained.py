@@ -105,7 +105,7 @@ def read_unchained(records: Records, where: str, options: ImportOptions) -> Iter
     started, started_at = builder.payload(Started, envelope, f"{where}/{layout.ENVELOPE}")
     name, model = as_name(options.agent) or name or SOURCE, as_name(options.model) or model
     header = ImportHeader(investigation_id or run_id, run_id, name, version, model, prompt, started_at)
-    chain = Chain(header, options.policy)
+    chain = Chain(header, options.privacy)
     events = [chain.append(payload, time) for payload, time in [(started, started_at), *body]]
     if not any(isinstance(payload, Pin) for payload, _ in others):
         others += [(pin, None) for pin in _pins(metadata)]
@@ -115,7 +115,7 @@ def read_unchained(records: Records, where: str, options: ImportOptions) -> Iter
     yield from builder.remarks
     if edited:
         yield Notice(where, f"its hashes were not checked, and it was imported as the new run {run_id}")
-    yield ImportedRun(run_id, events + about(run_id, others, options.policy), SOURCE, where, verbatim=False)
+    yield ImportedRun(run_id, events + about(run_id, others, options.privacy), SOURCE, where, verbatim=False)
 
 
 def _within(investigation_id: str | None, run_id: str | None) -> str | None:

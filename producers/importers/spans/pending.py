@@ -48,7 +48,7 @@ class NoAgent(Notice):
     """A trace of something other than an agent. The caller gives one notice for them all."""
 
 
-class TracePile:
+class PendingTraces:
     """The spans are in a temporary SQLite file that has no name, so memory holds one trace at a time."""
 
     def __init__(self, options: ImportOptions) -> None:
@@ -132,7 +132,7 @@ class TracePile:
     def _events(self, trace: Trace, source: str) -> list[Sealed]:
         given = self._options
         names = {"agent": given.agent, "model": given.model, "suite": given.suite}
-        return trace.events(origin="import", closed=True, policy=given.policy, source=source, **names)
+        return trace.events(origin="import", closed=True, privacy=given.privacy, source=source, **names)
 
     def _spans(self, trace_id: str) -> Iterator[Span]:
         for _, rows in groupby(self._db.execute(_PARTS, (trace_id,)), key=lambda row: row[:2]):

@@ -1,7 +1,7 @@
 """Finds, counts and announces the messages that left Kafka before a consumer group had read them.
 
 A gap is open while the group's position is still before it, and is worked out from the offsets. It is written to the
-ledger before the position moves past it, so the count is the same before, during and after a restart.
+position_log before the position moves past it, so the count is the same before, during and after a restart.
 """
 
 import logging
@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.inspector import Inspector, Partition, partitions_of
-from aer.producers.transport.positions.ledger import END, Ledger, Place, alert_entry, gap_entry, position_entry
+from aer.producers.transport.positions.position_log import (
+    END,
+    Place,
+    PositionLog,
+    alert_entry,
+    gap_entry,
+    position_entry,
+)
 from aer.producers.transport.publisher import Outgoing
 from aer.producers.wording import counted
 from aer.schemas.digests import derived_id
@@ -51,13 +58,13 @@ class MissedMessages:
 
     def __init__(self, cluster: Cluster) -> None:
         self.inspector = Inspector(cluster)
-        self.ledger = Ledger(cluster, self.inspector)
+        self.position_log = PositionLog(cluster, self.inspector)
         self._cluster = cluster
 
     def count(self, reader: Subscription) -> dict[Place, int]:
         """All that the group has ever missed. It writes nothing."""
         gaps = defaultdict(list, {place: [gap] for place, gap in self._open_gaps(reader).items()})
-        for (place, start), stop in self.ledger.gaps[reader.group].items():
+        for (place, start), stop in self.position_log.gaps[reader.group].items():
             gaps[place].append(range(start, stop))
         return {place: size for place, ranges in gaps.items() if (size := _size_of_union(ranges))}
 
@@ -68,36 +75,38 @@ class MissedMessages:
         """
         gaps = self._open_gaps(reader, unseen)
         self._announce(reader, gaps, always_log=True)
-        self.ledger.write([gap_entry(reader.group, place, gap) for place, gap in gaps.items() if gap])
-        known = self.ledger.positions[reader.group]
+        self.position_log.write([gap_entry(reader.group, place, gap) for place, gap in gaps.items() if gap])
+        known = self.position_log.positions[reader.group]
         moved = {place: gap.stop for place, gap in gaps.items() if gap or place not in known}
-        self.ledger.write([position_entry(reader.group, place, offset) for place, offset in moved.items()])
+        self.position_log.write([position_entry(reader.group, place, offset) for place, offset in moved.items()])
 
     def acknowledge(self, reader: Subscription) -> None:
         """Resolves the group's alerts. What it misses from now on raises a new one."""
         if any(self._open_gaps(reader).values()):
             self.record(reader)
-            self.ledger.refresh()
-        for alert in self.ledger.alerts[reader.group].values():
+            self.position_log.refresh()
+        for alert in self.position_log.alerts[reader.group].values():
             self._send(reader, alert.model_copy(update={"resolved_at": now(), "resolution": "It was acknowledged."}))
 
     def note_ends(self) -> None:
         """Writes down how long each partition is, which no one could ask once its topic was deleted."""
-        self.ledger.refresh()
-        topics = self.inspector.topics({place.topic for known in self.ledger.positions.values() for place in known})
+        self.position_log.refresh()
+        topics = self.inspector.topics(
+            {place.topic for known in self.position_log.positions.values() for place in known}
+        )
         ends = self.inspector.end_offsets(partitions_of(topics))
         if self.inspector.topics(topics) == topics:
             places = {Place(name, topics[name].topic_id, number): end for (name, number), end in ends.items()}
-            grown = (place for place, end in places.items() if end > self.ledger.furthest(place))
-            self.ledger.write([position_entry(END, place, places[place]) for place in grown])
+            grown = (place for place, end in places.items() if end > self.position_log.furthest(place))
+            self.position_log.write([position_entry(END, place, places[place]) for place in grown])
 
     def watch(self, readers: Collection[Subscription], stop: threading.Event) -> None:
         """Until `stop`, notes the partitions' ends, and alerts for `readers` that are stopped or stuck behind a gap."""
         before: dict[str, Gaps] = {}
         while not stop.wait(_WATCH_SECONDS):
             try:
-                self.ledger.refresh()
-                if abs(time.time() - self.ledger.ends_written_at) >= _WATCH_SECONDS:  # else another service has
+                self.position_log.refresh()
+                if abs(time.time() - self.position_log.ends_written_at) >= _WATCH_SECONDS:  # else another service has
                     self.note_ends()
                 for reader in readers:
                     gaps, earlier = self._open_gaps(reader), before.get(reader.group, {})
@@ -118,8 +127,8 @@ class MissedMessages:
         topics = self.inspector.topics(map(self._cluster.name, reader.topics))
         firsts = self.inspector.first_offsets(partitions_of(topics))
         committed = self.inspector.committed(reader.group, firsts)
-        self.ledger.refresh()
-        known, gaps = self.ledger.positions[reader.group], {}
+        self.position_log.refresh()
+        known, gaps = self.position_log.positions[reader.group], {}
         for (name, number), first in firsts.items():
             place = Place(name, topics[name].topic_id, number)
             possible = (unseen or {}).get((name, number), range(NO_END))
@@ -127,18 +136,18 @@ class MissedMessages:
             if place in known or (name, number) in committed:
                 start = max(known.get(place, 0), committed.get((name, number), 0), possible.start)
             else:
-                start = min(self.ledger.furthest(place, reader.peers), stop)
+                start = min(self.position_log.furthest(place, reader.peers), stop)
             gaps[place] = range(start, max(start, stop))
         alive = {topic.topic_id for topic in self.inspector.topics({place.topic for place in known}).values()}
         deleted = (place for place in known if place.topic_id not in alive)
-        return gaps | {place: range(known[place], self.ledger.furthest(place)) for place in deleted}
+        return gaps | {place: range(known[place], self.position_log.furthest(place)) for place in deleted}
 
     def _announce(self, reader: Subscription, gaps: Gaps, *, always_log: bool) -> None:
         """One alert stands for all the gaps that open while a group is stopped, so it pages once."""
         ids = sorted(derived_id(MISSED_MESSAGES, reader.group, *place, gap.start) for place, gap in gaps.items() if gap)
         if not ids:
             return
-        firing = self.ledger.alerts[reader.group]
+        firing = self.position_log.alerts[reader.group]
         alert_id = next(filter(firing.__contains__, ids), ids[0])
         message = describe(reader, {place: len(gap) for place, gap in gaps.items()})
         is_news = alert_id not in firing or firing[alert_id].message != message
@@ -149,8 +158,8 @@ class MissedMessages:
             self._send(reader, Alert(alert_id=alert_id, agent=_AGENT, raised_at=now(), **said))  # type: ignore[arg-type]
 
     def _send(self, reader: Subscription, alert: Alert) -> None:
-        self.ledger.write([Outgoing.of(ALERTS, alert.agent, alert)])
-        self.ledger.write([alert_entry(reader.group, alert)])
+        self.position_log.write([Outgoing.of(ALERTS, alert.agent, alert)])
+        self.position_log.write([alert_entry(reader.group, alert)])
 
 
 def describe(reader: Subscription, missed: Mapping[Place, int]) -> str:

@@ -1,4 +1,4 @@
-"""A running consumer's part in the ledger: it notes where it has got to, and what it finds missing on the way."""
+"""A running consumer's part in the position log: it notes where it has got to, and what it finds missing on the way."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,10 @@ from functools import partial
 from itertools import pairwise
 
 from aer.producers.transport.cluster import Cluster
-from aer.producers.transport.inspector import Described, Partition
-from aer.producers.transport.outages import outlast
-from aer.producers.transport.positions.ledger import Place, position_entry
+from aer.producers.transport.inspector import Partition, TopicInfo
+from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import NO_END, MissedMessages, Subscription
+from aer.producers.transport.positions.position_log import Place, position_entry
 
 
 class Progress:
@@ -19,14 +19,14 @@ class Progress:
     """
 
     def __init__(
-        self, cluster: Cluster, reader: Subscription, topics: Mapping[str, Described], stop: threading.Event
+        self, cluster: Cluster, reader: Subscription, topics: Mapping[str, TopicInfo], stop: threading.Event
     ) -> None:
         self._missed = MissedMessages(cluster)
         self._reader = reader
         self._topics = topics
         self._stop = stop
         self._expected: dict[Partition, int] = {}
-        outlast(partial(self._missed.record, reader), stop)
+        retry_outages(partial(self._missed.record, reader), stop)
 
     def fetched(self, offsets: Mapping[Partition, Sequence[int]]) -> None:
         """Records what retention made the client skip. Call it before the messages are used."""
@@ -36,21 +36,23 @@ class Progress:
             if new[-1] + 1 - expected > len(new):
                 skips[partition] = max((range(a + 1, b) for a, b in pairwise([expected - 1, *new])), key=len)
         if skips:
-            outlast(partial(self._explain, skips), self._stop)
+            retry_outages(partial(self._explain, skips), self._stop)
 
     def reached(self, offsets: Mapping[Partition, int]) -> None:
         """Call it before the same offsets are committed."""
         entries = [position_entry(self._reader.group, self._place(each), offset) for each, offset in offsets.items()]
-        outlast(partial(self._missed.ledger.write, entries), self._stop)
+        retry_outages(partial(self._missed.position_log.write, entries), self._stop)
 
     def saved_before_deletion(self, offsets: Mapping[Partition, int]) -> None:
         """As `reached`, for offsets that may be those of a successor, so none counts beyond the known end."""
-        outlast(self._missed.ledger.refresh, self._stop)
-        self.reached({each: min(at, self._missed.ledger.furthest(self._place(each))) for each, at in offsets.items()})
+        retry_outages(self._missed.position_log.refresh, self._stop)
+        self.reached(
+            {each: min(at, self._missed.position_log.furthest(self._place(each))) for each, at in offsets.items()}
+        )
 
     def predecessors(self, topic: str) -> int:
         """How many topics of this name the group had read before the present one."""
-        known = self._missed.ledger.positions[self._reader.group]
+        known = self._missed.position_log.positions[self._reader.group]
         return len({place.topic_id for place in known if place.topic == topic} - {self._topics[topic].topic_id})
 
     def _explain(self, skips: Mapping[Partition, range]) -> None:

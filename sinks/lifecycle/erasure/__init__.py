@@ -3,7 +3,7 @@
 A server may log each query, so an erasure asks for its ids by their digests.
 """
 
-from aer.sinks.lifecycle.erasure.letters import discard_letters
+from aer.sinks.lifecycle.erasure.dead_letters import discard_letters
 from aer.sinks.lifecycle.erasure.purging import purge_everything_erased
 from aer.sinks.lifecycle.erasure.screening import screen, touches_erased
 from aer.sinks.lifecycle.erasure.tombstones import Erased, erased_digests, tombstone_count

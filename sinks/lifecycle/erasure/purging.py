@@ -5,7 +5,7 @@ from collections.abc import Collection
 from aer.sinks.clickhouse.mutations import PREFERENCE_SIDES, mutate, tables_of_runs
 from aer.sinks.clickhouse.results import PACKED_IDS, in_chunks, packed
 from aer.sinks.clickhouse.store import Store
-from aer.sinks.lifecycle.erasure.letters import HAS_ERASED_KEY, discard_letters, letters_naming
+from aer.sinks.lifecycle.erasure.dead_letters import HAS_ERASED_KEY, discard_letters, letters_naming
 from aer.sinks.lifecycle.erasure.tombstones import bury, has_tombstone, tombstone_count
 
 # Runs that are not erased, although an erased investigation had the same id. What names that id is theirs.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from aer.producers.transport.cluster import Cluster, raw_message
-from aer.producers.transport.outages import outlast
+from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.schemas.errors import Halt
@@ -35,9 +35,9 @@ def publish_tombstones(cluster: Cluster, store: Reader) -> list[Tombstone]:
 
 def exchange_tombstones(cluster: Cluster, store: Store, stop: threading.Event) -> None:
     """Leaves Kafka and the store with the same tombstones, and removes what the store's new ones name."""
-    if missed := outlast(partial(publish_tombstones, cluster, store), stop):
-        outlast(partial(add_tombstones, store, missed), stop)
-        outlast(partial(purge_everything_erased, store), stop)
+    if missed := retry_outages(partial(publish_tombstones, cluster, store), stop):
+        retry_outages(partial(add_tombstones, store, missed), stop)
+        retry_outages(partial(purge_everything_erased, store), stop)
 
 
 def _by_key(tombstones: Iterable[Tombstone]) -> dict[str, Tombstone]:

@@ -19,8 +19,8 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from starlette.exceptions import HTTPException
 
 import aer
+from aer.web.limiter import Limiter
 from aer.web.middleware import SECURITY_HEADERS
-from aer.web.turns import Turns
 from tests.commands import ROOT
 
 QUERY = "/api/v1/query"
@@ -130,11 +130,11 @@ def test_a_large_body_is_refused_before_it_ends(serve, header, begun):
 
 def test_queries_beyond_those_running_wait_and_beyond_those_waiting_are_refused():
     async def crowd():
-        turns, release = Turns(running=1, waiting=1), threading.Event()
-        admitted = [asyncio.create_task(turns.run(release.wait)), asyncio.create_task(turns.run(release.is_set))]
-        (refused,) = await asyncio.gather(turns.run(int), return_exceptions=True)
+        limiter, release = Limiter(running=1, waiting=1), threading.Event()
+        admitted = [asyncio.create_task(limiter.run(release.wait)), asyncio.create_task(limiter.run(release.is_set))]
+        (refused,) = await asyncio.gather(limiter.run(int), return_exceptions=True)
         release.set()
-        return refused, await asyncio.gather(*admitted), await turns.run(int)
+        return refused, await asyncio.gather(*admitted), await limiter.run(int)
 
     refused, admitted, later = asyncio.run(crowd())
     assert isinstance(refused, HTTPException)

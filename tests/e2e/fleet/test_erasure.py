@@ -12,7 +12,7 @@ from aer.stream_processors.stages.traces import Traces
 from tests.commands import drained, eventually, run_cli, sql, status
 from tests.e2e.fleet.test_kafka_path import on_topic
 from tests.producers.otlp.spans import looping_trace, post
-from tests.sinks.lifecycle.rig import looping_run
+from tests.sinks.lifecycle.homes import looping_run
 from tests.sinks.webhooks.receiver import Receiver
 
 

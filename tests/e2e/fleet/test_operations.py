@@ -10,7 +10,7 @@ from tests.e2e.fleet.test_kafka_path import on_topic
 from tests.metrics_from_events import assert_metrics_equal_sql_over_the_events
 from tests.runs import judge
 from tests.schemas.test_formats import from_newer_producer
-from tests.sinks.lifecycle.rig import looping_run
+from tests.sinks.lifecycle.homes import looping_run
 
 
 def test_erase_redrive_and_rebuild_reach_the_workers_and_the_sink(cluster, services):

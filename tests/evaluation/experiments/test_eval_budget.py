@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from aer.evaluation.experiments.budget import Budget, Meter, Stopped
-from aer.evaluation.experiments.journal import Ledger, erase_journals
+from aer.evaluation.experiments.journal import ExperimentFolder, erase_journals
 from aer.evaluation.models.chat import AskedCall, Reply, Request
 from aer.evaluation.parallel import in_parallel
 from aer.schemas.errors import Halt
@@ -39,9 +39,9 @@ def test_money_that_is_set_aside_is_not_spent_twice():
 
 
 def test_a_journal_gives_each_paid_reply_back_once_despite_a_torn_line(home):
-    ledger = Ledger(home, "e")
-    with ledger.held():
-        journal = partial(ledger.journal, "work", ["INC-1"])
+    folder = ExperimentFolder(home, "e")
+    with folder.held():
+        journal = partial(folder.journal, "work", ["INC-1"])
         journal().keep(REQUEST, REPLY)
         (path,) = home.glob("evals/*/*.journal")
         with path.open("a") as file:
@@ -58,5 +58,9 @@ def test_a_journal_gives_each_paid_reply_back_once_despite_a_torn_line(home):
 
 
 def test_one_process_at_a_time_has_an_experiment(home):
-    with Ledger(home, "e").held(), Ledger(home, "../other").held(), pytest.raises(Halt, match="already working"):
-        Ledger(home, "e").held().__enter__()
+    with (
+        ExperimentFolder(home, "e").held(),
+        ExperimentFolder(home, "../other").held(),
+        pytest.raises(Halt, match="already working"),
+    ):
+        ExperimentFolder(home, "e").held().__enter__()

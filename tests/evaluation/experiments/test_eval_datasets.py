@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from aer.evaluation.datasets.dataset import file_dataset
-from aer.evaluation.experiments.matrix import configurations, entrants
+from aer.evaluation.experiments.matrix import configurations, named_variants
 from aer.evaluation.row_files import read_rows
 from aer.schemas.errors import BadInput
 
@@ -123,7 +123,7 @@ def test_each_key_of_a_configuration_is_an_axis():
 
 def test_names_are_readable_and_do_not_depend_on_the_rest_of_the_matrix():
     def names(models, configs=(), **more):
-        return [entrant.name for entrant in entrants(models, [], [], configs, **more)]
+        return [named.name for named in named_variants(models, [], [], configs, **more)]
 
     assert names([]) == ["recorded"]
     assert names(["a", "a", "b"]) == ["a", "b"]

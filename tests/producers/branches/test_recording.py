@@ -8,7 +8,7 @@ import pytest
 import aer
 from aer.analytics.queries.branches import Fork, as_tree, forks_of, set_aside
 from aer.evaluation.recorded import RecordedRun
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
@@ -157,15 +157,15 @@ def test_missing_arguments_and_a_closed_run_never_raise(aer_events, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("policy", "kept"),
+    ("privacy", "kept"),
     [
-        (Policy(redactor=Redactor()), "key [redacted:github]"),
-        (Policy(redactor=Redactor().withholding()), "[redacted:withheld]"),
-        (Policy(capture="hash"), f"[not captured: sha256 {sha256('key ' + SECRET)}]"),
+        (Privacy(redactor=Redactor()), "key [redacted:github]"),
+        (Privacy(redactor=Redactor().withholding()), "[redacted:withheld]"),
+        (Privacy(capture="hash"), f"[not captured: sha256 {sha256('key ' + SECRET)}]"),
     ],
 )
-def test_privacy_settings_hide_texts_and_keep_names_and_numbers(aer_events, monkeypatch, policy, kept):
-    monkeypatch.setattr(recorder, "policy", policy)
+def test_privacy_settings_hide_texts_and_keep_names_and_numbers(aer_events, monkeypatch, privacy, kept):
+    monkeypatch.setattr(recorder, "privacy", privacy)
     text = f"key {SECRET}"
     with start() as run:
         run.log_choice("p", "a", 0.5, version=2, probabilities={"a": 0.5, "token": 0.5}, context={"q": text, "n": 3})

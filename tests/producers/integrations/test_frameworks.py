@@ -169,7 +169,7 @@ def test_cancelling_closes_the_run(scripted, runs, way):
 
 def test_a_fault_in_recording_does_not_reach_the_agent(scripted, runs, monkeypatch, caplog):
     monkeypatch.setattr(mistakes, "strict", False)
-    monkeypatch.setattr(turns.Turns, "_write", None)
+    monkeypatch.setattr(turns.TurnRecorder, "_write", None)
     assert scripted(checks("db1"), [df], elicit=True).run() == "It is the disk."
     assert "recorded nothing" in caplog.text
 

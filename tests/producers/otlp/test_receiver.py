@@ -16,7 +16,7 @@ from aer.web.app import build_app
 from tests.app.web.conftest import served
 from tests.commands import ROOT, drained, eventually, rows, run_cli, sql
 from tests.producers.otlp.spans import looping_trace, post, request
-from tests.sinks.lifecycle.rig import tables_holding
+from tests.sinks.lifecycle.homes import tables_holding
 
 TOTALS = "SELECT agent, status, step_count, tool_call_count, tokens_input FROM runs WHERE agent = 'finder'"
 WHOLE = [("finder", "completed", 4, 3, 400)]

@@ -7,7 +7,7 @@ import pytest
 
 from aer.producers.otlp import sealer, second_process
 from aer.producers.otlp.requests import seal_request
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
 from tests.commands import eventually
 from tests.producers.otlp.spans import looping_trace, request
@@ -20,12 +20,12 @@ BODY = json.dumps(request([*looping_trace(1, "ticket T-12, password=hunter2 " + 
 def test_the_second_process_seals_as_the_first_does_and_its_end_loses_nothing(monkeypatch, caplog, fate):
     if fate == signal.SIGSTOP:
         monkeypatch.setattr(second_process, "_PATIENCE_SECONDS", 2)
-    policy = Policy(redactor=Redactor(patterns=[("ticket", re.compile(r"T-\d+"))]))
-    expected, here = seal_request(BODY, True, policy), []
+    privacy = Privacy(redactor=Redactor(patterns=[("ticket", re.compile(r"T-\d+"))]))
+    expected, here = seal_request(BODY, True, privacy), []
     assert (len(expected.events), len(expected.rejected)) == (8, 1)
     assert not re.search(b"hunter2|T-12", b"".join(each.message for each in expected.events))
     monkeypatch.setattr(sealer, "seal_request", lambda *_: here.append(1) or expected)
-    sealing = sealer.Sealer(policy, share=True)
+    sealing = sealer.Sealer(privacy, share=True)
 
     def sealed_elsewhere():
         here.clear()

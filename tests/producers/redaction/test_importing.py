@@ -3,7 +3,7 @@ from pathlib import Path
 
 from aer.config.settings import load_settings
 from aer.producers.importers import ImportOptions, read_runs
-from aer.producers.policy import UNCHANGED
+from aer.producers.privacy import UNCHANGED
 from aer.schemas.signing import check_signature
 from tests.commands import rows, run_cli, sql
 from tests.producers.importers.samples import chat, write
@@ -22,8 +22,8 @@ def sources():
 
 
 def test_the_policy_applies_to_imports_and_changes_no_id():
-    policies = (UNCHANGED, load_settings(STRICT).policy)
-    plain, strict = (list(read_runs([sources()], ImportOptions(policy=policy))) for policy in policies)
+    policies = (UNCHANGED, load_settings(STRICT).privacy)
+    plain, strict = (list(read_runs([sources()], ImportOptions(privacy=privacy))) for privacy in policies)
     assert len(strict) == 2
     for before, after in zip(plain, strict, strict=True):
         assert before.source_digest == after.source_digest

@@ -8,7 +8,7 @@ import pytest
 import aer
 from aer.config.settings import SettingsError, load_settings, recall_monitoring, remember_monitoring
 from aer.producers import chain
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.sdk.delegation import Handoff
 from aer.producers.sdk.recorder import recorder
 from aer.producers.spool.segments import unconfirmed
@@ -22,8 +22,8 @@ GONE, WITHHELD = "[redacted:api-key]", "[redacted:withheld]"
 
 
 @pytest.fixture(autouse=True)
-def _own_policy(monkeypatch):
-    monkeypatch.setattr(recorder, "policy", Policy())
+def _own_privacy(monkeypatch):
+    monkeypatch.setattr(recorder, "privacy", Privacy())
 
 
 def spooled():
@@ -89,7 +89,7 @@ def test_no_text_of_any_event_reaches_the_disk_or_a_handoff(secret, settings, ho
 def test_events_with_no_secret_keep_their_bytes():
     record_everywhere('{"max_tokens": 1.0,  "é": "\\u00e9 password"}')
     for event in spooled():
-        assert chain.seal(event, load_settings().policy).message == chain.seal(event).message
+        assert chain.seal(event, load_settings().privacy).message == chain.seal(event).message
         assert "redacted" not in event.model_dump_json()
 
 
@@ -177,7 +177,7 @@ def test_an_unusable_setting_withholds_all_text_and_stops_a_command(text, caplog
     assert "all text is withheld until this is fixed" in caplog.text
     assert "Ann" not in caplog.text
     with pytest.raises(SettingsError):
-        _ = load_settings().policy
+        _ = load_settings().privacy
     Path("aer.toml").unlink()
     assert spooled()[1].payload.intent == WITHHELD
 
@@ -210,7 +210,7 @@ def test_a_command_away_from_the_file_recalls_its_privacy_but_not_its_retention(
     monkeypatch.setenv("AER_CAPTURE", "truncated")
     recalled = recall_monitoring(load_settings())
     assert (recalled.capture, recalled.retention) == ("truncated", None)
-    assert recalled.policy.message("Ann") == "[redacted:pattern]"
+    assert recalled.privacy.message("Ann") == "[redacted:pattern]"
 
 
 def test_the_fixture_shows_events_as_they_would_be_stored(aer_events):

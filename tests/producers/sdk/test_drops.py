@@ -13,7 +13,7 @@ import aer
 from aer.config.settings import load_settings
 from aer.operations.status import measures
 from aer.producers.spool import quota
-from aer.producers.spool.quota import TALLY, read_tally
+from aer.producers.spool.quota import COUNTERS_FILE, read_counters
 from aer.producers.spool.segments import segments_in, unconfirmed
 from aer.runtime.connection import Connection
 from aer.schemas.codec import Decoder
@@ -51,7 +51,7 @@ def test_at_the_limit_new_events_are_dropped_and_recording_resumes_once_the_back
     old = kept(folder)
     assert old == list(range(len(old)))
     assert 0.9 * LIMIT < on_disk(folder) <= LIMIT
-    assert (read_tally(folder).dropped_at_limit, aer.flush()) == (301 - len(old), False)
+    assert (read_counters(folder).dropped_at_limit, aer.flush()) == (301 - len(old), False)
     assert "at its limit of 131,072 bytes" in caplog.text
     for _ in range(3):
         drain(folder)
@@ -65,7 +65,7 @@ def test_an_event_larger_than_the_limit_costs_only_itself(folder):
     with aer.start_investigation(agent="rca") as run:
         record(run, 1, size=LIMIT)
         record(run, 1)
-    assert (kept(folder), read_tally(folder).dropped_at_limit) == ([0, 2, 3], 1)
+    assert (kept(folder), read_counters(folder).dropped_at_limit) == ([0, 2, 3], 1)
 
 
 def test_below_the_limit_the_folder_is_not_measured_for_each_event(monkeypatch):
@@ -79,12 +79,12 @@ def test_below_the_limit_the_folder_is_not_measured_for_each_event(monkeypatch):
 
 def test_a_tally_that_is_locked_or_damaged_holds_up_nothing(folder):
     folder.mkdir(parents=True)
-    with (folder / TALLY).open("wb", buffering=0) as held:
+    with (folder / COUNTERS_FILE).open("wb", buffering=0) as held:
         held.write(b"damaged")
         fcntl.flock(held, fcntl.LOCK_EX)
         record(aer.start_investigation(agent="rca"), 130)
     aer.configure()
-    assert (len(kept(folder)) + read_tally(folder).dropped_at_limit, on_disk(folder) <= LIMIT) == (131, True)
+    assert (len(kept(folder)) + read_counters(folder).dropped_at_limit, on_disk(folder) <= LIMIT) == (131, True)
 
 
 def test_processes_share_the_limit_and_their_drops_are_shown_after_sigkill(folder):
@@ -122,7 +122,7 @@ def test_status_fails_for_each_drop_until_it_is_acknowledged(folder, store):
     drop(3)
     run_cli("status", status=1)
     assert status()["dropped_events"] == 3
-    (folder / TALLY).unlink()
+    (folder / COUNTERS_FILE).unlink()
     drop(1)
     assert status()["dropped_events"] == 1
 
@@ -149,7 +149,7 @@ def test_writes_that_fail_half_way_are_counted_and_summed_up_at_exit(home):
         print(aer.flush(), aer.flush())
     """)
     folder = home / "spool" / "local"
-    assert (done.stdout, kept(folder), read_tally(folder).dropped_by_disk) == ("False True\n", [0, 1, 3, 5], 2)
+    assert (done.stdout, kept(folder), read_counters(folder).dropped_by_disk) == ("False True\n", [0, 1, 3, 5], 2)
     assert done.stderr.count("events dropped in all: 2,") == 1
     assert len(drain(folder)[1]) == 2  # the torn halves
 
@@ -180,7 +180,7 @@ def test_a_full_disk_costs_only_the_events_while_it_is_full_and_the_count_surviv
     """
     done, folder = on_a_small_disk(home, source), home / "spool" / "local"
     assert done.stdout.split() == ["False", str(128 + signal.SIGKILL)]
-    assert (kept(folder), read_tally(folder).dropped_by_disk) == ([0, 21], 20)
+    assert (kept(folder), read_counters(folder).dropped_by_disk) == ([0, 21], 20)
     assert "No space left on device" in done.stderr
 
 

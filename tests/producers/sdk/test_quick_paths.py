@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from aer.producers import values
 from aer.producers.chain import Chain, RunHeader, seal
 from aer.producers.importers.chats.transcript import ImportHeader
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor, fields, redactor, shapes
 from aer.producers.repair import build, build_dumped
 from aer.producers.sdk.tool import _Tool
@@ -170,16 +170,16 @@ def test_the_sieve_clears_no_text_that_a_rule_would_change(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"signing_key": "k"}, {"capture": "hash"}])
 def test_a_chain_gives_what_sealing_each_event_gives(options):
-    chance, policy = random.Random(4), Policy(redactor=Redactor(), **options)
+    chance, privacy = random.Random(4), Privacy(redactor=Redactor(), **options)
     for _ in range(12):
         times, names = [None, 0, 1_700_000_000_000_000], [None, *TEXTS]
         kind = chance.choice([RunHeader, ImportHeader])
         header = kind(*chance.choices(TEXTS, k=3), *chance.choices(names, k=3), chance.choice(times))
-        chain, previous = Chain(header, policy), None
+        chain, previous = Chain(header, privacy), None
         for seq, model in enumerate([Started, *chance.choices(get_args(Chained)[1:], k=5)]):
             payload, time = build(model, fields_of(model, chance), lambda _: None), chance.choice(times)
             place = {"event_id": f"{header.run_id}:{seq}", "seq": seq, "time": time, "prev_hash": previous}
-            general = seal(Event(**vars(header), **place, payload=payload), Policy(redactor=Redactor(), **options))
+            general = seal(Event(**vars(header), **place, payload=payload), Privacy(redactor=Redactor(), **options))
             quick = chain.append(payload, time)
             assert (quick.key, quick.message, quick.event) == (general.key, general.message, general.event)
             previous = event_hash(quick.event)

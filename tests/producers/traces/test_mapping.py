@@ -5,7 +5,7 @@ import json
 import pytest
 
 from aer.producers.otlp.sealing import seal_span
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
 from tests.producers.traces.built import (
     TRACE,
@@ -282,7 +282,7 @@ def test_hidden_content_leaves_the_calls_and_is_not_taken_for_words():
     flattened = CONVENTIONS["older names"]["attributes"]
     listed = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": "", "gen_ai.output.messages": ""}
     for attributes in (flattened, listed):
-        hidden = seal_span(span("a", None, 1, attributes), Policy(capture="hash")).event.payload
+        hidden = seal_span(span("a", None, 1, attributes), Privacy(capture="hash")).event.payload
         (step,) = steps_of(hidden, tool("t", 2, "df", HOST))
         assert (calls([step]), step.user_message, step.agent_message) == ([[("df", DB1, "ok")]], None, None)
 
@@ -290,5 +290,5 @@ def test_hidden_content_leaves_the_calls_and_is_not_taken_for_words():
 def test_the_policy_reaches_every_copy_of_a_secret():
     secret = {"password": "hunter2-hunter2"}
     spans = [chat("a", 1, ask("login", secret), more=secret), tool("t", 2, "login", secret)]
-    sealed = trace_of(*spans).events(origin="import", closed=True, policy=Policy(redactor=Redactor()))
+    sealed = trace_of(*spans).events(origin="import", closed=True, privacy=Privacy(redactor=Redactor()))
     assert not any(b"hunter2" in message for _, message in sealed)

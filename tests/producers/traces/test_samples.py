@@ -9,7 +9,7 @@ import re
 import pytest
 
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
-from aer.producers.policy import UNCHANGED
+from aer.producers.privacy import UNCHANGED
 from tests.data import data_dir
 
 
@@ -107,7 +107,7 @@ def test_tool_calls_and_tokens_equal_an_independent_reading(folder):
     read, published_span_count = FOLDERS[folder]
     nested = []
     for path in sorted((data_dir() / folder).glob("*.json*")):
-        (run,) = read_runs([path], ImportOptions(policy=UNCHANGED))
+        (run,) = read_runs([path], ImportOptions(privacy=UNCHANGED))
         assert isinstance(run, ImportedRun), run
         steps = [event.payload for event, _ in run.events if event.payload.kind == "step"]
         tools, tokens_input, tokens_output = read(path.read_text())

@@ -8,7 +8,7 @@ import pytest
 
 from aer.producers import chain
 from aer.producers.otlp import sealing
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
 from aer.producers.traces import conventions
 from aer.producers.traces import trace as limits
@@ -178,8 +178,10 @@ def test_no_value_of_any_attribute_is_a_fault():
         assert not [each.attributes for each in nested if "aer.unread" in (each.attributes or "")]
 
 
-@pytest.mark.parametrize("policy", [Policy(), Policy(redactor=Redactor()), Policy(redactor=Redactor(), capture="hash")])
-def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, policy):
+@pytest.mark.parametrize(
+    "privacy", [Privacy(), Privacy(redactor=Redactor()), Privacy(redactor=Redactor(), capture="hash")]
+)
+def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, privacy):
     rng = random.Random(9)
     pieces = [*map(chr, range(160)), "é", "😀", "\u2028", "\ud800", *[" password=hunter2 ", " sk-" + "a1" * 20] * 3]
     for module in (chain, sealing):
@@ -191,7 +193,7 @@ def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, policy):
             f"a {name}", rng.choice([None, "b"]), 1, attributes, error=error, resource=rng.choice([None, {said: 1}])
         )
         made = made.model_copy(update=dict.fromkeys(rng.sample(["started_at", "ended_at"], rng.randint(0, 2))))
-        quick, general = sealing.seal_span(made, policy), chain.seal(sealing.span_event(made), policy)
+        quick, general = sealing.seal_span(made, privacy), chain.seal(sealing.span_event(made), privacy)
         assert (quick.key, quick.message, quick.event) == (general.key, general.message, general.event)
 
 

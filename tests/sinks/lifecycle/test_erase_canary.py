@@ -19,7 +19,7 @@ from tests.producers.otlp.spans import looping_trace, post, wire_span
 from tests.producers.redaction.search import in_files, in_views
 from tests.producers.redaction.test_capture_canary import MARK, Canaries, through_the_importers
 from tests.services.model_server import ModelServer, Raw, calls
-from tests.sinks.lifecycle.rig import looping_run, record
+from tests.sinks.lifecycle.homes import looping_run, record
 
 ROUTED = '[[routes]]\nurl = "http://{}/"\n'
 

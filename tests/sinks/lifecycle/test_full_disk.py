@@ -9,7 +9,7 @@ import pytest
 
 from aer.config.settings import load_settings
 from aer.producers.chain import standalone
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.spool.writer import Spool
 from aer.runtime.full_disk import FullDisk, full_disk_explained
 from aer.schemas.events import Pin
@@ -17,7 +17,7 @@ from aer.schemas.fields import now
 from tests.commands import run_cli, sql
 from tests.runs import make_run, step
 from tests.services.small_disk import small_disk
-from tests.sinks.lifecycle.rig import looping_run, record
+from tests.sinks.lifecycle.homes import looping_run, record
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def aer(disk, *arguments, status=0):
 
 
 def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
-    pin = standalone(Pin(name="golden", pinned=True), run_id="r00", time=now(), policy=Policy())
+    pin = standalone(Pin(name="golden", pinned=True), run_id="r00", time=now(), privacy=Privacy())
     spool(disk, pin, *looping_run("waiting", "waiting"))
     disk.fill()
 

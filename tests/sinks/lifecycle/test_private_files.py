@@ -11,7 +11,7 @@ import pytest
 
 from aer.producers.replay.isolation import unseal
 from tests.commands import run_agent, run_cli
-from tests.sinks.lifecycle.rig import held_open, looping_run, record
+from tests.sinks.lifecycle.homes import held_open, looping_run, record
 
 AGENT = """
     import os

@@ -13,7 +13,7 @@ from tests.commands import rows, run_cli, sql, status
 from tests.data import data_dir
 from tests.metrics_from_events import assert_metrics_equal_sql_over_the_events
 from tests.runs import judge
-from tests.sinks.lifecycle.rig import held_open, looping_run, record
+from tests.sinks.lifecycle.homes import held_open, looping_run, record
 
 VIEWS = ("runs", "alerts", "metrics", "events", "tool_calls", "assessments", "pins", "dead_letters", "erasures")
 SAVED = (

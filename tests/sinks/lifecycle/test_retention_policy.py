@@ -11,7 +11,7 @@ from aer.runtime.connection import Connection
 from aer.sinks.clickhouse.writer import write
 from tests.commands import rows, run_agent, run_cli, sql
 from tests.runs import arrived
-from tests.sinks.lifecycle.rig import looping_run, record
+from tests.sinks.lifecycle.homes import looping_run, record
 
 KEEP_ONE = "[retention]\nmax_runs = 1\n"
 

@@ -11,7 +11,7 @@ from aer.sinks.clickhouse.event_rows import event_row, stored_events
 from aer.sinks.clickhouse.mutations import mutate
 from tests.commands import run_cli
 from tests.runs import make_run, one_of_each, step
-from tests.sinks.lifecycle.rig import looping_run, record
+from tests.sinks.lifecycle.homes import looping_run, record
 
 
 def faults(*arguments, status=1):

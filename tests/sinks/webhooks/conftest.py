@@ -5,8 +5,8 @@ from typing import Any
 
 import pytest
 
+from tests.sinks.webhooks.delivery import Clock, Delivery
 from tests.sinks.webhooks.receiver import Receiver
-from tests.sinks.webhooks.rig import Clock, Rig
 
 
 @pytest.fixture
@@ -21,12 +21,12 @@ def receiver() -> Iterator[Receiver]:
 
 
 @pytest.fixture
-def rig(tmp_path: Path, clock: Clock, receiver: Receiver) -> Iterator[Callable[..., Rig]]:
-    """Takes a route's settings. Every rig of a test shares one file, so a second one is a restart."""
+def delivery(tmp_path: Path, clock: Clock, receiver: Receiver) -> Iterator[Callable[..., Delivery]]:
+    """Takes a route's settings. Every delivery of a test shares one file, so a second one is a restart."""
     with ExitStack() as stack:
 
-        def build(**settings: Any) -> Rig:
-            built = Rig(tmp_path / "outbox.sqlite", clock, receiver, settings)
+        def build(**settings: Any) -> Delivery:
+            built = Delivery(tmp_path / "outbox.sqlite", clock, receiver, settings)
             stack.callback(built.close)
             return built
 

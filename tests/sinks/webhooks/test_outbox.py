@@ -6,43 +6,43 @@ import pytest
 
 from aer.schemas.errors import Halt, Outage
 from aer.sinks.webhooks import Outbox, database, waiting
-from tests.sinks.webhooks.rig import DAY, START, alert, drift, ids, resolved
+from tests.sinks.webhooks.delivery import DAY, START, alert, drift, ids, resolved
 
 
-def test_an_alert_added_again_is_never_sent_again(rig, clock):
+def test_an_alert_added_again_is_never_sent_again(delivery, clock):
     alerts = [alert(), alert(), drift(), resolved(drift(), clock())]
-    assert ids(rig(cooldown=0).send(*alerts)) == ["a1", "d1", "d1"]
+    assert ids(delivery(cooldown=0).send(*alerts)) == ["a1", "d1", "d1"]
     for _ in range(6):
-        assert rig(cooldown=0).send(*alerts, after=DAY / 2) == []
+        assert delivery(cooldown=0).send(*alerts, after=DAY / 2) == []
 
 
-def test_silent_and_old_alerts_page_no_one(rig):
+def test_silent_and_old_alerts_page_no_one(delivery):
     old = alert("old", raised_at=START - DAY * 10**6 - 1)
     alerts = [alert("silent", silent=True), resolved(drift(), START, silent=True), old, alert("live")]
-    assert ids(rig(cooldown=0).send(*alerts)) == ["live"]
+    assert ids(delivery(cooldown=0).send(*alerts)) == ["live"]
 
 
-def test_text_of_any_size_or_encoding_is_cut_to_fit(rig):
+def test_text_of_any_size_or_encoding_is_cut_to_fit(delivery):
     odd = alert(message="\ud800\x00" + "x" * 10**6, step_ids=["s"] * 10**5, from_a_newer_aer=b"\xff")
-    [request] = rig().send(odd)
+    [request] = delivery().send(odd)
     assert request.json["data"]["alerts"][0]["message"].endswith("x…")
     assert len(request.body) < 4_000
 
 
-def test_threads_opening_one_new_file_take_each_alert_once(rig):
+def test_threads_opening_one_new_file_take_each_alert_once(delivery):
     def add(_):
-        outbox = rig(cooldown=0).outbox
+        outbox = delivery(cooldown=0).outbox
         for number in range(20):
             outbox.add([alert(number)])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, range(4)))
-    assert sorted(map(int, ids(rig(cooldown=0).send()))) == list(range(20))
+    assert sorted(map(int, ids(delivery(cooldown=0).send()))) == list(range(20))
 
 
-def test_an_add_that_cannot_write_is_an_outage_and_can_be_repeated(rig, tmp_path, monkeypatch):
+def test_an_add_that_cannot_write_is_an_outage_and_can_be_repeated(delivery, tmp_path, monkeypatch):
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0)
-    route = rig()
+    route = delivery()
     with closing(sqlite3.connect(tmp_path / "outbox.sqlite")) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(Outage, match="database is locked"):
@@ -60,25 +60,25 @@ def test_a_newer_or_damaged_file_halts_with_advice(tmp_path):
         Outbox(tmp_path / "damaged", [])
 
 
-def test_overflow_gives_up_the_oldest_run_alerts_and_says_so(rig, monkeypatch, caplog):
+def test_overflow_gives_up_the_oldest_run_alerts_and_says_so(delivery, monkeypatch, caplog):
     monkeypatch.setattr(waiting, "MAX_WAITING", 3)
-    route = rig(cooldown=0)
+    route = delivery(cooldown=0)
     assert ids(route.send(drift(), *map(alert, range(5)))) == ["d1", "2", "3", "4"]
     assert route.outbox.backlog().given_up == 2
     assert "gave up on 2 alert(s): more than 3 messages were waiting" in caplog.text
 
 
-def test_what_waits_for_a_removed_route_is_given_up_aloud(rig):
-    rig(name="old").outbox.add([alert(1), alert(2)])
-    route = rig(name="new")
+def test_what_waits_for_a_removed_route_is_given_up_aloud(delivery):
+    delivery(name="old").outbox.add([alert(1), alert(2)])
+    route = delivery(name="new")
     assert route.send(after=2 * DAY) == []
     backlog = route.outbox.backlog()
     assert (backlog.waiting, backlog.given_up) == (0, 2)
     assert "route old: not delivered within a day (the route was removed" in backlog.last_error
 
 
-def test_the_file_stops_growing_even_if_nothing_sends(rig, clock, tmp_path):
-    outbox, pages = rig().outbox, []
+def test_the_file_stops_growing_even_if_nothing_sends(delivery, clock, tmp_path):
+    outbox, pages = delivery().outbox, []
     for day in range(30):
         outbox.add(alert(f"{day}-{n}", agent=f"agent-{day}-{n % 50}", raised_at=clock()) for n in range(100))
         clock.advance(DAY)

@@ -3,7 +3,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from aer.schemas.fields import explain
 from aer.sinks.webhooks import Outbox, Route, Routes
-from tests.sinks.webhooks.rig import SECRET, alert, ids
+from tests.sinks.webhooks.delivery import SECRET, alert, ids
 
 URL = "http://127.0.0.1/hush"
 
@@ -55,24 +55,24 @@ def test_names_are_unique(tmp_path):
         Outbox(tmp_path / "outbox", [Route(name="a", url=URL), Route(name="a", url_env="HOOK")])
 
 
-def test_variables_are_read_when_sending_starts(rig, receiver, monkeypatch):
+def test_variables_are_read_when_sending_starts(delivery, receiver, monkeypatch):
     settings = {"url": None, "url_env": "HOOK", "secret_env": "KEY", "headers_env": {"Authorization": "TOKEN"}}
     monkeypatch.delenv("HOOK", raising=False)
     with pytest.raises(ValueError, match="HOOK is not set"):
         Route(**settings).destination()
     for name, value in {"HOOK": receiver.url + "\n", "KEY": SECRET, "TOKEN": "Bearer t"}.items():
         monkeypatch.setenv(name, value)
-    [request] = rig(**settings).send(alert())
+    [request] = delivery(**settings).send(alert())
     assert request.headers["authorization"] == "Bearer t"
     assert request.headers["webhook-signature"].startswith("v1,")
 
 
-def test_a_user_and_password_in_the_url_are_sent_as_basic_authentication(rig, receiver):
-    [request] = rig(url=receiver.url.replace("//", "//me:p%40ss@") + "?k=v").send(alert())
+def test_a_user_and_password_in_the_url_are_sent_as_basic_authentication(delivery, receiver):
+    [request] = delivery(url=receiver.url.replace("//", "//me:p%40ss@") + "?k=v").send(alert())
     assert (request.path, request.headers["authorization"]) == ("/hook?k=v", "Basic bWU6cEBzcw==")
 
 
-def test_an_alert_must_pass_every_filter(rig):
-    route = rig(min_severity="warning", rules=["tool_loop"], agents=["rca"], cooldown=0)
+def test_an_alert_must_pass_every_filter(delivery):
+    route = delivery(min_severity="warning", rules=["tool_loop"], agents=["rca"], cooldown=0)
     alerts = [alert(1, severity="info"), alert(2, rule="stall"), alert(3, agent="b"), alert(4)]
     assert ids(route.send(*alerts, alert(5, severity="critical"))) == ["4", "5"]

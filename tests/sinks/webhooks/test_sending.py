@@ -3,8 +3,8 @@ import sys
 import threading
 
 from aer.sinks.webhooks import Outbox, Route, sending
+from tests.sinks.webhooks.delivery import START, alert, delivering, ids
 from tests.sinks.webhooks.receiver import Answer, Receiver
-from tests.sinks.webhooks.rig import START, alert, delivering, ids
 
 SENDER = f"""
 import pathlib, sys, threading
@@ -59,9 +59,9 @@ def test_two_senders_on_one_file_send_each_message_once_and_in_order(tmp_path, r
     assert ids(receiver.requests) == [str(number) for number in range(50)]
 
 
-def test_a_request_cut_short_by_kill_9_is_sent_again_at_once_with_the_same_id(tmp_path, receiver, rig):
+def test_a_request_cut_short_by_kill_9_is_sent_again_at_once_with_the_same_id(tmp_path, receiver, delivery):
     receiver.script.extend([200, Answer(after=threading.Event())])
-    route = rig(cooldown=0)
+    route = delivery(cooldown=0)
     command = [sys.executable, "-c", SENDER, tmp_path / "outbox.sqlite", receiver.url]
     with subprocess.Popen(command, cwd=tmp_path) as process:
         try:

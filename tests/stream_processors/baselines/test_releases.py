@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aer.stream_processors.baselines.releases import Trail
+from aer.stream_processors.baselines.releases import LabelHistory
 
 
 def change(labels, within=120):
-    trail = Trail()
+    trail = LabelHistory()
     for label in labels:
         trail.add(label)
     return trail.change("model", within)

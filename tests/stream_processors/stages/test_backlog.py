@@ -8,7 +8,7 @@ from aer.config.settings import load_settings
 from aer.producers.chain import Sealed, seal
 from aer.producers.otlp.json_encoding import read_spans
 from aer.producers.otlp.sealing import seal_span
-from aer.producers.policy import Policy
+from aer.producers.privacy import Privacy
 from aer.producers.spool.writer import Spool
 from aer.runtime.pipeline import OpenStore
 from aer.schemas.events import Erase, Event
@@ -53,7 +53,7 @@ def test_a_backlog_raises_its_alerts_and_keeps_the_first_of_two_events_with_one_
 
 
 def test_an_erasure_in_a_backlog_reaches_what_was_made_of_the_events_before_it(take_in):
-    spans = [seal_span(span, Policy()) for span in read_spans(request(looping_trace(1, conversation="gone")))]
+    spans = [seal_span(span, Privacy()) for span in read_spans(request(looping_trace(1, conversation="gone")))]
     erase = seal(Event(event_id="erase:1", investigation_id="gone", time=T0, payload=Erase()))
     found = take_in([*looping("gone"), *spans, *looping("kept"), erase])
     assert found == {"events": ["run-kept"] * 5, "runs": ["run-kept"], "alerts": ["run-kept"], "dead_letters": []}

@@ -17,14 +17,14 @@ _BITS = 3  # for each level and tool. Neighbouring levels share all but one.
 
 
 @dataclass(frozen=True, slots=True)
-class Likeness:
+class Autocorrelation:
     """For each lag from 1 up: the pairs of runs seen that far apart, and the bits in which their sketches differed."""
 
     pairs: tuple[int, ...] = ()
     differences: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, sketches: Sequence[int], new: int) -> "Likeness":
+    def of(cls, sketches: Sequence[int], new: int) -> "Autocorrelation":
         """Of the first `new` sketches, each with those that follow it."""
         lags, latest = range(1, min(LAGS + 1, len(sketches))), sketches[:new]
         return cls(
@@ -32,14 +32,14 @@ class Likeness:
             differences=tuple(sum(map(int.bit_count, map(xor, latest, sketches[lag : lag + new]))) for lag in lags),
         )
 
-    def plus(self, other: "Likeness") -> "Likeness":
-        return Likeness(_summed(self.pairs, other.pairs), _summed(self.differences, other.differences))
+    def plus(self, other: "Autocorrelation") -> "Autocorrelation":
+        return Autocorrelation(_summed(self.pairs, other.pairs), _summed(self.differences, other.differences))
 
-    def halved(self) -> "Likeness":
+    def halved(self) -> "Autocorrelation":
         # Rounding the pairs down would pass for a difference between lags.
         pairs = tuple((count + 1) // 2 for count in self.pairs)
         scaled = zip(self.differences, pairs, self.pairs, strict=True)
-        return Likeness(pairs=pairs, differences=tuple(round(bits * new / old) for bits, new, old in scaled))
+        return Autocorrelation(pairs=pairs, differences=tuple(round(bits * new / old) for bits, new, old in scaled))
 
     def inflation(self, standard_errors: float = 3) -> float:
         """One plus twice the sum of the serial correlations, up to the lag at which the sum stands clearest of noise.

@@ -16,7 +16,7 @@ T = TypeVar("T")
 WARM_UP_STEPS = 300
 
 
-class Sitting(ExitStack):
+class Harness(ExitStack):
     """`share` scales every workload."""
 
     def __init__(self, environments: Path = CACHE, share: float = 1, repeats: int = 3, peers: bool = True) -> None:
@@ -45,7 +45,7 @@ class Sitting(ExitStack):
         self.versions[peer] = f"({' '.join(PINS[peer])})"
         return python
 
-    def once(self, work: Callable[["Sitting"], T]) -> T:
+    def once(self, work: Callable[["Harness"], T]) -> T:
         """For what two benchmarks both need."""
         if work not in self._kept:
             self._kept[work] = work(self)

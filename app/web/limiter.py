@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 T = TypeVar("T")
 
 
-class Turns:
+class Limiter:
     """Runs blocking calls in threads, `running` at a time. Once `waiting` more are in line, it refuses.
 
     With `waiting=None` the line is bounded only by `Admission`, which suits work whose refusal would lose data.

@@ -20,7 +20,7 @@ class Finding(NamedTuple):
     yeses: int
 
 
-class Streaks:
+class Cusums:
     """A test's streak is its score, and the runs and yeses since that left zero."""
 
     def __init__(self, signs: Signs, saved: Mapping[str, tuple[float, int, int]], ceiling: float) -> None:

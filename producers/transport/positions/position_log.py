@@ -32,7 +32,7 @@ class Place(NamedTuple):
     partition: int
 
 
-class Ledger:
+class PositionLog:
     """The entries by group, as of the last `refresh`."""
 
     def __init__(self, cluster: Cluster, inspector: Inspector) -> None:

@@ -41,7 +41,7 @@ def resolved(firing: Alert, at: int, **changes: Any) -> Alert:
     return firing.model_copy(update={"resolved_at": at, "resolution": "Back to its baseline.", **changes})
 
 
-class Rig:
+class Delivery:
     def __init__(self, path: Path, clock: Clock, receiver: Receiver, settings: dict[str, Any]) -> None:
         self.route = Route(**{"name": "oncall", "url": receiver.url} | settings)
         self.outbox = Outbox(path, [self.route], clock)

@@ -1,4 +1,4 @@
-"""What is done to every event before it reaches the spool."""
+"""The redaction, capture mode and signing key that apply to every event before it reaches the spool."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,19 +11,19 @@ DEFAULT_CAPTURE_LIMIT = 2_048
 
 
 @dataclass(frozen=True)
-class Policy:
-    """With no arguments it changes nothing. `Settings.policy` gives the one that a user chose."""
+class Privacy:
+    """With no arguments it changes nothing. `Settings.privacy` gives the one that a user chose."""
 
     signing_key: str | None = field(default=None, repr=False)
     redactor: Redactor | None = None
     capture: Capture = "full"
     capture_limit: int = DEFAULT_CAPTURE_LIMIT
 
-    def for_new_event(self) -> "Policy":
+    def for_new_event(self) -> "Privacy":
         """Ask at the moment of the SDK call, which may come from inside the user's redaction callback."""
         return self.withholding() if recording_from_callback() else self
 
-    def withholding(self) -> "Policy":
+    def withholding(self) -> "Privacy":
         """Keeps no text. Nor does it keep digests of raw data, which would be those of the marker."""
         return replace(self, redactor=(self.redactor or Redactor()).withholding(), capture="full")
 
@@ -40,4 +40,4 @@ class Policy:
         return self.redactor.message(text) if self.redactor else text
 
 
-UNCHANGED = Policy()
+UNCHANGED = Privacy()
