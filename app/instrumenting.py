@@ -84,7 +84,7 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
         raise TypeError(
             f"aer.elicit() cannot use {strays[0]!r:.80} as a tool; pass its definition, or for Pydantic AI the agent"
         )
-    return import_module("aer.producers.eliciting.loop").elicit(tools, **choices)
+    return import_module("aer.producers.integrations.tool_loop").elicit(tools, **choices)
 
 
 def _is(value: object, module: str, name: str) -> bool:

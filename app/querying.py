@@ -51,7 +51,7 @@ def sql(query: str, parameters: Mapping[str, Any] | None = None, *, dataframe: b
         raise ImportError(
             f'aer.sql needs the "server" extra, and {missing[0]} is not installed. Install aer-backbone[server].'
         )
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
     from aer.sinks.clickhouse.results import QueryError
 
     if not query.strip():

@@ -10,7 +10,7 @@ from collections import Counter
 
 from aer.analytics.reports.faithfulness.checks import INTENT, OBSERVATION
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 
 SHUFFLED = """
 SELECT * REPLACE (lead(intent) OVER (PARTITION BY agent ORDER BY cityHash64(run_id, step_id)) AS intent)

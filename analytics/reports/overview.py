@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from aer.analytics.queries.grouping import Grouping
 from aer.analytics.queries.loops import LOOPING
 from aer.analytics.queries.population import GroupNames, ReportOptions
 from aer.analytics.queries.runs import Row, RunFilter
+from aer.analytics.reports.parts.grouping import Grouping
 from aer.analytics.reports.parts.report import Chart, Column, Coverage, Report, Table
 from aer.analytics.reports.parts.wording import NO_RUNS, bounded, no_outcomes, share, spread
 from aer.analytics.stats.intervals import mean_interval, wilson

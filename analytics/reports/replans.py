@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from aer.analytics.queries.grouping import MOST_GROUPS, Grouping
 from aer.analytics.queries.population import GroupNames, ReportOptions
 from aer.analytics.queries.runs import Row, RunFilter
+from aer.analytics.reports.parts.grouping import MOST_GROUPS, Grouping
 from aer.analytics.reports.parts.report import Chart, Column, Coverage, Report, Table
 from aer.analytics.reports.parts.wording import NO_RUNS, bounded, no_outcomes, share, spread
 from aer.analytics.stats.intervals import share_difference, wilson

@@ -1,1 +1,1 @@
-"""What commands do beyond reading: importing, erasing, collecting, rebuilding, redriving and status."""
+"""How commands reach the store, and what they do beyond reading it: import, erase, collect, rebuild and redrive."""

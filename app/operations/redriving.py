@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from aer.operations.connection import Connection
 from aer.producers.chain import Sealed
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.producers.transport.schema_catalog import decoder_for
-from aer.runtime.connection import Connection
 from aer.runtime.sending import send
 from aer.schemas.errors import BadMessage, Outage
 from aer.schemas.events import Event

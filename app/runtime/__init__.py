@@ -1,1 +1,1 @@
-"""Wires the layers into running processes, and connects commands to them."""
+"""The store that a process has open, the pipeline that feeds it, and the room that it needs on the disk."""

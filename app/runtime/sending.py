@@ -10,7 +10,6 @@ from aer.producers.spool.segments import REFUSED, unconfirmed
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.shipper import Shipper
 from aer.producers.wording import counted
-from aer.runtime.connection import catch_up
 from aer.schemas.errors import Outage
 from aer.schemas.received import Raw
 from aer.schemas.topics import EVENTS
@@ -28,6 +27,11 @@ def spool_events(settings: Settings, events: Iterable[Sealed]) -> Spool:
         spool.close_segment()
         spool.sync()
     return spool
+
+
+def catch_up(store: Reader) -> None:
+    """Has the store take in its spool, as it does before any answer."""
+    store.query("SELECT 1")
 
 
 def send(settings: Settings, store: Reader, events: Iterable[Sealed]) -> None:

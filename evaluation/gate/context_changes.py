@@ -7,7 +7,7 @@ from difflib import unified_diff
 from typing import Any
 
 from aer.evaluation.recorded import RecordedRun
-from aer.producers.traces.loose import decoded, fields_of, items_of, pick
+from aer.producers.attributes.reading import decoded, fields_of, items_of, pick
 from aer.producers.traces.messages import read_messages, text_in
 from aer.producers.wording import shortened
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
+from aer.evaluation.phrases import normal
 from aer.evaluation.recorded import RecordedRun
-from aer.evaluation.scorers.phrases import normal
 
 SHARED_WORDS = 0.6
 _NEGATION = re.compile(r"\b(?:no|not|none|never|nothing|neither|cannot|unable|without)\b|n['\u2019]t\b", re.IGNORECASE)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from aer.evaluation.models.chat import Ask
-from aer.evaluation.scorers.judging import ends_of, rated
+from aer.evaluation.models.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
 from aer.producers.values import as_text
 from aer.schemas.digests import sha256

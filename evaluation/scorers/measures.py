@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 
-from aer.evaluation.scorers.phrases import entities_in, mentions, normal
+from aer.evaluation.phrases import entities_in, mentions, normal
 from aer.evaluation.scoring import Attempt, Score, ScorerError
 from aer.producers.values import as_text
 from aer.stream_processors.rules.calls import fingerprint

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from aer.producers.traces import conventions as names
-from aer.producers.traces.loose import amount, fields_of
+from aer.producers.attributes import conventions as names
+from aer.producers.attributes.reading import amount, fields_of
 from aer.schemas.fields import MAX_NAME_CHARS
 from aer.schemas.profiles.base import ATTRIBUTE as PROFILE
 

@@ -15,9 +15,9 @@ from aer.producers.importers.files.entries import Entry, read_entries
 from aer.producers.importers.files.sources import File, RecordFolder, walk
 from aer.producers.importers.formats import WHAT_IS_READ, Reader, gather, reader_for
 from aer.producers.importers.outcomes import BadRecord, ImportedRun, ImportOptions, Notice, Outcome, Problem
+from aer.producers.importers.pending_spans import NoAgent, PendingTraces
 from aer.producers.importers.record_folders.chained import read_folder
 from aer.producers.importers.spans.formats import span_format_of
-from aer.producers.importers.spans.pending import NoAgent, PendingTraces
 from aer.producers.values import clean, describe
 from aer.schemas.fields import explain
 

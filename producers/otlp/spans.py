@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from aer.producers.traces.loose import amount, table_text
+from aer.producers.attributes.reading import amount, table_text
 from aer.producers.values import as_text, clean
 from aer.schemas.events import Span
 from aer.schemas.fields import MAX_NAME_CHARS, Micros

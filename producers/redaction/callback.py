@@ -1,12 +1,14 @@
 """Runs the user's own redaction function, which may do anything."""
 
 import inspect
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable
 
-from aer.producers.sdk.mistakes import log
 from aer.producers.values import clean
+
+log = logging.getLogger("aer")
 
 
 class CallbackFailed(Exception):

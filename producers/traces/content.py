@@ -5,9 +5,9 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
-from aer.producers.traces import conventions as names
+from aer.producers.attributes import conventions as names
+from aer.producers.attributes.reading import decoded, fields_of, items_of, pick, text, unflattened
 from aer.producers.traces.layout import layout_of
-from aer.producers.traces.loose import decoded, fields_of, items_of, pick, text, unflattened
 from aer.producers.traces.messages import (
     Call,
     Message,

@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from aer.producers.attributes import conventions as names
+from aer.producers.attributes.reading import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.otlp.spans import DROPPED
 from aer.producers.repair import as_name
-from aer.producers.traces import conventions as names
 from aer.producers.traces.content import Content
 from aer.producers.traces.digest import CallDigest, Ref, SpanDigest, Texts, Turn
 from aer.producers.traces.layout import Layout, layout_of
-from aer.producers.traces.loose import amount, decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.traces.messages import NOT_CAPTURED, Call, Message, Result, same_arguments
 from aer.producers.values import as_text, clean, describe
 from aer.schemas.digests import sha256

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from aer.producers.attributes.conventions import RUN_FACTS
+from aer.producers.attributes.reading import fields_of, pick
 from aer.producers.repair import as_name
-from aer.producers.traces.conventions import RUN_FACTS
-from aer.producers.traces.loose import fields_of, pick
 from aer.schemas.events import Span
 
 INVESTIGATION, CONVERSATION = RUN_FACTS["investigation"], RUN_FACTS["conversation"]

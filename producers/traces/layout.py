@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from aer.producers.traces import conventions as names
+from aer.producers.attributes import conventions as names
 
 _OWN = (*names.REASONING, names.REASONING_SOURCE, names.STEP_ID, *names.VERDICT)
 _REQUEST = ("model_request_parameters", "llm.invocation_parameters", *names.INPUT, *names.INPUT_MESSAGES[-2:])

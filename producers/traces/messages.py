@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from aer.producers.traces.loose import decoded, fields_of, items_of, pick, table_text, text
+from aer.producers.attributes.reading import decoded, fields_of, items_of, pick, table_text, text
 from aer.producers.values import as_text
 
 _ROLES = {

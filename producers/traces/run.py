@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from aer.producers.attributes.conventions import VERDICT
+from aer.producers.attributes.reading import amount, decoded
 from aer.producers.chain import Chain, RunHeader, Sealed
 from aer.producers.privacy import Privacy
 from aer.producers.repair import as_name
-from aer.producers.traces.conventions import VERDICT
 from aer.producers.traces.digest import SpanDigest, Texts
-from aer.producers.traces.loose import amount, decoded
 from aer.producers.traces.steps import Steps, duration_ms
 from aer.producers.traces.tree import Tree
 from aer.producers.values import as_text

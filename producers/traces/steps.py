@@ -3,10 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from aer.producers.attributes.conventions import REASONING, REASONING_SOURCE, STEP_ID
+from aer.producers.attributes.reading import fields_of
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
-from aer.producers.traces.conventions import REASONING, REASONING_SOURCE, STEP_ID
 from aer.producers.traces.digest import CallDigest, SpanDigest, Texts
-from aer.producers.traces.loose import fields_of
 from aer.producers.traces.matching import Draft, Use, drafts_of
 from aer.producers.traces.tree import Tree
 from aer.producers.values import as_text, without_none

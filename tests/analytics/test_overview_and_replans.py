@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from aer.analytics.queries import grouping
 from aer.analytics.queries.runs import RunFilter, list_runs
 from aer.analytics.reports import overview, run_report
+from aer.analytics.reports.parts import grouping
 from aer.schemas import events as e
 from aer.schemas.digests import sha256
 from aer.schemas.parts import ToolCall, ToolResult

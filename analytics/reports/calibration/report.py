@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from aer.analytics.queries.grouping import Grouping
 from aer.analytics.queries.population import GroupNames, ReportOptions
 from aer.analytics.queries.runs import Row, RunFilter
 from aer.analytics.reports.calibration.scores import Level, auroc, brier, ece, merged, thresholds, total
+from aer.analytics.reports.parts.grouping import Grouping
 from aer.analytics.reports.parts.report import Chart, Column, Coverage, Report, Table
 from aer.analytics.reports.parts.wording import NO_RUNS, bounded, no_outcomes, share, spread
 from aer.analytics.stats.intervals import wilson

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from aer.analytics.queries.grouping import Grouping
+from aer.analytics.reports.parts.grouping import Grouping
 from aer.analytics.reports.parts.report import Column, Unit
 
 NO_RUNS = "No runs match. Loosen the filters, or add some with the SDK, `aer import` or `aer demo`."

@@ -23,7 +23,7 @@ from aer.schemas.fields import now
 from aer.sinks.clickhouse.results import Reader, Result
 
 if TYPE_CHECKING:
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
 
 _MOST_PROBLEMS = 50
 _REASON_CHARS = 500

@@ -12,7 +12,7 @@ from aer.cli.output import print_csv
 from aer.sinks.clickhouse.results import Reader
 
 if TYPE_CHECKING:
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
 
 FORMATS = {".parquet": "Parquet", ".csv": "JSONCompactEachRowWithNames"}
 _VIEWS = """

@@ -4,10 +4,10 @@ import time
 
 from aer.evaluation.variants import EXPERIMENT
 from aer.loading import flush
+from aer.operations.connection import Connection
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.schema_catalog import decoder_for
-from aer.runtime.connection import Connection, catch_up
-from aer.runtime.sending import await_arrival, on_their_way
+from aer.runtime.sending import await_arrival, catch_up, on_their_way
 from aer.schemas.errors import Outage
 from aer.schemas.events import Assessment, Event
 from aer.schemas.monitoring import FAILURE_OF, SCORER

@@ -111,7 +111,7 @@ def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer
 
 def _look(watcher: "Watcher") -> "Round":
     from aer.loading import flush
-    from aer.runtime.connection import catch_up
+    from aer.runtime.sending import catch_up
 
     with redirect_stdout(sys.stderr):
         done = watcher.look()

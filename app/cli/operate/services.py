@@ -51,7 +51,7 @@ def serve(host: str, port: int) -> None:
     It sends webhooks and answers /metrics, and other commands go through it. With Kafka and no ClickHouse
     server, it also runs the sink into the embedded store.
     """
-    from aer.runtime import services
+    from aer import services
 
     services.serve(settings(), host, port)
 
@@ -77,7 +77,7 @@ def sink(heartbeat: Callable[[], None]) -> None:
 
     Writes to AER_CLICKHOUSE, or without one to the embedded store. It also sends webhooks.
     """
-    from aer.runtime import services
+    from aer import services
 
     chosen = settings()
     services.sink(chosen, _cluster(chosen, "sink"), heartbeat)

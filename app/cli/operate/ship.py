@@ -24,7 +24,7 @@ def ship(timeout: float, refused: bool, form: str) -> None:
     """
     from aer.producers.spool.segments import REFUSED
     from aer.producers.transport.backlog import Backlog, retry_refused
-    from aer.runtime.connection import catch_up
+    from aer.runtime.sending import catch_up
 
     chosen = settings()
     if refused:

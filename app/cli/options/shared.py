@@ -17,7 +17,7 @@ from aer.config.settings import Settings, load_settings, recall_monitoring, reme
 from aer.schemas.projections import Status
 
 if TYPE_CHECKING:
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
 
 Command = Callable[..., None]
 
@@ -38,11 +38,11 @@ def settings() -> Settings:
 @contextmanager
 def connect(*, lengthy: bool = False) -> Iterator["Connection"]:
     """Print after the block, since a pager would keep the store from others. A `lengthy` one shares it meanwhile."""
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
 
     with Connection(settings()) as store, ExitStack() as sharing:
         if lengthy and not store.settings.clickhouse and (opened := store.try_to_open()):
-            from aer.runtime.services import shared
+            from aer.services import shared
 
             sharing.enter_context(shared(store, opened, click.get_current_context().info_name or ""))
         yield store

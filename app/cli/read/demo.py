@@ -21,7 +21,7 @@ from aer.config.settings import Settings
 from aer.recording import configure
 
 if TYPE_CHECKING:
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
 
 _MARKER = "made-by-aer-demo"
 _HOST, _USUAL_PORT = "127.0.0.1", 7070
@@ -48,7 +48,7 @@ def demo(ctx: click.Context, /, home: Path | None) -> None:
     ClickHouse server.
     """
     from aer.demo.day import simulate_day
-    from aer.runtime.connection import Connection
+    from aer.operations.connection import Connection
     from aer.runtime.sending import spool_events
 
     refuse(ctx.find_root(), ["--kafka", "--clickhouse"], "on the demo, which has an embedded store of its own")
@@ -76,7 +76,7 @@ def demo(ctx: click.Context, /, home: Path | None) -> None:
 
 
 def _open_web_app(settings: Settings) -> None:
-    from aer.runtime import services
+    from aer import services
 
     def ready(url: str) -> None:
         notice(f"The web app is at {url}. Press Ctrl+C to stop it.")

@@ -213,7 +213,7 @@ def _replay_all(
 
 def _deliver() -> None:
     from aer.loading import flush
-    from aer.runtime.connection import catch_up
+    from aer.runtime.sending import catch_up
 
     with connect() as store, suppress(Outage):
         if store.settings.clickhouse and store.settings.cluster is None:

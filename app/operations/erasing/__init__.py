@@ -9,13 +9,13 @@ from aer.config.monitoring import outbox_path
 from aer.config.settings import Settings
 from aer.evaluation.evaluators.erasure import EvaluatorErasure
 from aer.evaluation.experiments.journal import erase_journals
+from aer.operations.connection import Connection
 from aer.operations.erasing.target import Target, find_target
 from aer.operations.erasing.unreached import unreached
 from aer.producers.chain import Sealed, seal, standalone
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.publisher import Outgoing, Publisher
-from aer.runtime.connection import Connection
 from aer.runtime.sending import await_arrival, spool_events
 from aer.schemas.digests import sha256
 from aer.schemas.events import Erase, Event

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from aer.evaluation.evaluators.erasure import EvaluatorErasure
+from aer.operations.connection import Connection
 from aer.producers.spool.segments import unconfirmed
 from aer.producers.traces.investigations import investigations_named
 from aer.producers.transport.schema_catalog import decoder_for
-from aer.runtime.connection import Connection
 from aer.runtime.sending import on_their_way
 from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from aer.config.settings import Settings
 from aer.evaluation.evaluators.erasure import EvaluatorErasure
+from aer.operations.connection import Connection
 from aer.operations.erasing.target import Target
 from aer.producers.wording import counted
-from aer.runtime.connection import Connection
 from aer.schemas.digests import sha256
 from aer.sinks.clickhouse.results import Reader
 from aer.sinks.lifecycle.erasure.finding import by_digests

@@ -3,13 +3,14 @@
 from contextlib import suppress
 
 from aer.config.settings import Settings
+from aer.operations.connection import Connection
 from aer.operations.status.kafka import in_kafka, resolve_alerts
 from aer.operations.status.losses import as_rows
 from aer.operations.status.measure import Loss, Measure
 from aer.operations.status.outbox import in_outbox
 from aer.operations.status.spools import in_spools
 from aer.operations.status.store import in_store
-from aer.runtime.connection import Connection, catch_up
+from aer.runtime.sending import catch_up
 from aer.schemas.errors import Outage
 from aer.sinks.clickhouse.results import Reader
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import aer
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from benchmarks.peers.completeness import check_count, check_views
 from benchmarks.peers.workload import record, step_count
 

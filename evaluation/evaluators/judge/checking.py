@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from aer.evaluation.evaluators.accuracy import accuracy, clusters, credits, lengths
 from aer.evaluation.evaluators.judge.model import TEXT_CHARS, Judge, decided, outputs_of
 from aer.evaluation.models.chat import ModelError, ModelUnusable, Request
+from aer.evaluation.models.judging import ends_of, json_in
 from aer.evaluation.parallel import in_order
 from aer.evaluation.preferences.pairs import Pair
-from aer.evaluation.scorers.judging import ends_of, json_in
 from aer.evaluation.scoring import Attempt, ScorerError
 from aer.schemas.errors import BadInput
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from aer.evaluation.models.chat import Ask
+from aer.evaluation.models.judging import ends_of, rated
 from aer.evaluation.preferences.pairs import Pair
-from aer.evaluation.scorers.judging import ends_of, rated
 from aer.evaluation.scoring import Attempt, Score
 from aer.schemas.digests import sha256
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from aer.producers.attributes.reading import decoded
 from aer.producers.importers.outcomes import BadRecord
 from aer.producers.importers.scalars import instant, mapping
 from aer.producers.otlp.json_encoding import read_attributes, read_id
 from aer.producers.otlp.spans import Rejected
-from aer.producers.traces.loose import decoded
 from aer.producers.values import as_text
 from aer.schemas.events import Span
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from aer.producers.attributes import conventions
+from aer.producers.attributes.reading import amount, decoded, fields_of
 from aer.producers.importers.scalars import first, mapping
 from aer.producers.importers.spans.fields import any_id, converted, nanos
 from aer.producers.otlp.spans import Rejected, make_span
-from aer.producers.traces import conventions
-from aer.producers.traces.loose import amount, decoded, fields_of
 from aer.schemas.events import Span
 
 Record = dict[str, Any]

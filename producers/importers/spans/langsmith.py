@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from aer.producers.attributes.reading import amount, fields_of, items_of
 from aer.producers.importers.scalars import first, mapping
 from aer.producers.importers.spans.fields import converted, nanos
 from aer.producers.otlp.spans import Rejected, make_span
-from aer.producers.traces.loose import amount, fields_of, items_of
 from aer.producers.values import as_text
 from aer.schemas.events import Span
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from aer.producers.attributes.conventions import type_of
+from aer.producers.attributes.reading import fields_of, items_of
 from aer.producers.importers.outcomes import BadRecord
 from aer.producers.importers.scalars import first, mapping, number
 from aer.producers.importers.spans.fields import any_id, attributes_of, converted, nanos, stated_nanos
 from aer.producers.otlp import json_encoding
 from aer.producers.otlp.spans import Rejected, make_span, with_dropped
-from aer.producers.traces.conventions import type_of
-from aer.producers.traces.loose import fields_of, items_of
 from aer.schemas.events import Span
 
 Record = dict[str, Any]

@@ -1,8 +1,8 @@
 from contextlib import contextmanager
 
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
-from aer.runtime.services import shared
+from aer.operations.connection import Connection
+from aer.services import shared
 
 
 @contextmanager

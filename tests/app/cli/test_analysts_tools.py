@@ -11,7 +11,7 @@ import pytest
 import aer
 from aer import querying
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from tests.app.cli.owning import owned
 from tests.commands import rows, run_cli
 

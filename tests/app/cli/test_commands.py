@@ -14,7 +14,7 @@ import urllib3
 
 import aer
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.sinks.sql_guard.guard import Guard
 from tests.commands import ROOT, rows, run_agent, run_cli, sql, status
 

@@ -9,11 +9,11 @@ from contextlib import closing
 from typing import NamedTuple
 
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.producers.chain import Sealed
 from aer.producers.spool.segments import frame
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.publisher import Outgoing, Publisher
-from aer.runtime.connection import Connection
 from aer.schemas.codec import encode
 from aer.schemas.fields import now
 from aer.schemas.topics import EVENTS

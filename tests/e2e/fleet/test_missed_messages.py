@@ -5,7 +5,7 @@ from pathlib import Path
 
 import aer
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.web.routes.prometheus import Exposition
 from tests.commands import drained, eventually, run_cli, sql, status
 from tests.metrics_from_events import assert_metrics_equal_sql_over_the_events

@@ -7,7 +7,7 @@ from aer.analytics.queries.loops import LOOPING
 from aer.analytics.queries.runs import find_runs
 from aer.cli.read.runs import read_run
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.sinks.clickhouse.event_rows import stored_events
 from aer.sinks.exports.record_folders import write_record_folder
 from tests.commands import ROOT

@@ -15,9 +15,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import aer
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.operations.status import measures
 from aer.producers.sdk.outlet import SpoolOutlet
-from aer.runtime.connection import Connection
 from aer.web.app import build_app
 from aer.web.routes import otlp
 from tests.app.web.conftest import Server, served

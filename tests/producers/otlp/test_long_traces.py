@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.trace import Link, SpanContext
 
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.producers.traces import trace as limits
-from aer.runtime.connection import Connection
 from aer.runtime.pipeline import OpenStore
 from aer.schemas import projections
 from aer.schemas.fields import now

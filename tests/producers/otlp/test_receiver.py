@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.web.app import build_app
 from tests.app.web.conftest import served
 from tests.commands import ROOT, drained, eventually, rows, run_cli, sql

@@ -5,8 +5,8 @@ from opentelemetry import trace
 
 import aer
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.profiles import Coding, Deployment, RootCause, Security
-from aer.runtime.connection import Connection
 from tests.commands import ROOT
 
 FULL = [

@@ -15,7 +15,7 @@ from opentelemetry.trace import Link, StatusCode
 
 import aer
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.web.app import build_app
 from tests.app.web.conftest import served
 from tests.commands import rows, run_cli, sql

@@ -11,11 +11,11 @@ import pytest
 
 import aer
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.operations.status import measures
 from aer.producers.spool import quota
 from aer.producers.spool.quota import COUNTERS_FILE, read_counters
 from aer.producers.spool.segments import segments_in, unconfirmed
-from aer.runtime.connection import Connection
 from aer.schemas.codec import Decoder
 from aer.schemas.events import Event
 from aer.web.routes.prometheus import Exposition

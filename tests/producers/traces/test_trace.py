@@ -7,12 +7,12 @@ import random
 import pytest
 
 from aer.producers import chain
+from aer.producers.attributes import conventions
+from aer.producers.attributes.reading import decoded, table_text
 from aer.producers.otlp import sealing
 from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
-from aer.producers.traces import conventions
 from aer.producers.traces import trace as limits
-from aer.producers.traces.loose import decoded, table_text
 from aer.producers.traces.trace import Trace
 from aer.producers.values import as_text
 from tests.producers.traces.built import (

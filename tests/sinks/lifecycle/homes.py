@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.producers.spool.writer import Spool
-from aer.runtime.connection import Connection
 from aer.schemas.events import Started, Verdict
 from aer.schemas.fields import SECOND, now
 from aer.sinks.clickhouse.store import Store

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import aer
 from aer.config.settings import load_settings
+from aer.operations.connection import Connection
 from aer.producers.chain import seal
-from aer.runtime.connection import Connection
 from aer.schemas.events import Erase, Event
 from aer.web.app import build_app
 from tests.app.web.conftest import served

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import aer
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.sinks.clickhouse.staging import batch
 from aer.stream_processors.hosts import embedded_host
 from aer.web.app import build_app

@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from aer.config.settings import load_settings
-from aer.runtime.connection import Connection
+from aer.operations.connection import Connection
 from aer.sinks.clickhouse.writer import write
 from tests.commands import rows, run_agent, run_cli, sql
 from tests.runs import arrived

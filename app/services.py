@@ -12,15 +12,15 @@ from functools import partial
 
 from aer.config.retention_policy import RetentionPolicy, chosen_retention
 from aer.config.settings import Settings
+from aer.operations.connection import Connection, Owner
 from aer.operations.dispatch import perform
+from aer.operations.owner_api import build_owner_app
 from aer.producers.spool.follower import following
 from aer.producers.spool.writer import Spool
 from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import MissedMessages
 from aer.producers.transport.shipper import Shipper
-from aer.runtime.connection import Connection, Owner
-from aer.runtime.owner_api import build_owner_app
 from aer.runtime.pipeline import OpenStore
 from aer.schemas.errors import Outage
 from aer.sinks.kafka_sink import forward_alerts, run_sink, sink_subscription

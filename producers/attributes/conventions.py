@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from aer.producers.traces.loose import pick
+from aer.producers.attributes.reading import pick
 
 INPUT_MESSAGES = (
     *("gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt_json", "llm.input_messages", "ai.prompt.messages"),

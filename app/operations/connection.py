@@ -17,7 +17,7 @@ import urllib3
 from aer.config.settings import Settings
 from aer.producers.private_files import make_file
 from aer.schemas.errors import BadInput, Halt, Outage
-from aer.sinks.clickhouse.results import QueryError, Reader, Result, TypedResult
+from aer.sinks.clickhouse.results import QueryError, Result, TypedResult
 
 if TYPE_CHECKING:
     from aer.runtime.pipeline import OpenStore
@@ -59,11 +59,6 @@ class Owner(NamedTuple):
         if response.status >= 500:
             raise Outage(answer["error"])
         raise (QueryError if route == "sql" else BadInput)(answer["error"])
-
-
-def catch_up(store: Reader) -> None:
-    """Has the store take in its spool, as it does before any answer."""
-    store.query("SELECT 1")
 
 
 def _opened(settings: Settings) -> "OpenStore":
