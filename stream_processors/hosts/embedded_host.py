@@ -1,6 +1,5 @@
 """The embedded host: a loop over spool files that runs the same stages as the Faust host."""
 
-import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,41 +9,29 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from aer.producers.private_files import make_file
 from aer.producers.spool.segments import Batch, Segment, backlog
 from aer.schemas.codec import Decoder
-from aer.schemas.errors import Halt, Outage
 from aer.schemas.events import Event, erased_investigation
 from aer.schemas.fields import Record, now
 from aer.schemas.monitoring import Alert
 from aer.schemas.received import Raw, Received, Write
 from aer.stream_processors.hosts.gc_pause import collector_paused
+from aer.stream_processors.hosts.state_store import DurableStore
 from aer.stream_processors.stage import AnyStage, Changes, Saved, Stages, advance, expire
 from aer.stream_processors.stages.tombstones import PREFIX
 
-_STATE_FORMAT = 1
 _EXPIRE_AT_ONCE = 5_000
 _BATCHES_A_COMMIT = 8
 _BACKLOG = 2_000  # events, from which the store is quicker to decode them again than to be given them decoded
 _DECODED_AT_ONCE = 4_000
-_OVERDUE = "SELECT key, state FROM state WHERE stage = ? AND due <= ? ORDER BY due LIMIT ?"
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS state (stage TEXT, key TEXT, state BLOB, due INTEGER, PRIMARY KEY (stage, key));
-CREATE INDEX IF NOT EXISTS by_due ON state (stage, due);
-CREATE TABLE IF NOT EXISTS identity AS SELECT lower(hex(randomblob(8))) AS id;
-CREATE TABLE IF NOT EXISTS timing (id INTEGER PRIMARY KEY, settings TEXT);
-PRAGMA user_version = {_STATE_FORMAT};
-"""
-
 
 WriteEncoded = Callable[[Sequence[Raw], Decoder], None]
 
 
 class EmbeddedHost:
-    """`write` and `write_encoded` return once the store has the messages. Only one is called at a time.
+    """Runs the stages over a spool, and commits their states once the store has the events and the outputs.
 
+    `write` and `write_encoded` return once the store has the messages. Only one is called at a time.
     `page` is shown alerts without waiting for an insert, so they are sent while the store is down.
     """
 
@@ -59,7 +46,6 @@ class EmbeddedHost:
         page: Write = lambda _: None,
     ) -> None:
         self._spool = spool
-        self._state = state
         self._write = write
         self._write_encoded = write_encoded
         self._page = page
@@ -67,34 +53,24 @@ class EmbeddedHost:
         self._decoder = Decoder()
         self._lock = threading.Lock()
         self._erased_in: set[str] = set()  # the stages that have saved a tombstone since the last scrub
-        make_file(state)
-        with self._explained():
-            self._db = sqlite3.connect(state, timeout=120, isolation_level=None, check_same_thread=False)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > _STATE_FORMAT:
-                raise Halt(f"{state} has format {version}, from a newer aer. Upgrade aer to read it.")
-            self._db.executescript(_SCHEMA if version < _STATE_FORMAT else "PRAGMA synchronous = FULL")
-            self._db.execute("PRAGMA secure_delete = ON")
-            self._stages = stages(self._db.execute("SELECT id FROM identity").fetchone()[0])
+        self._states = DurableStore(state)
+        self._stages = stages(self._states.identity)
 
     def retime(self, settings: str) -> None:
         """Has every due time worked out again, if the settings behind them are not those of last time."""
-        with self._lock, self._explained():
-            if self._db.execute("SELECT settings FROM timing").fetchone() != (settings,):
-                with self._transaction():
-                    self._db.execute("INSERT OR REPLACE INTO timing VALUES (1, ?)", (settings,))
-                    self._db.execute("UPDATE state SET due = 0")
+        with self._lock, self._states.explained():
+            self._states.retime(settings)
 
     def catch_up(self) -> None:
-        """On return, everything that was in the spool at the call is in the store."""
-        with self._lock, self._explained():
+        """Stores everything that is in the spool at the call, then expires the states that are due."""
+        with self._lock, self._states.explained():
             began = self._clock()
             with closing(backlog(self._spool, batches=_BATCHES_A_COMMIT)) as groups:
                 for group in groups:
                     self._process(group)
             # Only what was overdue before the drain: anything heard since may still be unread.
             while self._first_overdue(began) is not None:
-                with self._transaction():
+                with self._states.transaction():
                     self._write(self._paged(self._expire(began)))
 
     @contextmanager
@@ -102,9 +78,9 @@ class EmbeddedHost:
         self, seeds: Mapping[str, dict[str, Saved | None]], batches: Iterable[list[Received[Record]]], write: Write
     ) -> Iterator[None]:
         """Works every state out again, each stage starting from its `seeds`. They stand if the block ends well."""
-        with self._lock, self._explained(), self._transaction():
+        with self._lock, self._states.explained(), self._states.transaction():
             began = self._clock()
-            self._db.execute("DELETE FROM state")
+            self._states.clear()
             for stage in self._stages:
                 self._save(stage, Changes([], seeds.get(stage.name, {})), began)
             for batch in batches:
@@ -114,23 +90,23 @@ class EmbeddedHost:
             yield
 
     def states(self, stage: AnyStage) -> Iterator[tuple[str, bytes]]:
-        return self._db.execute("SELECT key, state FROM state WHERE stage = ?", (stage.name,))
+        return self._states.states(stage.name)
 
     def forget(self, keys: Iterable[str]) -> None:
         """Drops states of the first stage, so that their runs would be assembled afresh."""
-        with self._lock, self._explained(), self._transaction():
+        with self._lock, self._states.explained(), self._states.transaction():
             self._save(self._stages[0], Changes([], dict.fromkeys(keys)), 0)
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            self._states.close()
 
     def _process(self, group: list[tuple[Segment, Batch]]) -> None:
         for schema in {segment.schema for segment, _ in group if segment.schema is not None}:
             self._decoder.learn(schema)
         raws = [entry for _, batch in group for entry in batch.entries]
         damaged = [Received[Record](letter, letter.failed_at) for _, batch in group for letter in batch.damaged]
-        with collector_paused(), self._transaction():
+        with collector_paused(), self._states.transaction():
             if self._write_encoded and len(raws) >= _BACKLOG:
                 self._take_backlog(raws, damaged, self._write_encoded)
             else:
@@ -138,17 +114,12 @@ class EmbeddedHost:
         for segment, batch in group:
             segment.confirm(batch)
         if self._erased_in:
-            self._scrub()
-
-    def _scrub(self) -> None:
-        """Old copies of erased states are in the log, and in the gaps that SQLite leaves when it moves rows."""
-        if self._stages[0].name in self._erased_in:  # not for a late trace alone, of which there may be a stream
-            self._db.execute("VACUUM")
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        self._erased_in.clear()
+            # No vacuum for a late trace alone, of which there may be a stream.
+            self._states.scrub(vacuum=self._stages[0].name in self._erased_in)
+            self._erased_in.clear()
 
     def _take_backlog(self, raws: list[Raw], unwritten: list[Received[Record]], write_encoded: WriteEncoded) -> None:
-        """ClickHouse takes the events on one core while the stages read them on another."""
+        """Stores a backlog and its outputs. ClickHouse takes the events on one core, and the stages on another."""
         erased, alerts = set[str | None](), list[Received[Record]]()
         with ThreadPoolExecutor(1, "aer-write") as writer:
             writing = _begun(writer, partial(write_encoded, raws, self._decoder))
@@ -174,13 +145,13 @@ class EmbeddedHost:
         return [raw.decode(self._decoder, Event) for raw in raws]
 
     def _first_overdue(self, at: int) -> int | None:
-        overdue = (self._db.execute(_OVERDUE, (stage.name, at, 1)).fetchone() for stage in self._stages)
+        overdue = (self._states.overdue(stage.name, at, 1) for stage in self._stages)
         return next((index for index, found in enumerate(overdue) if found), None)
 
     def _expire(self, at: int) -> list[Received[Record]]:
         index = self._first_overdue(at) or 0
         stage = self._stages[index]
-        overdue = self._db.execute(_OVERDUE, (stage.name, at, _EXPIRE_AT_ONCE)).fetchall()
+        overdue = self._states.overdue(stage.name, at, _EXPIRE_AT_ONCE)
         return self._flow(self._save(stage, expire(stage, overdue, at), at), self._stages[index + 1 :], self._clock())
 
     def _flow(self, messages: list[Received[Record]], stages: Sequence[AnyStage], at: int) -> list[Received[Record]]:
@@ -196,44 +167,17 @@ class EmbeddedHost:
                 by_type[type(received.message)].append(received)
             messages, unread = [], by_type[stage.message_type]
             while unread:  # a stage may write to its own source
-                made = self._save(stage, advance(stage, partial(self._load, stage), unread), at)
+                made = self._save(stage, advance(stage, partial(self._states.load, stage.name), unread), at)
                 messages += made
                 unread = [each for each in made if type(each.message) is stage.message_type]
             outputs += messages
         return outputs
 
-    def _load(self, stage: AnyStage, key: str) -> bytes | None:
-        row = self._db.execute("SELECT state FROM state WHERE stage = ? AND key = ?", (stage.name, key)).fetchone()
-        return bytes(row[0]) if row else None
-
     def _save(self, stage: AnyStage, changes: Changes, at: int) -> list[Received[Record]]:
-        states = changes.states.items()
         if any(key.startswith(PREFIX) for key in changes.states):
             self._erased_in.add(stage.name)
-        gone = ((stage.name, key) for key, saved in states if saved is None)
-        self._db.executemany("DELETE FROM state WHERE stage = ? AND key = ?", gone)
-        kept = ((stage.name, key, *saved) for key, saved in states if saved is not None)
-        self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", kept)
+        self._states.save(stage.name, changes.states)
         return [Received(output.message, at) for output in changes.outputs]
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        """Commits the state only after the store has the outputs, and keeps other processes out meanwhile."""
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise Outage(f"{self._state} cannot be written: {error}") from error
-        except sqlite3.DatabaseError as error:
-            raise Halt(
-                f"{self._state} is damaged ({error}). Move it away, then run `aer rebuild` to work it out again"
-                " from the stored events."
-            ) from error
 
 
 def _begun(writer: ThreadPoolExecutor, work: Callable[[], None]) -> Future[None]:

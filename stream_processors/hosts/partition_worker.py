@@ -6,7 +6,6 @@ forward, so that the end of a backlog does not wait a second at each stage.
 """
 
 import logging
-import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from functools import partial
@@ -39,6 +38,7 @@ from aer.schemas.topics import (
 )
 from aer.stream_processors.hosts.changelog import PartitionState, changelog_topic, position_of, restore
 from aer.stream_processors.hosts.gc_pause import collector_paused
+from aer.stream_processors.hosts.state_store import TemporaryStore
 from aer.stream_processors.stage import AnyStage, Output, expire, fold
 from aer.stream_processors.stages.windows import Windows
 
@@ -57,7 +57,7 @@ _MESSAGES_A_SEND = 5_000
 
 
 class Fetch(NamedTuple):
-    """`epoch` changes with each rebalance. `drained` are the partitions known to hold nothing unread."""
+    """What one poll brought. `epoch` changes with each rebalance; `drained` partitions hold nothing unread."""
 
     epoch: int
     assigned: Set[Partition]
@@ -67,13 +67,16 @@ class Fetch(NamedTuple):
 
 
 def state_id(cluster: Cluster) -> str:
-    """Changes when the windows' states are lost, since the versions of their rows then start again."""
+    """An id for the workers' state. It changes when the windows' states are lost, as their versions start again."""
     topic = changelog_topic(Windows)
     return f"{cluster.prefix}/{TopicWatch(cluster, [topic], threading.Event()).topics[cluster.name(topic)].topic_id}"
 
 
 class PartitionWorker:
-    """Serves one life of the topics. After `TopicsDeleted`, call `rescue` and make another."""
+    """Runs the stages on its partitions, for one life of the topics.
+
+    After `TopicsDeleted`, call `rescue` and make another.
+    """
 
     def __init__(self, cluster: Cluster, stages: Sequence[AnyStage], clock: Callable[[], int] = now) -> None:
         self.stop = threading.Event()
@@ -99,13 +102,12 @@ class PartitionWorker:
         self._progress.reached(dict.fromkeys(partitions_of(changelogs), 0))
 
     def handle(self, fetch: Fetch) -> Mapping[Partition, int]:
-        """Returns the offsets that may now be committed. If it raises, state may be ahead of the changelog: exit."""
-        try:
-            with collector_paused():
-                return self._handle(fetch)
-        except sqlite3.Error as error:
-            advice = "Free some space in the temporary folder, or set TMPDIR to another, and start the worker again."
-            raise Halt(f"the worker's copy of its state cannot be kept ({error}). {advice}") from error
+        """Runs the stages over a fetch, and returns the offsets that may now be committed.
+
+        If it raises, state may be ahead of the changelog: exit.
+        """
+        with collector_paused(), TemporaryStore.explained():
+            return self._handle(fetch)
 
     def rescue(self, deleted: Collection[str]) -> bool:
         """Fills deleted changelogs again from this worker's copies. False if it had none of them."""

@@ -106,7 +106,7 @@ def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
     spool.close_segment()
     source = """
         import atexit, pathlib, sys
-        from aer.stream_processors import embedded_host
+        from aer.stream_processors.hosts import embedded_host
         embedded_host._BACKLOG = 1
         folder, write = pathlib.Path(sys.argv[1]), lambda batch, *_: print(len(batch))
         host = embedded_host.EmbeddedHost(folder / "spool", folder / "state", lambda _: [], write, write_encoded=write)
