@@ -30,7 +30,7 @@ _STATUS_RANK = {"running": 0, "abandoned": 1, "completed": 2, "failed": 2}
 
 @dataclass(slots=True)
 class RunTally:
-    """The row's fields, and what it takes to keep them right. Values are replaced and never changed in place.
+    """A run's totals: its row's fields, and what keeps them right. Values are replaced, never changed in place.
 
     It is no pydantic model because each event reads and sets dozens of fields, which there costs ten times as much.
     """
@@ -108,7 +108,7 @@ class RunTally:
         return None if self.cost_nanos is None else min(self.cost_nanos / NANO, MAX_COUNT)
 
     def add(self, event: Event) -> bool:
-        """False for an event seen before, or from a second writer using this run's id."""
+        """Counts an event. Returns False for one seen before, or from a second writer using this run's id."""
         seq, payload = event.seq, event.payload
         same_writer = event.writer == (self.investigation_id, self.agent, self.started_at)
         if seq is None or not same_writer or not self._mark_seen(seq):

@@ -17,7 +17,10 @@ UNREADABLE_ADVICE = "If a newer aer wrote it, upgrade this one. Otherwise run `a
 
 
 class Output(NamedTuple):
-    """A batch's outputs are sent in `order`, for a reader that needs them in the order of their causes."""
+    """A message that a stage sends.
+
+    A batch's outputs are sent in `order`, for a reader that needs them in the order of their causes.
+    """
 
     topic: Topic
     key: str
@@ -65,7 +68,10 @@ class Saved(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """A host delivers `outputs`, then saves `states`, then moves its position. A crash between repeats the work."""
+    """What a batch did.
+
+    A host delivers `outputs`, then saves `states`, then moves its position. A crash between repeats the work.
+    """
 
     outputs: list[Output]
     states: dict[str, Saved | None]
@@ -74,7 +80,10 @@ class Changes(NamedTuple):
 def fold(
     stage: Stage[M, S], load: Callable[[str], S | None], messages: Iterable[Received[M]]
 ) -> tuple[list[Output], dict[str, S | None]]:
-    """The outputs, and the states that changed. Each is loaded once, however many of its messages the batch holds."""
+    """Applies a batch to a stage, and returns the outputs and the states that changed.
+
+    Each is loaded once, however many of its messages the batch holds.
+    """
     by_key: defaultdict[str, list[Received[M]]] = defaultdict(list)
     for received in stage.screen(messages, load) if isinstance(stage, Screening) else messages:
         for key in stage.keys(received.message):
@@ -91,7 +100,7 @@ def fold(
 
 
 def advance(stage: Stage[M, S], load: Callable[[str], bytes | None], messages: Iterable[Received[M]]) -> Changes:
-    """`fold`, from saved states to saved states."""
+    """Applies a batch as `fold` does, but from saved states to saved states."""
 
     def parsed(key: str) -> S | None:
         return None if (saved := load(key)) is None else parse_state(stage, key, saved)

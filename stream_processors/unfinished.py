@@ -10,7 +10,10 @@ MAX_TOOLS = 256
 
 
 class UnfinishedStep(NamedTuple):
-    """Each amount is the latest that was given, and comes after the seq that gave it."""
+    """What one open step has done so far.
+
+    Each amount is the latest that was given, and comes after the seq that gave it.
+    """
 
     reasoned: bool = False
     calls: int = 0
@@ -38,7 +41,10 @@ class UnfinishedStep(NamedTuple):
 
 
 class Unfinished(NamedTuple):
-    """`steps` are by sequence. One that has ended is None, for as long as its progress may yet come out of order."""
+    """A run's open steps.
+
+    `steps` are by sequence. One that has ended is None, for as long as its progress may yet come out of order.
+    """
 
     steps: dict[int, UnfinishedStep | None] = {}
     tools: tuple[tuple[int, int, str], ...] = ()  # the seq, sequence and tool of their first calls
@@ -58,7 +64,7 @@ class Unfinished(NamedTuple):
         return Unfinished(self._with(step.sequence, None), tuple(one for one in self.tools if one[1] != step.sequence))
 
     def without_ended(self) -> "Unfinished":
-        """For when no event is missing."""
+        """Drops the steps that have ended, which is safe once no event is missing."""
         return Unfinished({sequence: step for sequence, step in self.steps.items() if step is not None}, self.tools)
 
     def _with(self, sequence: int, step: UnfinishedStep | None) -> dict[int, UnfinishedStep | None]:

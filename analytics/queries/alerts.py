@@ -26,7 +26,7 @@ _NAMED = f"""(run_id = {{identifier:String}}
 
 @dataclass(frozen=True)
 class AlertFilter:
-    """Times are microseconds since 1970. `severity` is the least that passes."""
+    """Which alerts to list. Times are microseconds since 1970. `severity` is the least that passes."""
 
     agent: str | None = None
     rule: str | None = None

@@ -33,14 +33,14 @@ Subject = tuple[str, str, str]
 
 
 class Mark(NamedTuple):
-    """The last that was said on a subject. A withdrawal has no value."""
+    """An assessor's latest assessment of a run under one name. A withdrawal has no value."""
 
     value: float | None = None
     reason: str | None = None
     time: int | None = None
 
     def time_after(self, now: int) -> int:
-        """When a mark that replaces this one is given, even if this came from a clock that runs ahead."""
+        """The time to give a mark that replaces this one: later, even if this one came from a clock that runs ahead."""
         return max(now, (self.time or 0) + 1)
 
     def continued(self, new: Assessment) -> Assessment:
@@ -65,5 +65,5 @@ def latest_marks(store: Reader, run_ids: Iterable[str]) -> dict[Subject, Mark]:
 
 
 def unmatched_assessments(store: Reader, identifier: str) -> list[Row]:
-    """Those that were given this id, and apply to no run."""
+    """The assessments that were given this id, and apply to no run."""
     return store.query(_UNMATCHED, {"ids": [identifier]}).records()

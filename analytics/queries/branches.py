@@ -41,7 +41,10 @@ def forks_of(chain: Iterable[Event]) -> list[Fork]:
 
 
 def as_tree(forks: Sequence[Fork]) -> Iterator[tuple[int, Fork]]:
-    """Depth first. A branch hangs from the trunk unless its parent came before it, so a damaged record has no cycle."""
+    """Yields each branch with its depth, depth first.
+
+    A branch hangs from the trunk unless its parent came before it, so a damaged record has no cycle.
+    """
     children: dict[str | None, list[Fork]] = {None: []}
     for fork in forks:
         children.get(fork.parent_branch_id, children[None]).append(fork)
@@ -54,7 +57,10 @@ def as_tree(forks: Sequence[Fork]) -> Iterator[tuple[int, Fork]]:
 
 
 def set_aside(forks: Sequence[Fork]) -> set[str]:
-    """All but the kept branches and those on the way to them. Nothing counts below a rejected or failed one."""
+    """The ids of the branches that do not count as what the run did.
+
+    Those are all but the kept ones and the ones on the way to them. Nothing counts below a rejected or failed one.
+    """
     dead: set[str | None] = set()
     for fork in forks:
         if fork.status in ("rejected", "failed") or fork.parent_branch_id in dead:
@@ -83,7 +89,7 @@ def on_branches(record: RunRecord) -> dict[str | None, list[Step | Artifact]]:
 
 
 def stored_forks(store: Reader, run_id: str) -> list[Fork]:
-    """In the order of forking, with long texts shortened."""
+    """A run's branches, in the order of forking, with long texts shortened."""
     texts = {name: f"leftUTF8(b.{name}, {_LONGEST_TEXT}) AS {name}" for name in ("name", "reason", "evaluator")}
     columns = ", ".join(texts.get(field.name, field.name) for field in fields(Fork))
     query = f"SELECT {columns} FROM branches AS b WHERE run_id = {{run:String}} ORDER BY length(branch_id), branch_id"

@@ -28,7 +28,7 @@ _MOST_VALUES = 200
 
 
 def page_of_runs(store: Reader, chosen: RunFilter, text: str | None, order: RunOrder, limit: int, offset: int) -> Row:
-    """Each run also has its outcome and the rules that it broke."""
+    """A page of the matching runs, each with its outcome and the rules that it broke, and their total."""
     where, parameters = chosen.where()
     if text:
         found, words = matching_runs(text)
@@ -71,7 +71,7 @@ def awaiting_review(
 def _page_of_ids(
     store: Reader, where: str, parameters: dict[str, Any], order: RunOrder, limit: int, offset: int
 ) -> tuple[int, list[str]]:
-    """One query, since a search is too costly to make twice."""
+    """Finds a page of run ids and the total in one query, since a search is too costly to make twice."""
     [[total, places]] = store.query(
         f"""
         SELECT max(total), arraySort(groupArrayIf((place, run_id), place > {offset:d})) FROM (

@@ -38,7 +38,10 @@ ORDER BY max(window_start) DESC, agent, evaluator, evaluator_version DESC, name 
 
 
 def fleet(store: Reader, chosen: RunFilter) -> Row:
-    """Runs with no start time count in the totals and groups, and in no period. Scores go by the agent alone."""
+    """The fleet page's totals, periods, groups and scores.
+
+    Runs with no start time count in the totals and groups, and in no period. Scores go by the agent alone.
+    """
     runs, parameters = Population.of(chosen, ReportOptions())
 
     def measured(query: str) -> list[Row]:

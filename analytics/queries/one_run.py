@@ -43,7 +43,7 @@ _COURSE = f"""
 
 
 class Entry(NamedTuple):
-    """`folded` is there if the event stands for a step."""
+    """One event in a run's course. `folded` is there if the event stands for a step."""
 
     event: Event
     folded: Folded | None
@@ -51,7 +51,7 @@ class Entry(NamedTuple):
 
 
 def run_details(store: Reader, run_id: str) -> Row | None:
-    """All but the run's steps. Each list has at most 100 items."""
+    """Everything that a run's page shows but its steps. Each list has at most 100 items."""
 
     def rows(query: str, **more: Any) -> list[Row]:
         return store.query(query, {"run": run_id, "ids": [run_id], **more}).records()

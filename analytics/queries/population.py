@@ -34,7 +34,7 @@ GroupNames = Annotated[
 
 
 class ReportOptions(BaseModel):
-    """`assessment` names the assessments that are a run's outcome."""
+    """The options that every report takes. `assessment` names the assessments that are a run's outcome."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
@@ -42,9 +42,10 @@ class ReportOptions(BaseModel):
 
 
 class Population(NamedTuple):
-    """`runs` is a SELECT of the runs view's columns, `outcome`, and `group_0`, `group_1`... for the groups asked for.
+    """The SQL for the runs that a report is about.
 
-    An outcome is the mean over a run's assessors, or null. Replays are left out.
+    `runs` is a SELECT of the runs view's columns, `outcome`, and `group_0`, `group_1`... for the groups asked for. An
+    outcome is the mean over a run's assessors, or null. Replays are left out.
     """
 
     runs: str

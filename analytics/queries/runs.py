@@ -64,7 +64,7 @@ _BY_OUTCOME = {
 
 @dataclass(frozen=True)
 class RunFilter:
-    """Every condition that is given must hold. Empty text matches a run that has no value.
+    """Which runs to select. Every condition that is given must hold. Empty text matches a run that has no value.
 
     Times are microseconds since 1970 and bound the run's start. `tools` were called one after another.
     `among` is a field or label:NAME, then the values that it may have.
@@ -141,7 +141,7 @@ def find_runs(store: Reader, identifier: str) -> Result:
 
 
 def named_runs(store: Reader, identifier: str) -> Result:
-    """As `find_runs`, but to find none is an error."""
+    """Finds runs as `find_runs` does, and raises `BadInput` if there are none."""
     found = find_runs(store, identifier)
     if not found.rows:
         _named(store, identifier, "run_id")  # raises if there are no events either
@@ -185,7 +185,7 @@ def _named(store: Reader, identifier: str, columns: str) -> list[Row]:
 
 
 def _naming(identifier: str) -> Iterator[str]:
-    """The conditions by which it may name runs, best first."""
+    """The SQL conditions by which an identifier may name runs, best first."""
     yield "run_id = {id:String}"
     yield "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"
     if len(identifier) >= SHORTEST_PREFIX:

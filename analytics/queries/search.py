@@ -52,7 +52,10 @@ FIELD_GROUPS = {
 
 
 def search(store: Reader, text: str, chosen: RunFilter, limit: int | None, within: Iterable[str] = ()) -> Result:
-    """A row for each hit, newest run first. `match` is the text in `snippet` that was found, for highlighting."""
+    """Searches the chosen runs, giving a row for each hit, newest run first.
+
+    `match` is the text in `snippet` that was found, for highlighting.
+    """
     hits, parameters = _hits(text, chosen, within)
     order = "ORDER BY started_at DESC NULLS LAST, run_id, sequence NULLS LAST, field"
     limited = f" LIMIT {limit:d}" if limit else ""
@@ -85,7 +88,7 @@ def count_hits(store: Reader, text: str, chosen: RunFilter, within: Iterable[str
 
 
 def matching_runs(text: str, within: Iterable[str] = ()) -> tuple[str, dict[str, Any]]:
-    """A condition on the runs view, and its parameters, whose names no `RunFilter` uses."""
+    """The SQL condition for runs that contain the text, and its parameters, whose names no `RunFilter` uses."""
     hits, parameters = _hits(text, RunFilter(), within)
     return f"run_id IN (SELECT run_id FROM (\n{hits}\n))", parameters
 

@@ -22,13 +22,16 @@ _ROWS = f"SELECT run_id, event_count, status, {', '.join(_STATED)} FROM runs WHE
 
 
 def every_run_id(store: Reader) -> list[str]:
-    """Including a run that has lost its row, or all of its events."""
+    """The id of every stored run, including one that has lost its row or all of its events."""
     query = "SELECT DISTINCT run_id FROM events WHERE run_id != '' AND kind != 'span'"
     return sorted(run_id for (run_id,) in store.query(f"{query} UNION DISTINCT SELECT run_id FROM runs").rows)
 
 
 def verify_stored(store: Reader, run_ids: Sequence[str], keys: Keys, *, lagging: bool) -> Iterator[Checked]:
-    """With `lagging`, rows and events reach the store apart, so a run that has just grown may be ahead of its row."""
+    """Checks each run's chain, and its row against its events.
+
+    With `lagging`, rows and events reach the store apart, so a run that has just grown may be ahead of its row.
+    """
     for first in range(0, len(run_ids), _RUNS_AT_ONCE):
         for chunk in in_chunks(run_ids[first : first + _RUNS_AT_ONCE]):
             settled_before = now() - _LAG_ALLOWED * lagging

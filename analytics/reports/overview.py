@@ -136,7 +136,7 @@ def _charts(rows: Sequence[Row], kind: Literal["bars", "line"], x: str, series: 
 
 
 def _over_time(sums: Sequence[Row], grouping: Grouping, chosen: RunFilter, every: str, series: int | None) -> Table:
-    """`sums` has the groups largest first, and then the periods newest first."""
+    """The table of each group by period. `sums` has the groups largest first, and then the periods newest first."""
     periods, notes = [row for row in sums if row["level"] == "period"], []
     if len(sums) == _MOST_ROWS:  # the oldest period may have lost some of its groups
         periods = [row for row in periods if row["period"] != periods[-1]["period"]]

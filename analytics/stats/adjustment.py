@@ -21,10 +21,11 @@ _ECHO = 0.25  # a finding accounts for a pattern if it explains this much of its
 
 
 class Sums(NamedTuple):
-    """`score` is the sum of the residuals of a pattern's runs, and `spread` its own sum of squares within strata.
+    """The sums from which one pattern is tested.
 
-    `variance` and `third` are the score's moments when outcomes are shuffled within strata. `clustered` is its
-    variance as judged by how tasks disagree, or 0.
+    `score` is the sum of the residuals of a pattern's runs, and `spread` its own sum of squares within strata.
+    `variance` and `third` are the score's moments when outcomes are shuffled within strata. `clustered` is its variance
+    as judged by how tasks disagree, or 0.
     """
 
     score: float
@@ -35,7 +36,10 @@ class Sums(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """`excess` counts wrong runs beyond those expected; `information` is the spread that the arms do not explain."""
+    """A pattern's association with wrong verdicts, among like runs.
+
+    `excess` counts wrong runs beyond those expected; `information` is the spread that the arms do not explain.
+    """
 
     excess: float
     information: float
@@ -53,7 +57,10 @@ class Effect(NamedTuple):
 
     @property
     def p(self) -> float:
-        """Twice the chance of so large an excess. A normal tail is far too thin for a rare pattern and rare errors."""
+        """The p-value: twice the chance of so large an excess.
+
+        It uses a gamma tail, since a normal one is far too thin for a rare pattern and rare errors.
+        """
         if self.excess <= 0.5 or not self.variance:
             return 1.0
         z = (self.excess - 0.5) / math.sqrt(self.variance)
@@ -64,7 +71,10 @@ class Effect(NamedTuple):
 
 
 class Arms:
-    """Made from products within strata: of the arms' indicators with each other, and with being wrong."""
+    """A least-squares fit of the arms.
+
+    It is made from products within strata: of the arms' indicators with each other, and with being wrong.
+    """
 
     def __init__(self, with_arms: Sequence[Sequence[float]], with_wrong: Sequence[float]) -> None:
         values, vectors = np.linalg.eigh(np.array(with_arms, dtype=float))
@@ -80,7 +90,10 @@ class Arms:
 
 
 def effect_of(sums: Sums, explained: float, inflation: float) -> Effect | None:
-    """None if the pattern hardly varies among like runs. `inflation` makes up for the arms' degrees of freedom."""
+    """A pattern's effect, with strata and arms held fixed.
+
+    None if the pattern hardly varies among like runs. `inflation` makes up for the arms' degrees of freedom.
+    """
     information = sums.spread - explained
     if information < LEAST_INFORMATION:
         return None
@@ -91,7 +104,7 @@ def effect_of(sums: Sums, explained: float, inflation: float) -> Effect | None:
 
 
 def q_values(ps: Sequence[float]) -> list[float]:
-    """Benjamini and Hochberg's."""
+    """Benjamini and Hochberg's q-values for these p-values."""
     qs, least = [1.0] * len(ps), 1.0
     for rank, at in reversed(list(enumerate(sorted(range(len(ps)), key=ps.__getitem__), 1))):
         qs[at] = least = min(least, ps[at] * len(ps) / rank)

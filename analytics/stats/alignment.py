@@ -24,7 +24,7 @@ class Action(NamedTuple):
 
 
 class Aligned(NamedTuple):
-    """`a` and `b` are positions in the two runs, from 0."""
+    """One row of an alignment. `a` and `b` are positions in the two runs, from 0."""
 
     relation: Relation
     a: int | None
@@ -32,7 +32,7 @@ class Aligned(NamedTuple):
 
 
 def align(a: Sequence[Action], b: Sequence[Action]) -> list[Aligned]:
-    """Every step of both runs once, in order, with as many as possible the same.
+    """Aligns two runs: every step of both once, in order, with as many as possible the same.
 
     Between those, steps with the same tools are set side by side first, and then whatever is left.
     """

@@ -14,7 +14,7 @@ _ROUNDING = 1e-9
 
 
 class Sample(NamedTuple):
-    """`variance` is the sample's, and None for a single value."""
+    """The size, mean and variance of some values. `variance` is the sample's, and None for a single value."""
 
     n: int
     mean: float
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """`p` is two-sided, and None where there is too little to test."""
+    """An estimated difference and its test. `p` is two-sided, and None where there is too little to test."""
 
     estimate: Estimate
     p: float | None

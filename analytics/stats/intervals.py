@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
     high: float | None = None
 
     def named(self, name: str) -> dict[str, float | None]:
-        """As the cells `name`, `name_low` and `name_high` of a row."""
+        """The estimate as the cells `name`, `name_low` and `name_high` of a row."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     def within(self, least: float, most: float = math.inf) -> "Estimate":

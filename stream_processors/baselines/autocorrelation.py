@@ -18,14 +18,17 @@ _BITS = 3  # for each level and tool. Neighbouring levels share all but one.
 
 @dataclass(frozen=True, slots=True)
 class Autocorrelation:
-    """For each lag from 1 up: the pairs of runs seen that far apart, and the bits in which their sketches differed."""
+    """Counts from which serial correlation is estimated.
+
+    For each lag from 1 up: the pairs of runs seen that far apart, and the bits in which their sketches differed.
+    """
 
     pairs: tuple[int, ...] = ()
     differences: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, sketches: Sequence[int], new: int) -> "Autocorrelation":
-        """Of the first `new` sketches, each with those that follow it."""
+        """Counts the pairs that the first `new` sketches make with those that follow them."""
         lags, latest = range(1, min(LAGS + 1, len(sketches))), sketches[:new]
         return cls(
             pairs=tuple(min(new, len(sketches) - lag) for lag in lags),
@@ -62,7 +65,7 @@ class Autocorrelation:
 
 
 def sketch(reading: Reading) -> int:
-    """256 bits, of which two runs differ in more the less alike they are. Saved states hold these."""
+    """A run's sketch: 256 bits, of which two runs differ in more the less alike they are. Saved states hold these."""
     levels, tools = map(_bits, MEASURES, reading.levels), map(_bits, reading.tools, repeat(-_BITS))
     return reduce(xor, chain(levels, tools), 0)
 

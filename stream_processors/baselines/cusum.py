@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 
 
 class Cusums:
-    """A test's streak is its score, and the runs and yeses since that left zero."""
+    """The CUSUM tests of one baseline. A test's streak is its score, and the runs and yeses since that left zero."""
 
     def __init__(self, signs: Signs, saved: Mapping[str, tuple[float, int, int]], ceiling: float) -> None:
         self.signs, self._ceiling = signs, ceiling
@@ -34,7 +34,10 @@ class Cusums:
         self._guess_yeses = self._guess_runs * signs.guess
 
     def add(self, reading: Reading) -> None:
-        """Each score is a log likelihood ratio, against a share estimated from the streak before this run."""
+        """Updates every test with one run.
+
+        Each score is a log likelihood ratio, against a share estimated from the streak before this run.
+        """
         signs, scores = self.signs, self._scores
         asked, no = signs.answers(reading)
         share = (self._yeses + self._guess_yeses) / (self._runs + self._guess_runs)

@@ -14,10 +14,11 @@ _MEMORY_RUNS = 4_000
 
 
 class Learned(BaseModel):
-    """Runs wait in `newest`, then in `waiting`, so that a change is not learned before it can be found.
+    """A detector's saved state.
 
-    streaks holds each test whose score is above zero: the score, and the runs and yeses since it left zero.
-    sketches are those of the latest runs learned, latest first, in hexadecimal.
+    Runs wait in `newest`, then in `waiting`, so that a change is not learned before it can be found. streaks holds each
+    test whose score is above zero: the score, and the runs and yeses since it left zero. sketches are those of the
+    latest runs learned, latest first, in hexadecimal.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -30,7 +31,7 @@ class Learned(BaseModel):
 
 
 class Detector:
-    """Works on a copy of the state that it is given."""
+    """Learns a baseline and tests runs against it. It works on a copy of the state that it is given."""
 
     def __init__(self, state: Learned, *, baseline_runs: int, tolerance: float, ceiling: float) -> None:
         self._state = state.model_copy(update={"newest": state.newest and state.newest.copied()})

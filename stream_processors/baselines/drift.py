@@ -65,7 +65,7 @@ class DriftChange:
 def observe_drift(
     state: DriftState, runs: Sequence[RunSummary], settings: DriftSettings
 ) -> tuple[DriftState, list[DriftChange]]:
-    """Takes one agent's ended runs, in order. The changes alternate between raised and resolved."""
+    """Tests one agent's ended runs for drift, in order. The changes alternate between raised and resolved."""
     if runs and state.episode and not settings.enabled:
         return DriftState(), [DriftChange(runs[0], True, "Drift detection was switched off.")]
     if not runs or not settings.enabled:
@@ -76,7 +76,10 @@ def observe_drift(
 
 
 class _Watch:
-    """Works on a copy of the state. While an alert is open the baseline stands still, and a candidate is learned."""
+    """Raises and resolves one agent's drift alert, on a copy of the state.
+
+    While an alert is open the baseline stands still, and a candidate is learned.
+    """
 
     def __init__(self, state: DriftState, settings: DriftSettings) -> None:
         self.settings = settings
@@ -122,7 +125,10 @@ class _Watch:
         return findings if evidence >= self.settings.threshold else []
 
     def _returned(self, episode: Episode, reading: Reading) -> str | None:
-        """A CUSUM the other way. It gains only at shares too low to raise the alert, so the two cannot take turns."""
+        """Tests for a return to the baseline, with a CUSUM the other way.
+
+        It gains only at shares too low to raise the alert, so the two cannot take turns.
+        """
         episode.runs += 1
         if answer := self.usual.answer(episode.sign, reading):
             sign, yes = answer

@@ -14,7 +14,10 @@ MAX_TOOL_CHARS = 64
 
 
 class Measure(NamedTuple):
-    """Measures of one family tend to move together, so they count as one piece of evidence."""
+    """One number that describes a run.
+
+    Measures of one family tend to move together, so they count as one piece of evidence.
+    """
 
     family: str
     noun: str
@@ -67,7 +70,10 @@ _READERS = [(measure.read, measure.scale) for measure in MEASURES.values()]
 
 
 class Reading(NamedTuple):
-    """`levels` are in the order of MEASURES, and each fits in a byte."""
+    """One run's level on each measure, and its tools.
+
+    `levels` are in the order of MEASURES, and each fits in a byte.
+    """
 
     levels: list[int]
     tools: set[str]

@@ -25,7 +25,10 @@ class NormSettings(BaseModel):
 
 
 class Norms(BaseModel):
-    """For each size, the number of runs at each level. Counts are halved now and then, so that old runs fade."""
+    """Histograms of an agent's run sizes.
+
+    For each size, the number of runs at each level. Counts are halved now and then, so that old runs fade.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -35,7 +38,7 @@ class Norms(BaseModel):
         return self.model_copy(update={"levels": {name: counts.copy() for name, counts in self.levels.items()}})
 
     def learn(self, run: RunSummary) -> None:
-        """In place. A size of zero is passed over: it was not measured, or the run never got going."""
+        """Adds a run's sizes, in place. A size of zero is passed over: it was not measured, or the run never began."""
         levels = self.levels
         for name, size in _SIZES.items():
             histogram = levels.setdefault(name, {})
@@ -47,7 +50,7 @@ class Norms(BaseModel):
 
 
 class _Size(NamedTuple):
-    """No run under `floor` is worth an alert, however small the others are."""
+    """One way of measuring how large a run is. No run under `floor` is worth an alert, however small the others are."""
 
     read: Callable[[RunSummary], float | None]
     scale: Scale
@@ -68,7 +71,7 @@ _SIZES = {
 
 
 def learn_norms(norms: Norms, runs: Sequence[RunSummary]) -> Norms:
-    """Takes ended runs."""
+    """Adds ended runs to the norms."""
     learned = norms.copied()
     for run in runs:
         learned.learn(run)
@@ -76,7 +79,10 @@ def learn_norms(norms: Norms, runs: Sequence[RunSummary]) -> Norms:
 
 
 def beyond_norm(norms: Norms, run: RunSummary, settings: NormSettings) -> str | None:
-    """The run may still be going: sizes only grow, so one that is beyond the norm now will be when it ends."""
+    """Says how a run is far beyond its agent's norm, or None if it is not.
+
+    The run may still be going: sizes only grow, so one that is beyond the norm now will be when it ends.
+    """
     if not settings.enabled:
         return None
     for name, size in _SIZES.items():

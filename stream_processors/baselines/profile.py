@@ -1,4 +1,4 @@
-"""A bounded tally of how some runs behaved."""
+"""Bounded histograms of how some runs behaved."""
 
 from collections.abc import Sequence
 from typing import Self

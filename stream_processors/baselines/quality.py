@@ -29,9 +29,10 @@ _STALE = 3_600 * SECOND
 
 
 class Quality(BaseModel):
-    """Scores wait in `recent`, so that a fall is not learned before it can be found.
+    """The saved state of the test on one evaluator's scores.
 
-    streaks has each test's evidence, and the scores since it left zero. fallen counts scores while an alert is open.
+    Scores wait in `recent`, so that a fall is not learned before it can be found. streaks has each test's evidence, and
+    the scores since it left zero. fallen counts scores while an alert is open.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -61,7 +62,7 @@ class _Ranks:
         self._costs = [log(fmean(exp(tilt * fall) for fall in falls)) for tilt in _TILTS]
 
     def fall(self, score: float) -> float:
-        """How far below the baseline's middle it ranks, in standard deviations."""
+        """How far below the baseline's middle a score ranks, in standard deviations."""
         return min(self._below_middle(score) / self._spread, _FARTHEST)
 
     def gains(self, score: float, tolerance: float) -> list[float]:
@@ -74,7 +75,7 @@ class _Ranks:
 
 
 class QualityWatch:
-    """Works on a copy of the state."""
+    """Raises and resolves the alert for one evaluator's scores. It works on a copy of the state."""
 
     def __init__(self, state: Quality, settings: DriftSettings) -> None:
         trails = {field: replace(state.trails.get(field) or LabelHistory()) for field in LABELS}
@@ -83,7 +84,7 @@ class QualityWatch:
         self._ranks: _Ranks | None = None
 
     def observe(self, run: RunSummary, score: float, heard_at: int) -> DriftChange | None:
-        """The changes alternate between raised and resolved."""
+        """Tests new scores for a fall. The changes alternate between raised and resolved."""
         state, ended = self.state, min(run.time or heard_at, heard_at)
         state.heard_at, state.newest = max(state.heard_at, heard_at), max(state.newest, ended)
         if ended < state.newest - _STALE:  # as when a wider sample goes over the past week again

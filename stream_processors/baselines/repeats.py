@@ -25,7 +25,7 @@ _ABOVE_CHANCE = 0.25
 
 @dataclass(slots=True)
 class Repeats:
-    """marks has a short hash of each run's task, oldest first.
+    """An agent's recent tasks. marks has a short hash of each run's task, oldest first.
 
     share and short_gaps are moving averages: of the runs taken for repeats, and of those with a short gap.
     """
@@ -56,14 +56,20 @@ class Repeats:
 
 
 def _may_be_a_group(recent: str, mark: str) -> bool:
-    """A task with more runs than this is the agent's workload, and has to be watched even while it is new."""
+    """Whether a task's recent runs are few enough to be retries or trials.
+
+    A task with more runs than this is the agent's workload, and has to be watched even while it is new.
+    """
     if recent.endswith(mark):
         return not recent.endswith(mark * _LARGEST_GROUP)
     return 0 < recent.count(mark) < _LARGEST_SCATTERED
 
 
 def _mark(run: RunSummary) -> str:
-    """The labels are part of it, or a release that shadows another on the same tasks would never be watched."""
+    """A short hash of a run's task and labels.
+
+    Without the labels, a release that shadows another on the same tasks would never be watched.
+    """
     if not run.task_digest:
         return _NO_TASK
     task = ascii([*_task_and_labels(run)])

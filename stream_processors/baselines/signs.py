@@ -28,7 +28,9 @@ _LEAST_NORMAL = asin(sqrt(_ALWAYS_POSSIBLE))
 
 
 class Sign(NamedTuple):
-    """Says yes to a run whose subject is at `level` or above or, if not at_least, to one below it.
+    """One yes/no question about a run.
+
+    Says yes to a run whose subject is at `level` or above or, if not at_least, to one below it.
 
     A sign above level 1 is about an amount, and passes over runs that recorded none.
 
@@ -63,7 +65,7 @@ class Sign(NamedTuple):
 
 
 class Signs:
-    """The arrays have an item for each of `all`."""
+    """All the signs of one baseline. The arrays have an item for each of `all`."""
 
     def __init__(self, baseline: Profile, tolerance: float) -> None:
         self._tolerance = tolerance
@@ -128,7 +130,7 @@ class Signs:
 
 
 def signs_of(baseline: Profile, tolerance: float) -> Signs:
-    """Remembered, because a state is parsed again for each batch and its baseline seldom changes."""
+    """A baseline's signs. They are cached, since a state is parsed again for each batch and seldom changes."""
     return _signs_of(baseline.model_dump_json(), tolerance)
 
 

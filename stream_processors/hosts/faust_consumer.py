@@ -82,15 +82,18 @@ class FetchConsumer(driver.Consumer):
         job.done.set()
 
     async def wait_empty(self) -> None:
-        """Faust calls this before it gives up partitions, and before it stops."""
+        """Waits for the fetch in hand. Faust calls this before it gives up partitions, and before it stops."""
         if self._job is not None and self._job.taken:
             await self.wait(self._job.done)  # type: ignore[arg-type]
 
     async def perform_seek(self) -> None:
-        """`getmany` seeks for itself. A seek from another task could land between a fetch and its handling."""
+        """Does nothing.
+
+        `getmany` seeks for itself. A seek from another task could land between a fetch and its handling.
+        """
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's watchdog counts acknowledgements, which are not used here, and would report stalls."""
+        """Does nothing. Faust's watchdog counts acknowledgements, which are not used here, and would report stalls."""
 
     def _interrupted(self, epoch: int) -> bool:
         return self.should_stop or not self.flow_active or self.app.rebalancing_count != epoch

@@ -57,7 +57,7 @@ def run_worker(cluster: Cluster, stages: Stages, heartbeat: Callable[[], None]) 
 
 @contextmanager
 def _noting_ends(cluster: Cluster) -> Iterator[None]:
-    """So that a stopped sink can be told what it missed, if a topic is deleted."""
+    """Records the topics' end offsets meanwhile, so that a stopped sink can be told what a deleted topic held."""
     stop = threading.Event()
     with ThreadPoolExecutor(1, "aer-ends") as pool:
         noting = pool.submit(MissedMessages(cluster).watch, (), stop)
@@ -131,7 +131,7 @@ async def _serve(build: Callable[[], _App], worker: PartitionWorker, heartbeat: 
 
 
 class _Undecoded(faust.Schema):  # type: ignore[type-arg]
-    """The message's value is a `Job`, which the agent takes as it is."""
+    """A Faust schema that decodes nothing. The message's value is a `Job`, which the agent takes as it is."""
 
     def loads_value(self, *args: Any, **kwargs: Any) -> bytes:
         return b"job"

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Whoever stopped it starts it again, so threads may overlap here and a program that has it off keeps it off."""
+    """Turns the cycle collector off for a block.
+
+    Whoever stopped it starts it again, so threads may overlap here and a program that has it off keeps it off.
+    """
     if not gc.isenabled():
         yield
         return

@@ -191,7 +191,10 @@ class PartitionWorker:
         self._deliver(changelog)
 
     def _hold_all_but_alerts(self, outputs: Iterable[Output]) -> list[Output]:
-        """A run's row or revision, or a window's row, takes the place of its last. Everything else keeps its order."""
+        """Holds outputs for the next checkpoint, except alerts.
+
+        A run's row or revision, or a window's row, takes the place of its last. Everything else keeps its order.
+        """
         alerts = []
         for output in outputs:
             if output.topic is ALERTS:

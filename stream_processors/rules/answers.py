@@ -31,7 +31,10 @@ _EMPTY_WORD = re.compile(
 
 
 def answer_overwritten(run: Watch, event: Event, settings: AnswerOverwritten) -> Finding | None:
-    """Waits for the run to close, because until then the agent may give its answer again."""
+    """Finds an answer that was followed only by tidying up.
+
+    It waits for the run to close, because until then the agent may give its answer again.
+    """
     payload, answer = event.payload, run.answer
     if isinstance(payload, Step) and payload.branch is None:  # what is said on a branch is a draft
         # Once the user has replied, the answer has been read.

@@ -47,7 +47,7 @@ def _has_arguments(call: ToolCall) -> bool:
 
 
 def fingerprint(call: ToolCall) -> str:
-    """Equal for the same tool and arguments, whatever the order of keys, the spacing, or 1 against 1.0."""
+    """A digest of a call's tool and arguments, whatever the order of keys, the spacing, or 1 against 1.0."""
     known_by = None if call.input_digest in _NO_ARGUMENTS else call.input_digest
     text = (call.input or "").strip() or known_by or "{}"
     try:
@@ -58,12 +58,12 @@ def fingerprint(call: ToolCall) -> str:
 
 
 def wording(call: ToolCall) -> str:
-    """Equal for the same tool and the very same text, whether a call has that text or only its digest."""
+    """A digest of a call's tool and the exact text of its arguments, whether it has that text or only its digest."""
     return digest(f"{call.tool}\0{call.input_digest if call.input is None else sha256(call.input)}")
 
 
 def unlabelled_result(call: ToolCall) -> str | None:
-    """All that can tell apart calls whose arguments were not recorded. None if they were; empty with no result."""
+    """A digest of the result of a call whose arguments were not recorded. None if they were; empty with no result."""
     if _has_arguments(call):
         return None
     output = call.output_digest if call.output is None else sha256(call.output)

@@ -11,7 +11,10 @@ MAX_CLOSED = 64
 
 
 class Life(NamedTuple):
-    """`child` is a digest of the run's id. The times are event times, and `until` is None while the child is open."""
+    """When one child run was alive.
+
+    `child` is a digest of the run's id. The times are event times, and `until` is None while the child is open.
+    """
 
     child: str
     since: int
@@ -19,7 +22,10 @@ class Life(NamedTuple):
 
 
 class Children(NamedTuple):
-    """`forgotten` spans the lives of the closed children that there was no room for."""
+    """When a run's children were alive.
+
+    `forgotten` spans the lives of the closed children that there was no room for.
+    """
 
     lives: tuple[Life, ...] = ()
     forgotten: tuple[int, int] | None = None

@@ -19,7 +19,10 @@ _MAX_NAME_CHARS = 100
 
 @dataclass(frozen=True, slots=True)
 class RecentCall:
-    """Two calls have the same `fingerprint` if they have the same tool and the same parsed arguments."""
+    """A tool call, as a custom rule sees it.
+
+    Two calls have the same `fingerprint` if they have the same tool and the same parsed arguments.
+    """
 
     step_id: str
     tool: str
@@ -51,11 +54,11 @@ CustomRule = Callable[[RunView, Event], str | Finding | None]
 
 
 class BrokenRule(Exception):
-    """The message says what the rule did wrong. The caller reports it, and leaves the rule out for this run."""
+    """A custom rule misbehaved. The caller reports the message, and leaves the rule out for this run."""
 
 
 def by_name(rules: Sequence[CustomRule], taken: Collection[str]) -> dict[str, CustomRule]:
-    """Raises ValueError for a rule that could never work, so that it is refused at start-up."""
+    """Checks custom rules and indexes them by name. Raises ValueError, at start-up, for one that could never work."""
     if len(rules) > MAX_CUSTOM_RULES:
         raise ValueError(f"there are {len(rules)} custom rules, and at most {MAX_CUSTOM_RULES} are allowed")
     named: dict[str, CustomRule] = {}

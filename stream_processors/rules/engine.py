@@ -40,7 +40,10 @@ _NEED_NO_ORDER = {"step_budget", "token_budget", "cost_budget", "tool_not_permit
 
 
 class Rules:
-    """Raises ValueError for a custom rule that has no usable name or cannot be called with (run, event)."""
+    """The built-in and custom rules together.
+
+    Raises ValueError for a custom rule that has no usable name or cannot be called with (run, event).
+    """
 
     def __init__(self, settings: RuleSettings, custom: Sequence[CustomRule] = ()) -> None:
         built_in = [check.__name__ for check in _BUILT_IN]
@@ -53,11 +56,17 @@ class Rules:
         self.names = (*built_in, *self._custom)
 
     def read(self, watch: Watch, events: Sequence[Received[Event]]) -> tuple[Watch, list[Alert]]:
-        """`events` are chained events of one run, none seen before, in any order."""
+        """Applies the rules to new events, and returns the next Watch and the alerts.
+
+        `events` are chained events of one run, none seen before, in any order.
+        """
         return self._read(watch, events, wait=True) if events else (watch, [])
 
     def read_whole(self, watch: Watch, events: Sequence[Received[Event]], tally: RunTally) -> tuple[Watch, list[Alert]]:
-        """`read`, for all the events in `tally`, with none missing and none to come. The Watch suits only a summary."""
+        """Applies the rules to a complete run, skipping those that its totals rule out.
+
+        `events` are all those in `tally`, with none missing and none to come. The Watch suits only a summary.
+        """
         if self._custom or tally.unfinished.steps:
             return self.read(watch, events)
         run = sorted([received.message for received in events], key=attrgetter("seq"))
@@ -140,7 +149,7 @@ class Rules:
 
 
 def _enabled(rules: AgentRules) -> dict[str, list[_Enabled]]:
-    """By kind of event. A budget with no limit is as good as off."""
+    """The built-in rules that are on, by kind of event. A budget with no limit is as good as off."""
     every = [(check.__name__, check, getattr(rules, check.__name__)) for check in _BUILT_IN]
     on = [(name, check, rule) for name, check, rule in every if rule.enabled and getattr(rule, "limit", 1) is not None]
     return {kind: [(name, check, rule) for name, check, rule in on if kind in _BUILT_IN[check]] for kind in _ANY}

@@ -30,7 +30,10 @@ def unsupported_verdict(run: Watch, event: Event, settings: UnsupportedVerdict) 
 
 
 def missing_evidence(run: Watch, event: Event, settings: Rule) -> Finding | None:
-    """Waits for the run to close, because a verdict may cite a step that is still open and so not yet recorded."""
+    """Finds a verdict that cites steps which do not exist.
+
+    It waits for the run to close, because a verdict may cite a step that is still open and so not yet recorded.
+    """
     payload = event.payload
     if isinstance(payload, Step):
         _remember(run, payload.step_id)
@@ -51,7 +54,7 @@ def missing_evidence(run: Watch, event: Event, settings: Rule) -> Finding | None
 
 
 def _remember(run: Watch, step_id: str) -> None:
-    """Where there is no room, errs towards a step existing: an alert may be missed, but never invented."""
+    """Notes a step's id. With no room, it errs towards a step existing: an alert may be missed, but never invented."""
     if not (match := _NUMBERED.fullmatch(step_id)):
         run.named = f"{int(run.named or '0', 16) | _bits(step_id):0{_FILTER_BITS // 4}x}"
         return

@@ -15,7 +15,10 @@ MAX_MESSAGE_CHARS = 1_000
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` is one sentence that a person can act on, and `step_ids` are the steps that show it."""
+    """What a rule found.
+
+    `message` is one sentence that a person can act on, and `step_ids` are the steps that show it.
+    """
 
     message: str
     step_ids: Sequence[str] = ()
@@ -45,7 +48,7 @@ def quote(text: str, chars: int = 60) -> str:
 
 
 def shorten(text: str, chars: int) -> str:
-    """One line with no control characters, because it ends up in terminals and chat messages."""
+    """Makes a text one short line with no control characters, because it ends up in terminals and chat messages."""
     start = text[: chars * 4]
     line = " ".join(start.split())
     if not line.isprintable():

@@ -75,7 +75,10 @@ def _only_reads(entry: str) -> bool:
 
 
 def _changes_things(tool: str) -> bool:
-    """The first verb decides, so get_last_update reads. A namespace counts only if what follows it has no verb."""
+    """Whether a tool's name suggests that it writes.
+
+    The first verb decides, so get_last_update reads. A namespace counts only if what follows it has no verb.
+    """
     for part in reversed(re.split(r"__|[.:/]", tool)):
         clauses = re.split(r" (?:and|or|then) ", _NOUN.sub("", " ".join(_words(part))))
         verbs = [verb for clause in clauses if (verb := next(filter(_is_verb, clause.split()), None))]

@@ -15,7 +15,10 @@ LOOPED = "looped"  # no rule, but the metric, which has no settings
 
 
 def cleared(tally: RunTally, events: Sequence[Event], rules: AgentRules) -> set[str]:
-    """`events` are in order, from the first. A rule that is not named here is never cleared."""
+    """The rules that cannot fire on this run.
+
+    `events` are in order, from the first. A rule that is not named here is never cleared.
+    """
     tools, start = tally.tool_counts, events[0].payload
     repeats = _most_repeats(tally, events, least=min(rules.tool_loop.calls, rules.tool_cycle.rounds, LOOP))
     times = [time for event in events if (time := event.time) is not None]
@@ -36,7 +39,7 @@ def cleared(tally: RunTally, events: Sequence[Event], rules: AgentRules) -> set[
 
 
 def _most_repeats(tally: RunTally, events: Sequence[Event], least: int) -> int:
-    """No call is made more often than this. Any number under `least` is given as 0."""
+    """An upper bound on how often any one call is made. Any number under `least` is given as 0."""
     if not (frequent := {tool for tool, count in tally.tool_counts.items() if count >= least}):
         return 0
     steps = [payload for event in events if isinstance(payload := event.payload, Step)]

@@ -63,7 +63,7 @@ def _sameness(calls: Sequence[Call], arguments: str = "") -> str:
 
 
 def _listed(calls: Sequence[Call]) -> str:
-    """Gives arguments only where the tool's name does not tell the calls apart."""
+    """Lists calls for a message, with arguments only where the tool's name does not tell them apart."""
     labels: dict[str, str] = {}
     for call in calls:
         label = quote(call.tool)
@@ -75,7 +75,7 @@ def _listed(calls: Sequence[Call]) -> str:
 
 
 def tool_errors(run: Watch, event: Event, settings: ToolErrors) -> Finding | None:
-    """Counts steps, not calls: parallel calls that fail together are one attempt."""
+    """Finds tools that keep failing. It counts steps, not calls: parallel calls that fail together are one attempt."""
     payload = event.payload
     if not run.tool_errors or not isinstance(payload, Step | Progress | Amended):
         return None
@@ -114,7 +114,10 @@ def plan_thrashing(run: Watch, event: Event, settings: PlanThrashing) -> Finding
 
 
 def _restates(run: Watch, plan: Plan) -> bool:
-    """Notes the plan. Many agents restate or tick off their plan after every step, which is no change of mind."""
+    """Notes a plan, and says whether it only restates the last.
+
+    Many agents restate or tick off their plan after every step, which is no change of mind.
+    """
     intended = tuple(digest(_unticked(item)) for item in plan.steps_intended[-_PLAN_ITEMS:])
     rationale = digest(text) if (text := _unticked(plan.rationale or "")) else None
     if intended:

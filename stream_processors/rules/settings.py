@@ -22,7 +22,7 @@ class Rule(_Table):
     @field_validator("*", mode="before")
     @classmethod
     def _only_enabled_is_a_switch(cls, value: object, info: ValidationInfo) -> object:
-        """A number's field would otherwise read true as 1."""
+        """Refuses a boolean in any field but `enabled`. A number's field would otherwise read true as 1."""
         if isinstance(value, bool) and info.field_name != "enabled":
             raise ValueError("cannot be true or false; to turn the rule on or off, set enabled")
         return value
@@ -43,7 +43,10 @@ class ToolErrors(Rule):
     within_steps: int = Field(default=5, ge=1, le=100_000)
 
     def check(self, where: str = "") -> None:
-        """Not a validator, because an agent's table may set one number and inherit the other."""
+        """Checks that `steps` fits in `within_steps`.
+
+        Not a validator, because an agent's table may set one number and inherit the other.
+        """
         if self.steps > self.within_steps:
             raise ValueError(f"{where}steps ({self.steps}) cannot be more than within_steps ({self.within_steps})")
 
@@ -140,7 +143,7 @@ class RuleSettings(AgentRules):
     @field_validator("agents")
     @classmethod
     def _inherit(cls, agents: dict[str, AgentRules], info: ValidationInfo) -> dict[str, AgentRules]:
-        """What an agent's table leaves out comes from the general table, not from the defaults."""
+        """Fills what an agent's table leaves out from the general table, not from the defaults."""
         general = {name: rule for name, rule in info.data.items() if isinstance(rule, Rule)}
         merged = {
             agent: AgentRules.model_validate(

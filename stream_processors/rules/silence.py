@@ -8,7 +8,10 @@ from aer.stream_processors.rules.watch import Watch
 
 
 def stall(run: Watch, event: Event, settings: Stall) -> Finding | None:
-    """The alert's step is the one that ended the silence, or else the last before it."""
+    """Finds a silence that this event has ended.
+
+    The alert's step is the one that ended the silence, or else the last before it.
+    """
     if event.origin == "import":
         return None
     payload, before, time = event.payload, run.last_time, event.time
@@ -46,7 +49,10 @@ def patience(settings: Stall) -> int:
 
 
 def _replies(step: Step) -> bool:
-    """Text that a model writes beside a tool call is recorded as the intent too, and asks nothing of the user."""
+    """Whether a step speaks to the user.
+
+    Text that a model writes beside a tool call is recorded as the intent too, and asks nothing of the user.
+    """
     said = step.agent_message
     return said is not None and said != "" and not (step.tool_calls and said.strip() == (step.intent or "").strip())
 

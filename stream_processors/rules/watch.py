@@ -25,9 +25,10 @@ _NO_CHILDREN = Children()
 
 
 class Call(NamedTuple):
-    """`streak` is how many calls in a row with one fingerprint end with this one.
+    """A recent tool call, as the repetition rules remember it.
 
-    `result` is set only if no arguments were recorded, and `alike` is the part of the streak that it does not break.
+    `streak` is how many calls in a row with one fingerprint end with this one. `result` is set only if no arguments
+    were recorded, and `alike` is the part of the streak that it does not break.
     """
 
     step_id: str
@@ -65,7 +66,10 @@ class Answer(NamedTuple):
 
 @dataclass(slots=True)
 class Watch:
-    """Values are replaced and never changed in place, so a shallow copy is safe to work on."""
+    """The rules' state for one run.
+
+    Values are replaced and never changed in place, so a shallow copy is safe to work on.
+    """
 
     next_seq: int = 0
     held: tuple[Held, ...] = ()
@@ -112,7 +116,7 @@ class Watch:
         return type(self)(*_values(self))
 
     def count(self, payload: Payload) -> None:
-        """The totals, which do not depend on the order of events."""
+        """Adds an event to the totals, which do not depend on the order of events."""
         if isinstance(payload, Step):
             self.steps += not payload.progress_count
             self._count_calls(payload)
@@ -130,7 +134,10 @@ class Watch:
             self.plans += 1
 
     def follow(self, step: Step | Progress) -> None:
-        """Afterwards `recent` ends with all of this event's comparable calls, however many, until `trim` is called."""
+        """Adds an event's calls to the recent ones.
+
+        Afterwards `recent` ends with all of this event's comparable calls, however many, until `trim` is called.
+        """
         step_id = self.last_step_id = step.step_id
         if not (made := comparable_calls(step)):
             return

@@ -28,7 +28,10 @@ _UNREAD = Watch()
 
 
 class RunState(BaseModel):
-    """With no tally and no watch, this is the marker that a closed and complete run leaves behind."""
+    """The assembly stage's state for one run.
+
+    With no tally and no watch, this is the marker that a closed and complete run leaves behind.
+    """
 
     format: Literal[1]
     heard_at: int
@@ -146,7 +149,7 @@ class Assembly:
 
 
 def alert_outputs(alerts: Sequence[Alert]) -> list[Output]:
-    """Keyed by agent, so that one sender sees the whole of a storm and can group it."""
+    """Alerts as outputs, keyed by agent so that one sender sees the whole of a storm and can group it."""
     return [Output(ALERTS, alert.agent, alert) for alert in alerts]
 
 
@@ -159,7 +162,7 @@ def _can_be_abandoned(tally: RunTally) -> bool:
 
 
 def _milestones(tally: RunTally | None) -> list[int]:
-    """Changes each time a run grows by 40%, so its agent's stage hears of it in time, and only rarely."""
+    """A value that changes each time a run grows by 40%, so its agent's stage hears of it in time, and only rarely."""
     if tally is None:
         return [-1, -1, -1]
     tokens = (tally.tokens_input or 0) + (tally.tokens_output or 0)

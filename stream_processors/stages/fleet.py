@@ -138,7 +138,7 @@ class Fleet:
         return alerts
 
     def _begin(self, watches: dict[str, QualityWatch], score: ScoreChange, at: int) -> list[Alert]:
-        """Keeps the version before, since an old watcher may overlap with a new one for a while."""
+        """Starts watching a version of an evaluator. It keeps the one before, since their watchers may overlap."""
         alerts = []
         states = {key: watch.state for key, watch in watches.items()}
         older = [key for key, old in states.items() if (old.evaluator, old.name) == (score.evaluator, score.name)]

@@ -46,7 +46,10 @@ class Investigation(BaseModel):
         return {self.members[0].run_id: Assessments(judgements=judgements, evaluations=evaluations)}
 
     def _means_first(self, time: int | None) -> bool:
-        """True of the only run, the only top-level one, or the only one that had started at that time."""
+        """Whether an assessment made at this time means the first run.
+
+        It does if that is the only run, the only top-level one, or the only one that had started.
+        """
         if len(self.members) < 2:
             return bool(self.members)
         first, second = self.members

@@ -76,7 +76,7 @@ class Outcomes:
     def apply(
         self, key: str, state: OutcomeState | None, messages: Sequence[Received[RunNews]]
     ) -> tuple[OutcomeState | None, list[Output]]:
-        """One message at a time, so that each output belongs to one offset however the messages were batched."""
+        """Applies one message at a time, so that each output belongs to one offset however they were batched."""
         outputs = []
         for received in messages:
             news, before = received.message, state or _NOTHING_YET

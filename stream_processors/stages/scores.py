@@ -63,7 +63,10 @@ def score_changes(before: Scores, after: Scores) -> list[ScoreChange]:
 
 
 def score_totals(row: MetricRow, changes: Sequence[ScoreChange]) -> dict[str, dict[str, int]]:
-    """A series stays once it is in, so that one left out at the limit is never taken away from."""
+    """Adds changes in scores to a window's counts and sums.
+
+    A series stays once it is in, so that one left out at the limit is never taken away from.
+    """
     counts, sums = dict(row.scored_runs), dict(row.score_millionths)
     for change in changes:
         if (key := change.series) in counts or len(counts) < MAX_SERIES_A_WINDOW:

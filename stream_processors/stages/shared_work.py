@@ -16,7 +16,7 @@ _LOT_ITEMS = 128  # enough to be worth sending, and few enough that neither side
 
 
 class SharedWork(Generic[Key, Item, Done]):
-    """`work` is given a key and its items, and must be pure."""
+    """Offers jobs to a second process. `work` is given a key and its items, and must be pure."""
 
     def __init__(self, work: Callable[[Key, Sequence[Item]], Done], doing: str) -> None:
         self.second = SecondProcess(partial(_do_all, work), doing)
@@ -24,7 +24,7 @@ class SharedWork(Generic[Key, Item, Done]):
         self._offered: dict[Key, tuple[Sequence[Item], Future[dict[Key, Done] | None]]] = {}
 
     def offer(self, jobs: Mapping[Key, Sequence[Item]]) -> None:
-        """They take the place of any that were not asked for."""
+        """Sends jobs to the second process, in place of any whose results were not asked for."""
         self._offered = {}
         with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
             for lot in _lots_from_last(jobs):
@@ -32,7 +32,7 @@ class SharedWork(Generic[Key, Item, Done]):
                 self._offered |= {key: (items, doing) for key, items in lot.items()}
 
     def result(self, key: Key, items: Sequence[Item]) -> Done | None:
-        """None unless the second process has begun this very job, and then does it well."""
+        """Returns the second process's result for a job, or None if it has not started this job or failed."""
         offered, doing = self._offered.pop(key, (None, None))
         if doing is None or doing.cancel() or offered != items:
             return None
@@ -40,7 +40,7 @@ class SharedWork(Generic[Key, Item, Done]):
 
 
 def _lots_from_last(jobs: Mapping[Key, Sequence[Item]]) -> Iterator[dict[Key, Sequence[Item]]]:
-    """The first few jobs, which make no full lot, are left to the caller."""
+    """Groups jobs into lots, last first. The first few jobs, which make no full lot, are left to the caller."""
     lot, size = {}, 0
     for key in reversed(list(jobs)):
         lot[key] = jobs[key]

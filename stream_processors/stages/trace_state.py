@@ -12,7 +12,10 @@ Phase = Literal["running", "abandoned", "closed", "counted"]
 
 
 class TraceState(BaseModel):
-    """With no trace in any form, it is a marker that keeps a straggler from being taken for the whole of its run."""
+    """The traces stage's state for one trace.
+
+    With no trace in any form, it is a marker that keeps a straggler from being taken for the whole of its run.
+    """
 
     format: Literal[1]
     heard_at: int = 0

@@ -74,13 +74,16 @@ class Traces:
 
     @cached_property
     def shared(self) -> SharedWork[tuple[str, int], dict[str, Any], Applied] | None:
-        """None with a custom rule, which has to run where it was loaded."""
+        """The second process that makes runs of traces. None with a custom rule, which must run where it was loaded."""
         if self.rules.names != Rules(RuleSettings()).names:
             return None
         return SharedWork(partial(_applied_elsewhere, Traces(self.rules)), "runs are made from spans")
 
     def keys(self, message: Event) -> Sequence[str]:
-        """A span from an exported folder is left out, because its run's events come with it."""
+        """The trace or tombstone that an event bears on.
+
+        A span from an exported folder is left out, because its run's events come with it.
+        """
         payload, run_id = message.payload, message.run_id
         if isinstance(payload, Span) and run_id == payload.trace_id and not message.backfill:
             return [payload.trace_id]

@@ -48,7 +48,10 @@ class WindowState(BaseModel):
 
 @dataclass
 class Windows:
-    """`state_id` tells this state from any other whose rows reach the same store."""
+    """The stage that keeps each agent's windows.
+
+    `state_id` tells this state from any other whose rows reach the same store.
+    """
 
     state_id: str
 

@@ -40,7 +40,7 @@ def total(levels: Iterable[Level]) -> Level:
 
 
 def merged(levels: Iterable[Level], width: int) -> list[Level]:
-    """Levels of `width` hundredths, lowest first. The last of several has confidence 1 too."""
+    """Merges levels into bins of `width` hundredths, lowest first. The last of several has confidence 1 too."""
     bins = defaultdict(list)
     for level in levels:
         bins[level.percent if width == 1 else min(level.percent, 99) // width * width].append(level)
@@ -48,7 +48,10 @@ def merged(levels: Iterable[Level], width: int) -> list[Level]:
 
 
 def ece(levels: Sequence[Level]) -> Estimate:
-    """Noise alone leaves a gap in every bin, so the lower bound also gives up that much where a gap may be noise."""
+    """The expected calibration error over ten bins, with its interval.
+
+    Noise alone leaves a gap in every bin, so the lower bound also gives up that much where a gap may be noise.
+    """
     bins = merged(levels, 10)
     if not (runs := sum(one.runs for one in bins)):
         return Estimate()
@@ -73,7 +76,7 @@ def brier(sums: Level) -> Estimate:
 
 
 def auroc(sums: Level) -> Estimate:
-    """With DeLong's interval, taken on the logit scale. `sums` is the total of one group."""
+    """The area under the ROC curve, with DeLong's interval on the logit scale. `sums` is the total of one group."""
     right, wrong = sums.right, sums.runs - sums.right
     if not right or not wrong:
         return Estimate()

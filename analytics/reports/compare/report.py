@@ -13,7 +13,10 @@ from aer.sinks.clickhouse.results import Reader
 
 
 class Options(ReportOptions):
-    """`by` says what `a` and `b` are: one way of grouping runs, or `run`. Without it, that is looked up."""
+    """What to compare.
+
+    `by` says what `a` and `b` are: one way of grouping runs, or `run`. Without it, that is looked up.
+    """
 
     a: Name
     b: Name

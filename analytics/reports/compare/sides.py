@@ -30,7 +30,7 @@ ORDER BY looseness, run_id LIMIT 20
 
 
 class Sides(NamedTuple):
-    """`readings` say what each shortened name was taken to mean."""
+    """The two sides of a comparison, resolved. `readings` say what each shortened name was taken to mean."""
 
     by: str
     a: str
@@ -48,14 +48,17 @@ def spoken(kind: str) -> str:
 
 
 def column_of(kind: str) -> tuple[str, dict[str, Any]]:
-    """An expression on the runs view, and its parameters."""
+    """The SQL expression on the runs view for a way of grouping, and its parameters."""
     if kind.startswith("label:"):
         return "labels[{compared:String}]", {"compared": kind.removeprefix("label:")}
     return kind, {}
 
 
 def resolve(store: Reader, chosen: RunFilter, a: str, b: str, by: str | None) -> Sides:
-    """Whole names win over the starts of names. Raises `BadInput` unless just one reading is best."""
+    """Works out what A and B name.
+
+    Whole names win over the starts of names. Raises `BadInput` unless just one reading is best.
+    """
     known = {} if by == RUN else _known(store, chosen, a, b, (by,) if by else KINDS)
     found = {kind: (_matching(a, names), _matching(b, names)) for kind, names in known.items()}
     if by in (None, RUN) and not any(first.exact and second.exact for first, second in found.values()):

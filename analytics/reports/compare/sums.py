@@ -80,7 +80,10 @@ WHERE value IS NOT NULL GROUP BY measure, is_b
 
 
 class Measure(NamedTuple):
-    """`value` is an expression on a run, null where the run cannot tell. A `share` is from 0 to 1."""
+    """One thing that two groups are compared on.
+
+    `value` is an expression on a run, null where the run cannot tell. A `share` is from 0 to 1.
+    """
 
     label: str
     value: str
@@ -88,7 +91,10 @@ class Measure(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """`n_a` and `n_b` count what the test takes as independent: tasks, or else runs."""
+    """One measure's values on both sides, and their difference.
+
+    `n_a` and `n_b` count what the test takes as independent: tasks, or else runs.
+    """
 
     a: float
     b: float
@@ -98,7 +104,10 @@ class Measured(NamedTuple):
 
 
 class Comparison:
-    """`sides` has a row of counts for A and one for B, and `shared` counts the tasks they share and their runs."""
+    """Queries the sums for two groups of runs.
+
+    `sides` has a row of counts for A and one for B, and `shared` counts the tasks they share and their runs.
+    """
 
     def __init__(self, store: Reader, chosen: RunFilter, sides: Sides, options: ReportOptions) -> None:
         population = Population.of(chosen, options, (sides.by,))
@@ -112,14 +121,14 @@ class Comparison:
         self.unpaired: list[str] = []  # the measures that could not follow the design
 
     def commonest_tools(self) -> list[str]:
-        """One more than `MOST_TOOLS` if there are more."""
+        """The tools to compare, commonest first: one more than `MOST_TOOLS` if there are more."""
         return [row["tool"] for row in self._ask(_TOOLS)]
 
     def tasks_that_differ(self) -> list[Row]:
         return self._ask(_TASKS) if self.design != "unpaired" else []
 
     def measure(self, measures: Mapping[str, Measure], parameters: Mapping[str, Any]) -> dict[str, Measured]:
-        """Leaves out a measure that either side lacks."""
+        """Measures both sides, leaving out a measure that either side lacks."""
         found = self._measure(measures, parameters, self.design) if measures else {}
         # Each side may have a measure, such as the outcome, on tasks where the other does not.
         rest = {name: each for name, each in measures.items() if name not in found and self._both_have(name)}

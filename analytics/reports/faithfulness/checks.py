@@ -6,7 +6,10 @@ Kind = Literal["passed", "failed", "inconclusive", "uncheckable"]
 
 
 class Check(NamedTuple):
-    """`sql` selects run_id, step_id, reasoning, result and detail, with CHOSEN where a condition on run_id goes."""
+    """One check of faithfulness.
+
+    `sql` selects run_id, step_id, reasoning, result and detail, with CHOSEN where a condition on run_id goes.
+    """
 
     name: str
     results: dict[str, Kind]

@@ -30,7 +30,7 @@ _NOTES = (
 
 
 class Options(ReportOptions):
-    """`sample` is about the most steps to read; 0 reads them all."""
+    """The faithfulness report's options. `sample` is about the most steps to read; 0 reads them all."""
 
     by: GroupNames = ()
     sample: Count = 500_000

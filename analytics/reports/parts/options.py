@@ -19,7 +19,7 @@ _IN_OUR_WORDS = {
 
 
 class BadOption(BadInput):
-    """The command line writes `option` as its flag."""
+    """An option that cannot be used. The command line writes `option` as its flag."""
 
     def __init__(self, option: str, reason: str) -> None:
         super().__init__(f"{option}: {reason}")
@@ -27,7 +27,7 @@ class BadOption(BadInput):
 
 
 def checked(model: type[Options], options: Options | Mapping[str, Any] | None) -> Options:
-    """Values may be text, as in a URL. Raises `BadOption` for one that cannot be used."""
+    """Validates a report's options. Values may be text, as in a URL. Raises `BadOption` for one that cannot be used."""
     if isinstance(options, model):
         return options
     try:

@@ -11,7 +11,10 @@ Unit = Literal["text", "count", "number", "share", "points", "usd", "ms", "p", "
 
 
 class Column(NamedTuple):
-    """`low` and `high` name the columns that bound its 95% interval, which are then shown with it."""
+    """A column of a report's table.
+
+    `low` and `high` name the columns that bound its 95% interval, which are then shown with it.
+    """
 
     name: str
     label: str
@@ -35,7 +38,10 @@ class Chart(NamedTuple):
 
 @dataclass
 class Table:
-    """Rows hold JSON values. `leads_to` has, for each row, the `RunFilter` fields that narrow the runs to its own."""
+    """One table of a report.
+
+    Rows hold JSON values. `leads_to` has, for each row, the `RunFilter` fields that narrow the runs to its own.
+    """
 
     name: str
     title: str
@@ -46,7 +52,7 @@ class Table:
     note: str | None = None
 
     def result(self) -> Result:
-        """Each column, followed by the bounds of its interval."""
+        """The table as plain rows: each column, followed by the bounds of its interval."""
         names = [name for column in self.columns for name in (column.name, column.low, column.high) if name]
         return Result(names, [[row[name] for name in names] for row in self.rows])
 
@@ -61,7 +67,10 @@ class Coverage(NamedTuple):
 
 @dataclass
 class Report:
-    """`findings` say the answer in plain sentences, and `notes` the method and limits. The first table leads."""
+    """A whole report.
+
+    `findings` say the answer in plain sentences, and `notes` the method and limits. The first table leads.
+    """
 
     title: str
     runs: int

@@ -43,7 +43,7 @@ _NOTES = (
 
 
 class Options(ReportOptions):
-    """`fdr` is the share of findings that may be chance."""
+    """The patterns report's options. `fdr` is the share of findings that may be chance."""
 
     fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05
 
@@ -129,7 +129,7 @@ def _nested(one: Pattern, other: Pattern) -> bool:
 
 
 def _misleading(search: Search, significant: list[Pattern]) -> list[Pattern]:
-    """Those that an unadjusted test would be surest of."""
+    """The patterns that are not significant, but that an unadjusted test would be surest of."""
     passed = {pattern.id for pattern in significant}
     bounds = {pattern.id: _naive(search, pattern).low or 0.0 for pattern in search.patterns if pattern.id not in passed}
     worst: list[Pattern] = []

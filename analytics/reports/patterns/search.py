@@ -26,7 +26,10 @@ _STRATA: dict[Design, str] = {"cells": "task, agent, model", "two_way": "task", 
 
 @dataclass
 class Pattern:
-    """`effect` is None for one that cannot be told from the tasks and models that it comes with."""
+    """A tool sequence or evidence chain, with its test.
+
+    `effect` is None for one that cannot be told from the tasks and models that it comes with.
+    """
 
     id: int
     kind: str
@@ -39,7 +42,10 @@ class Pattern:
 
 
 class Search:
-    """`sizes` counts the population's runs, and `repeats` those analysed: the assessed ones, or a sample of them."""
+    """Finds and tests the patterns in a population.
+
+    `sizes` counts the population's runs, and `repeats` those analysed: the assessed ones, or a sample of them.
+    """
 
     def __init__(self, store: Reader, chosen: RunFilter, options: ReportOptions) -> None:
         population = Population.of(chosen, options)
@@ -60,7 +66,10 @@ class Search:
         self._arms = Arms([[0.0]], [0.0])
 
     def test(self) -> None:
-        """Fills in `patterns`. Which are tested never depends on the outcomes."""
+        """Finds the common patterns and tests each, filling in `patterns`.
+
+        Which are tested never depends on outcomes.
+        """
         rows = self._ask(self._shown + sql.CANDIDATES.format(least=LEAST_RUNS, most=MOST_PATTERNS + 1))
         self.more_patterns = len(rows) > MOST_PATTERNS
         self.patterns = [Pattern(**row) for row in rows[:MOST_PATTERNS]]
@@ -84,7 +93,7 @@ class Search:
         return within - self._arms.explained([pattern.with_arms for pattern in patterns])
 
     def examples(self, patterns: Sequence[Pattern]) -> dict[int, list[str]]:
-        """Wrong runs, by pattern id."""
+        """Examples of wrong runs that have each pattern, by its id."""
         rows = self._ask_about(patterns, sql.EXAMPLES) if patterns else []
         return {patterns[row["number"] - 1].id: row["runs"] for row in rows}
 
@@ -96,7 +105,7 @@ class Search:
         return "cells" if 2 * (in_tasks - self.repeats["cells"]) >= in_tasks - self.repeats["tasks"] else "two_way"
 
     def _fit_arms(self) -> float:
-        """Returns by how much fitting them has shrunk the residuals' variance."""
+        """Fits the arms, and returns by how much that has shrunk the residuals' variance."""
         ids = [row["arm"] for row in self._ask(sql.ARMS.format(most=MOST_ARMS + 1))]
         self._arm_ids, self.more_arms = ids[:MOST_ARMS], len(ids) > MOST_ARMS
         arms = range(1, len(self._arm_ids) + 2)  # the first stands for those not listed, and has no effect
