@@ -1,1 +1,1 @@
-"""Kafka as producers and consumers reach it: the cluster, shipping, schemas and positions."""
+"""How messages travel: the Kafka cluster, shipping, schemas and positions, and the HTTP client."""

@@ -5,14 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr, field_validator, model_validator
-from urllib3.exceptions import LocationParseError
-from urllib3.util import Url, parse_url
+from urllib3.util import Url
 
+from aer.producers.transport.http_client import http_url
 from aer.schemas.fields import Name, Seconds
 from aer.schemas.monitoring import Alert, Severity
 from aer.sinks.webhooks.messages import rank
@@ -24,10 +23,8 @@ _Parsed = TypeVar("_Parsed")
 
 
 def _address(url: str) -> Url:
-    with suppress(LocationParseError):  # its message quotes the URL
-        parts = parse_url(url)
-        if parts.scheme in ("http", "https") and parts.host and parts.port != 0 and not re.search(r"\s", url):
-            return parts
+    if (parts := http_url(url)) and not re.search(r"\s", url):
+        return parts
     raise ValueError("expected an http:// or https:// URL with a host and no spaces")
 
 

@@ -1,18 +1,18 @@
 """The messages that wait for a route: their order, their retries and when they are given up."""
 
 import logging
-import random
 from sqlite3 import Connection
 
+from aer.producers.transport.http_retries import RetryPolicy
 from aer.schemas.fields import DAY, SECOND
 from aer.sinks.webhooks import delivery_log
 from aer.sinks.webhooks.messages import MINUTE, Message
 
 MAX_WAITING = 10_000
 _GIVE_UP_AFTER = DAY
-_LONGEST_RETRY = 5 * MINUTE
-_LONGEST_PAUSE = 30 * SECOND
-_LONGEST_RETRY_AFTER = 60 * MINUTE
+_TRY_AGAIN = {*range(100, 200), 408, 425, 429, *range(500, 1000)}
+MESSAGE_RETRIES = RetryPolicy(_TRY_AGAIN, first_wait=1, longest_wait=300, longest_retry_after=3_600)
+_ROUTE_PAUSES = MESSAGE_RETRIES._replace(first_wait=0.5, longest_wait=30)
 
 # Alertmanager forgets its alerts when it restarts, so it asks clients to repeat firings and recent resolutions.
 _REPEAT_EVERY = MINUTE
@@ -67,15 +67,17 @@ def delivered(db: Connection, route: str, message: Message, at: int) -> None:
     )
 
 
-def failed(db: Connection, route: str, message: Message, error: str, at: int, retry_after: int = 0) -> None:
-    """The route pauses for less time than the message, so one that the receiver chokes on lets the others by."""
+def failed(db: Connection, route: str, message: Message, error: str, at: int, retry_after: float = 0.0) -> None:
+    """Schedules the message's retry, and pauses its route.
+
+    The route pauses for less time than the message, so one that the receiver chokes on lets the others by.
+    """
     attempts = int(db.execute("SELECT total(attempts) FROM messages WHERE id = ?", (message.id,)).fetchone()[0])
     failures = delivery_log.failures(db, route)
     if failures == 0:
         log.warning("Route %s failed, and will be tried again: %s", route, error)
-    pause = max(_back_off(SECOND // 2, failures, _LONGEST_PAUSE), min(retry_after, _LONGEST_RETRY_AFTER))
-    delivery_log.note_failure(db, route, error, at, pause)
-    due = at + _back_off(SECOND, attempts, _LONGEST_RETRY)
+    delivery_log.note_failure(db, route, error, at, int(_ROUTE_PAUSES.wait(failures, retry_after) * SECOND))
+    due = at + int(MESSAGE_RETRIES.wait(attempts) * SECOND)
     db.execute("UPDATE messages SET attempts = attempts + 1, due = ? WHERE id = ?", (due, message.id))
 
 
@@ -88,7 +90,7 @@ def refused(db: Connection, route: str, message: Message, error: str, at: int) -
 
 
 def shed_overflow(db: Connection, route: str, at: int) -> None:
-    """Fleet alerts are few, and must keep their pairs, so only alerts about runs are shed."""
+    """Gives up the oldest messages beyond `MAX_WAITING`. Fleet alerts are few and must keep their pairs, so stay."""
     sheddable = "FROM messages WHERE route = ? AND sent = 0 AND fleet_id IS NULL"
     edge = db.execute(f"SELECT position {sheddable} ORDER BY position DESC LIMIT 1 OFFSET ?", (route, MAX_WAITING))
     if row := edge.fetchone():
@@ -109,7 +111,3 @@ def expire(db: Connection, at: int) -> None:
     for route, fleet_id in db.execute(unresolved, (at, _REPEAT_FIRING_FOR)).fetchall():
         log.warning("Route %s stops repeating alert %r, which has not resolved in 30 days.", route, fleet_id)
     db.execute("DELETE FROM messages WHERE expires <= ?", (at,))
-
-
-def _back_off(first: int, failures: int, longest: int) -> int:
-    return int(min(first << min(failures, 20), longest) * random.uniform(0.8, 1))

@@ -8,44 +8,38 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import urllib3
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
-from urllib3.exceptions import HTTPError, InvalidHeader, LocationParseError, SSLError
 
+from aer.producers.transport.http_client import Answer, HttpClient, NoAnswer, basic_auth, http_url
+from aer.producers.transport.http_retries import RetryPolicy
 from aer.schemas.errors import Halt, Outage
 from aer.sinks.exports.otlp.requests import span_count
 
 ATTEMPTS = 6
-_TRY_AGAIN = (429, 502, 503, 504)  # the specification forbids a retry after any other
+# The specification forbids a retry after any other status. The five waits come to at least 31 s.
+_RETRIES = RetryPolicy((429, 502, 503, 504), first_wait=1.25, longest_wait=20, longest_retry_after=120)
 _ABOUT_THE_BATCH = (400, 413, 422)  # so the next may fare better
-_LONGEST_WAIT = 120
-_TIMEOUT = urllib3.Timeout(connect=5, read=60)
+_ANSWER_SECONDS = 60
 _MAX_ANSWER_BYTES = 64 * 2**10
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*=\s*(.*?)\s*", re.ASCII)
 _OWN_HEADERS = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
 _ADVICE = {401: "give credentials with --header", 403: "check the credentials", 404: "check the URL's path"}
-_backoff = wait_exponential_jitter(max=16)
 
 
 class Rejection(NamedTuple):
-    """A reason with no spans is the receiver's warning."""
+    """How many spans the receiver refused, and why. A reason with no spans is a warning."""
 
     spans: int
     reason: str
 
 
-class _Busy(Outage):
-    retry_after = 0.0
-
-
 def read_headers(environment: Mapping[str, str], flags: Iterable[str]) -> dict[str, str]:
-    """The variables are lists with percent escapes, as OpenTelemetry defines them. A flag is taken as it is."""
+    """The headers that OpenTelemetry's variables and the --header flags give. Only the variables have % escapes."""
     variables = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
     given = [
         (name, unquote(pair)) for name in variables for pair in environment.get(name, "").split(",") if pair.strip()
@@ -59,36 +53,23 @@ def read_headers(environment: Mapping[str, str], flags: Iterable[str]) -> dict[s
 
 
 class Receiver:
-    """Raises ValueError for an unusable URL. One with no path gets /v1/traces."""
+    """Sends batches to an OTLP receiver. Raises ValueError for an unusable URL; one with no path gets /v1/traces."""
 
     def __init__(self, url: str, headers: Mapping[str, str], sleep: Callable[[float], None] = time.sleep) -> None:
-        try:
-            parsed = urllib3.util.parse_url(url)
-        except LocationParseError:
-            parsed = urllib3.util.Url()
-        if parsed.scheme not in ("http", "https") or not parsed.host:
+        if not (parsed := http_url(url)):
             raise ValueError("the URL must be like http://localhost:4318; gRPC is not supported")
-        self.name = f"{parsed.scheme}://{parsed.netloc}"
-        self._url = parsed._replace(auth=None, path=parsed.path if (parsed.path or "/") != "/" else "/v1/traces").url
-        basic = urllib3.make_headers(basic_auth=unquote(parsed.auth, "latin-1")) if parsed.auth else {}
-        self._headers = {"user-agent": "aer", **basic, **headers, **_OWN_HEADERS}
-        self._secrets = {word for value in (*basic.values(), *headers.values()) for word in value.split() if word[7:]}
-        self._pool = urllib3.PoolManager(retries=False, timeout=_TIMEOUT)
-        self._retrying = Retrying(
-            retry=retry_if_exception_type(_Busy),
-            stop=stop_after_attempt(ATTEMPTS),
-            wait=_wait,
-            sleep=sleep,
-            reraise=True,
-        )
+        if parsed.path in (None, "", "/"):
+            parsed = parsed._replace(path="/v1/traces")
+        self._http = HttpClient(parsed, timeout=_ANSWER_SECONDS, max_bytes=_MAX_ANSWER_BYTES)
+        self.name = self._http.origin
+        self._headers, self._sleep = {**headers, **_OWN_HEADERS}, sleep
+        values = (basic_auth(parsed) or "", *headers.values())
+        self._secrets = {word for value in values for word in value.split() if word[7:]}
 
     def send(self, request: ExportTraceServiceRequest) -> Rejection | None:
-        """Raises `Outage` or `Halt` if later batches would fail too."""
-        body = gzip.compress(request.SerializeToString(), compresslevel=3)
-        try:
-            status, media_type, answer = self._retrying(self._post, body)
-        except _Busy as busy:
-            raise Outage(f"{self.name} {busy}, {ATTEMPTS} times") from None
+        """Sends one batch, and returns what was rejected. Raises `Outage` or `Halt` if later batches would fail too."""
+        status, headers, answer = self._post(gzip.compress(request.SerializeToString(), compresslevel=3))
+        media_type = headers.get("content-type", "")
         if status in _ABOUT_THE_BATCH:
             return Rejection(span_count(request), f"HTTP {status} {self._quoted(answer)}".strip())
         if not 200 <= status < 300:
@@ -106,27 +87,18 @@ class Receiver:
         return Rejection(max(rejected, 0), self._quoted(reason.encode())) if rejected or reason else None
 
     def close(self) -> None:
-        self._pool.clear()
+        self._http.close()
 
-    def _post(self, body: bytes) -> tuple[int, str, bytes]:
+    def _post(self, body: bytes) -> Answer:
         try:
-            with self._pool.request(
-                "POST", self._url, body=body, headers=self._headers, redirect=False, preload_content=False
-            ) as response:
-                answer = response.read(_MAX_ANSWER_BYTES)
-        except SSLError:
-            raise Halt(f"TLS with {self.name} failed; SSL_CERT_FILE can name a private authority") from None
-        except HTTPError as error:
-            cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
-            raise _Busy(f"could not be reached ({cause})") from None
-        if response.status in _TRY_AGAIN:
-            busy = _Busy(f"answered HTTP {response.status}")
-            with suppress(InvalidHeader, ValueError, OverflowError):
-                busy.retry_after = urllib3.Retry().parse_retry_after(response.headers.get("retry-after", "0"))
-            if busy.retry_after > _LONGEST_WAIT:
-                raise Outage(f"{self.name} asks for a wait of {busy.retry_after:,.0f} seconds")
-            raise busy
-        return response.status, response.headers.get("content-type", ""), answer
+            answer = _RETRIES.send(lambda: self._http.post(body, self._headers), ATTEMPTS - 1, self._sleep)
+        except NoAnswer as failure:
+            raise Halt(str(failure)) if failure.kind == "tls" else Outage(f"{failure}, {ATTEMPTS} times") from None
+        if answer.status not in _RETRIES.statuses:
+            return answer
+        if (wait := answer.retry_after()) > _RETRIES.longest_retry_after:
+            raise Outage(f"{self.name} asks for a wait of {wait:,.0f} seconds")
+        raise Outage(f"{self.name} answered HTTP {answer.status}, {ATTEMPTS} times")
 
     def _quoted(self, answer: bytes) -> str:
         """The readable part of an answer, which may be text, JSON or a protobuf Status."""
@@ -134,8 +106,3 @@ class Receiver:
         for secret in self._secrets:
             text = text.replace(secret, "[header]")
         return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
-
-
-def _wait(state: RetryCallState) -> float:
-    busy = state.outcome.exception() if state.outcome else None
-    return max(_backoff(state), busy.retry_after if isinstance(busy, _Busy) else 0)

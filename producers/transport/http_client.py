@@ -1,0 +1,222 @@
+"""The one HTTP client: POSTs to a URL, within a deadline and a limit on the answer's size.
+
+It follows no redirect, and no error or log line quotes a header or the URL's password, path or query. It uses urllib3's
+connections without its pools, which log every URL and give no way to cut an exchange off.
+"""
+
+import logging
+import re
+import socket
+import ssl
+import threading
+import time
+from base64 import b64encode
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from http.client import HTTPException
+from typing import Literal, NamedTuple
+from urllib.parse import unquote_to_bytes
+from urllib.request import getproxies, proxy_bypass
+
+from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig, port_by_scheme
+from urllib3.exceptions import HTTPError, LocationParseError, NameResolutionError
+from urllib3.exceptions import TimeoutError as Urllib3Timeout
+from urllib3.util import Url, parse_url
+
+from aer.schemas.errors import Outage
+
+_FAILURES = (OSError, HTTPError, HTTPException, ValueError)
+_PRIVATE_AUTHORITY = "SSL_CERT_FILE can name a private authority"
+
+# urllib3 logs the URL when an answer's headers are malformed.
+_posting = threading.local()
+logging.getLogger("urllib3.connection").addFilter(lambda record: not getattr(_posting, "now", False))
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes = b""
+
+    def retry_after(self, now: float | None = None) -> float:
+        """The seconds that Retry-After asks for, as a number or a date; 0 if it is absent or malformed."""
+        asked = self.headers.get("retry-after", "").strip()
+        with suppress(ValueError, OverflowError):
+            if re.fullmatch(r"\d+(\.\d+)?", asked):
+                return float(asked)
+            if date := parsedate_tz(asked):
+                return max(0.0, mktime_tz(date) - (time.time() if now is None else now))
+        return 0.0
+
+
+class NoAnswer(Outage):
+    """No whole answer came. The text names the host, and `cause` does not. `head` is the answer, if it had begun."""
+
+    def __init__(self, kind: Literal["unreachable", "tls", "late", "broken"], text: str, cause: str) -> None:
+        super().__init__(text)
+        self.kind, self.cause = kind, cause
+        self.head: Answer | None = None
+
+
+def http_url(text: str) -> Url | None:
+    """Parses an http:// or https:// URL with a host. Returns None for anything else."""
+    with suppress(LocationParseError):  # its message quotes the URL
+        url = parse_url(text)
+        if url.scheme in port_by_scheme and url.host and url.port != 0:
+            return url
+    return None
+
+
+def basic_auth(url: Url) -> str | None:
+    """The value of an Authorization header for the URL's user and password, if it has them."""
+    return f"Basic {b64encode(unquote_to_bytes(url.auth)).decode()}" if url.auth else None
+
+
+class HttpClient:
+    """Posts to one URL from any number of threads, and keeps connections open between requests.
+
+    `timeout` is for the whole exchange once connected. An answer's body is cut at `max_bytes`. With `use_proxy`, the
+    usual proxy variables are followed, except for this machine.
+    """
+
+    def __init__(
+        self, url: Url, *, timeout: float, max_bytes: int, connect_timeout: float = 5.0, use_proxy: bool = False
+    ) -> None:
+        self.origin = f"{url.scheme}://{url.netloc}"
+        self._url, self._max_bytes = url, max_bytes
+        self._timeout, self._connect_timeout = timeout, connect_timeout
+        self._proxy = _proxy_for(url) if use_proxy else None
+        self._idle: deque[HTTPConnection] = deque()
+        self._in_use: set[socket.socket] = set()
+
+    def post(self, body: bytes, headers: Mapping[str, str]) -> Answer:
+        """Makes one attempt, and returns the answer whatever its status. Raises `NoAnswer`."""
+        connection, head = self._connection(), None
+        target, own_headers = self._target_and_headers()
+        _posting.now = True
+        try:
+            with self._deadline(connection.sock) as late:
+                connection.request("POST", target, body, {**own_headers, **headers}, preload_content=False)
+                with connection.getresponse() as response:
+                    head = None if late.is_set() else Answer(response.status, response.headers)
+                    answer = Answer(response.status, response.headers, response.read(self._max_bytes))
+        except _FAILURES as error:
+            connection.close()
+            failure = self._interrupted(error)
+            failure.head = head
+            raise failure from None
+        finally:
+            _posting.now = False
+        if len(answer.body) < self._max_bytes:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        return answer
+
+    def abort(self) -> None:
+        """Cuts off the exchanges that other threads are in."""
+        for open_socket in self._in_use.copy():
+            _shut(open_socket)
+
+    def close(self) -> None:
+        """Closes the idle connections."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _target_and_headers(self) -> tuple[str, dict[str, str]]:
+        """The target of a request, and the headers that every request has."""
+        headers = {"user-agent": "aer", **_credentials("authorization", self._url)}
+        if self._proxy and self._url.scheme == "http":
+            return self.origin + self._url.request_uri, headers | _credentials("proxy-authorization", self._proxy)
+        return self._url.request_uri, headers
+
+    def _connection(self) -> HTTPConnection:
+        """An idle connection that is still open, or else a new one."""
+        with suppress(IndexError):
+            while not (idle := self._idle.pop()).is_connected:
+                idle.close()
+            return idle
+        url, proxy = self._url, self._proxy
+        peer = proxy or url
+        kind = HTTPSConnection if "https" in (url.scheme, peer.scheme) else HTTPConnection
+        through = ProxyConfig(None, False, None, None) if proxy else None
+        connection = kind(*_address(peer), timeout=self._connect_timeout, proxy=proxy, proxy_config=through)
+        try:
+            if proxy and url.scheme == "https":
+                connection.set_tunnel(*_address(url), _credentials("proxy-authorization", proxy), str(proxy.scheme))
+            connection.connect()
+        except _FAILURES as error:
+            connection.close()
+            raise self._unreached(error) from None
+        connection.timeout = self._timeout
+        return connection
+
+    @contextmanager
+    def _deadline(self, open_socket: socket.socket) -> Iterator[threading.Event]:
+        """Shuts the socket when time is up. Its own timeout starts again with each byte of an answer that trickles."""
+        late = threading.Event()
+
+        def cut_off() -> None:
+            late.set()
+            _shut(open_socket)
+
+        timer = threading.Timer(self._timeout, cut_off)
+        timer.daemon = True
+        timer.start()
+        self._in_use.add(open_socket)
+        try:
+            yield late
+        finally:
+            timer.cancel()
+            self._in_use.discard(open_socket)
+            if late.is_set():  # what was read may look whole, since the shut socket ended it
+                raise TimeoutError
+
+    # An error's own text may quote the URL, so these two use only its type and the system's words for it.
+
+    def _unreached(self, error: Exception) -> NoAnswer:
+        if isinstance(error, ssl.SSLError):
+            untrusted = isinstance(error, ssl.SSLCertVerificationError)
+            cause = f"the TLS certificate is not trusted for this host; {_PRIVATE_AUTHORITY}"
+            text = f"TLS with {self.origin} failed; {_PRIVATE_AUTHORITY}"
+            return NoAnswer("tls", text, cause if untrusted else f"TLS failed ({type(error).__name__})")
+        if isinstance(error, NameResolutionError):
+            cause = "the host's name was not found"
+        else:
+            cause = getattr(error.__cause__ or error, "strerror", None) or "no answer"
+        route = " through the proxy" if self._proxy else ""
+        return NoAnswer("unreachable", f"{self.origin} could not be reached{route} ({cause})", cause)
+
+    def _interrupted(self, error: Exception) -> NoAnswer:
+        if isinstance(error, TimeoutError | Urllib3Timeout):
+            return NoAnswer("late", f"{self.origin} did not answer within {self._timeout:g} s", "no answer in time")
+        broke_off = f"broke off ({type(error).__name__})"
+        return NoAnswer("broken", f"the exchange with {self.origin} {broke_off}", f"the exchange {broke_off}")
+
+
+def _proxy_for(url: Url) -> Url | None:
+    """The proxy that the environment names for this URL. Raises ValueError if it is unusable."""
+    if url.host in ("localhost", "127.0.0.1", "[::1]") or proxy_bypass(str(url.host)):
+        return None
+    if not (named := getproxies().get(str(url.scheme))):
+        return None
+    if proxy := http_url(named if "://" in named else f"http://{named}"):
+        return proxy
+    raise ValueError(f"{str(url.scheme).upper()}_PROXY must be like http://proxy:3128")
+
+
+def _credentials(header: str, url: Url) -> dict[str, str]:
+    return {header: value} if (value := basic_auth(url)) else {}
+
+
+def _address(url: Url) -> tuple[str, int]:
+    return str(url.host).strip("[]"), url.port or port_by_scheme[str(url.scheme)]
+
+
+def _shut(open_socket: socket.socket) -> None:
+    """Shuts the socket beneath any TLS, which another thread is reading."""
+    with suppress(OSError):
+        socket.socket.shutdown(getattr(open_socket, "socket", open_socket), socket.SHUT_RDWR)  # TLS in TLS wraps it
