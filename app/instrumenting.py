@@ -88,7 +88,10 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
 
 
 def _is(value: object, module: str, name: str) -> bool:
-    """A module that has not been imported cannot have made the value."""
+    """Whether a value is of a framework's class, without importing the framework.
+
+    A module that has not been imported cannot have made the value.
+    """
     kind = getattr(sys.modules.get(module), name, None)
     return isinstance(kind, type) and isinstance(value, kind)
 

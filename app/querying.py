@@ -27,7 +27,7 @@ class Rows(list[dict[str, Any]]):
         self._types = dict(zip(columns, types, strict=False))
 
     def df(self) -> "pandas.DataFrame":
-        """As a pandas DataFrame, with times in UTC, and nullable integers where ClickHouse's are."""
+        """The rows as a pandas DataFrame, with times in UTC, and nullable integers where ClickHouse's are."""
         import pandas
 
         return pandas.DataFrame(
@@ -73,7 +73,7 @@ def sql(query: str, parameters: Mapping[str, Any] | None = None, *, dataframe: b
 
 
 def _plain(value: object) -> object:
-    """Parameters go as JSON when another process has the store, so they are made the same either way."""
+    """A parameter as JSON data, which is how it travels when another process has the store."""
     if isinstance(value, datetime):
         return str(value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value)
     if isinstance(value, date):

@@ -38,7 +38,7 @@ _RESERVE_EVERY_SECONDS = 3
 
 
 def serve(settings: Settings, host: str, port: int, ready: Callable[[str], None] = lambda _: None) -> None:
-    """`ready` is given the URL once the server answers."""
+    """Runs `aer serve` until a signal. `ready` is given the URL once the server answers."""
     check_exposure(settings, host)
     retention, stop = chosen_retention(settings), _stop_on_signal()
     with Connection(settings) as connection, ExitStack() as running:
@@ -131,7 +131,7 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _run_together(loops: Sequence[Callable[[], None]], stop: threading.Event) -> None:
-    """When one loop ends, all do, and its error is raised here."""
+    """Runs loops in threads. When one ends, all do, and its error is raised here."""
     with ThreadPoolExecutor(len(loops)) as pool:
         futures = [pool.submit(loop) for loop in loops]
         while not wait(futures, timeout=0.5, return_when=FIRST_COMPLETED).done:

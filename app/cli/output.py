@@ -47,7 +47,10 @@ def print_json(value: object) -> None:
 
 
 def print_rows(result: Result, form: str, optional: Sequence[str] = ()) -> None:
-    """To keep a row to one line, a terminal may shorten or leave out the `optional` columns, the last first."""
+    """Prints rows as a table, JSON or CSV.
+
+    To keep a row to one line, a terminal may shorten or leave out the `optional` columns, the last first.
+    """
     if form == "json":
         print_json(result.records())
     elif form == "csv":
@@ -60,7 +63,7 @@ def print_rows(result: Result, form: str, optional: Sequence[str] = ()) -> None:
 
 
 def print_listing(result: Result, form: str, if_empty: str, optional: Sequence[str] = ()) -> None:
-    """A script gets its header or `[]` even when there is no row, and a person only the notice."""
+    """Prints rows, or a notice if there are none. A script still gets its header or `[]`."""
     if result.rows or form != "table":
         print_rows(result, form, optional)
     if not result.rows:
@@ -98,7 +101,7 @@ def with_progress(
 def print_newest(
     fetch: Callable[[int | None], Result], show: Callable[[Result, str], None], limit: int | None, form: str
 ) -> bool:
-    """Applies --limit, and says so if that left rows out. False if there was nothing to print."""
+    """Prints the newest rows up to --limit, and says so if that left rows out. False if there was nothing to print."""
     limit = most_rows(limit, form)
     found = fetch(limit and limit + 1)
     if found.rows or form != "table":
@@ -119,7 +122,7 @@ def _text(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
-    """A spreadsheet would run text that starts like a formula; the apostrophe makes it show it instead."""
+    """A value as a CSV cell. Text that starts like a formula gets an apostrophe, so a spreadsheet will not run it."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_STARTS) else _text(value)
 
 
@@ -153,7 +156,7 @@ def _narrowed(result: Result, optional: Sequence[str], room: int) -> Result:
 
 
 def _print_fitted(result: Result, room: int) -> None:
-    """A table if one fits; else a table with the last column beneath each row; else a block for each row."""
+    """Prints a table if one fits; else one with the last column beneath each row; else a block for each row."""
     rows = [[printable(_text(value).replace("\t", "\\t")) for value in row] for row in result.rows]
     names = [_one_line(name) for name in result.columns]
     for count in (len(names), len(names) - 1):

@@ -27,7 +27,7 @@ class Monitoring(BaseModel):
 
 
 class _WithRetention(Monitoring):
-    """Apart, so that a bad limit stops only what would apply it."""
+    """Monitoring settings with retention too. It is apart so that a bad limit stops only what would apply it."""
 
     retention: Retention
 
@@ -40,7 +40,7 @@ def load_monitoring(settings: Settings) -> Monitoring:
 
 
 def load_rules(settings: Settings, more: Sequence[str] = ()) -> Rules:
-    """`more` names further functions, as `module:function`."""
+    """Loads the built-in and custom rules. `more` names further functions, as `module:function`."""
     chosen = load_monitoring(settings).rules
     try:
         return Rules(chosen, [_function(name, settings) for name in dict.fromkeys([*chosen.custom, *more])])
@@ -60,7 +60,7 @@ def outbox_path(settings: Settings) -> Path:
 
 
 def open_outbox(settings: Settings) -> Outbox | None:
-    """None if there is no route to send to."""
+    """Opens the webhook outbox, after checking the rules that its routes name. None if there is no route."""
     routes = load_monitoring(settings).routes
     if not routes:
         return None

@@ -13,14 +13,17 @@ PRIVACY_SETTINGS = ("redact_secrets", "redact_fields", "redact_patterns", "redac
 
 
 def is_about_privacy(name: str) -> bool:
-    """True for a privacy setting, and for what may be a misspelling of one."""
+    """Whether a name is that of a privacy setting, or may be a misspelling of one."""
     name = name.lower()
     similar = get_close_matches(name, PRIVACY_SETTINGS, cutoff=0.75)
     return bool(similar) or any(word in name for word in ("redact", "capture", "privacy"))
 
 
 def misplaced(table: object, path: str = "") -> Iterator[str]:
-    """In TOML, a setting added at the end of the file belongs to the last table, where nothing would read it."""
+    """Finds privacy settings that are inside a table.
+
+    In TOML, a setting added at the end of the file belongs to the last table, where nothing would read it.
+    """
     if isinstance(table, list):
         for item in table:
             yield from misplaced(item, path)
@@ -38,7 +41,7 @@ def checked_fields(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def compiled_patterns(given: object) -> tuple[tuple[str, re.Pattern[str]], ...]:
-    """From a list, a table by kind, or text with one expression a line."""
+    """Compiles redaction patterns from a list, a table by kind, or text with one expression a line."""
     if isinstance(given, str):
         given = [line for line in given.splitlines() if line]
     if isinstance(given, Mapping):
@@ -51,7 +54,7 @@ def compiled_patterns(given: object) -> tuple[tuple[str, re.Pattern[str]], ...]:
 
 
 def _compiled(number: int, kind: object, pattern: object) -> tuple[str, re.Pattern[str]]:
-    """Errors give a pattern's number, since the pattern may be the secret itself."""
+    """Compiles one pattern. Errors give its number, since the pattern may be the secret itself."""
     if not isinstance(kind, str) or not re.fullmatch(KIND, kind):
         raise ValueError(f"the name of pattern {number} must be 1 to 40 letters, digits, - or _")
     if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
@@ -73,7 +76,10 @@ def checked_callback(given: object) -> object:
 
 
 def load_callback(name: str, folder: Path) -> Callable[[str], object]:
-    """Looks among the installed packages, then in `folder`. Raises whatever importing the module raises."""
+    """Imports the redaction callback from the installed packages, or else from `folder`.
+
+    Raises whatever importing the module raises.
+    """
     found: Callable[[str], object] = resolve(name, folder, "briefly")
     if not callable(found):
         raise TypeError(f"{name.partition(':')[2]} is not a function")

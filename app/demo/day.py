@@ -20,7 +20,10 @@ _LONGEST_RUN = 120 * SECOND
 
 
 def simulate_day(seed: int = 7) -> tuple[str, list[Sealed]]:
-    """The id of the run most worth reading, and the last 24 hours' events. It takes over this process's recorder."""
+    """Simulates the last 24 hours, and returns the id of the run most worth reading, and the events.
+
+    It takes over this process's recorder.
+    """
     recorded: list[Event] = []
     recorder.use(MemoryOutlet(recorded))
     try:
@@ -67,7 +70,10 @@ def _timed(events: Sequence[Event], clock: int, chance: random.Random) -> Iterat
 
 
 def _with_spans(step: Step, model: str | None, began: int, clock: int, chance: random.Random) -> tuple[Step, int]:
-    """The step, and the time at which it ends. The clock is past its beginning if a child ran within it."""
+    """Gives a step made-up spans, and returns it with the time at which it ends.
+
+    The clock is past its beginning if a child ran within it.
+    """
     spans: list[NestedSpan] = []
 
     def span(name: str, kind: str, start: int, milliseconds: float, **more: Any) -> int:

@@ -16,7 +16,10 @@ from aer.sinks.lifecycle.retention import Collected, Retention, collect
 
 
 def apply_retention(opened: OpenStore, retention: Retention, *, dry_run: bool) -> Collected:
-    """If a full disk has kept events in the spool, it takes them into the room that it has made, and goes on."""
+    """Applies retention once.
+
+    If a full disk has kept events in the spool, it takes them into the room that it has made, and goes on.
+    """
     was_short = _lacking(opened) > 0
     collected = _collect(opened, retention, dry_run=dry_run)
     if was_short and not dry_run and unconfirmed_bytes(opened.settings.store_spool):

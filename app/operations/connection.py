@@ -35,7 +35,7 @@ class Owner(NamedTuple):
     command: str
 
     def ask(self, route: str, body: Mapping[str, Any]) -> Result | None:
-        """None if the owner has gone."""
+        """Sends a request to the process that has the store open. None if it has gone."""
         try:
             response = urllib3.request(
                 "POST",
@@ -62,7 +62,7 @@ class Owner(NamedTuple):
 
 
 def _opened(settings: Settings) -> "OpenStore":
-    """Opening writes a little, so on a full disk it borrows the reserve."""
+    """Opens the store. That writes a little, so on a full disk it borrows the reserve."""
     from aer.runtime.full_disk import FullDisk, full_disk_explained
     from aer.runtime.pipeline import OpenStore
     from aer.runtime.reserve import Reserve
@@ -94,14 +94,14 @@ class Connection:
         return self._here_or_there(lambda opened: opened.query(sql, parameters), "sql", body)
 
     def perform(self, name: str, **arguments: Any) -> Result:
-        """One of `aer.operations.dispatch`. The arguments are JSON data."""
+        """Performs an operation of `aer.operations.dispatch`. The arguments are JSON data."""
         from aer.operations.dispatch import perform
 
         body = {"name": name, "arguments": arguments}
         return self._here_or_there(lambda opened: perform(opened, name, arguments), "operations", body)
 
     def open(self) -> "OpenStore":
-        """For commands that need the store in their own process. Waits for a brief command, not for a service."""
+        """Opens the store in this process. It waits for a brief command that has it, but not for a service."""
         for _ in self._attempts():
             if opened := self.try_to_open():
                 return opened

@@ -62,7 +62,10 @@ def _backup(opened: OpenStore, folder: str) -> Result:
 
 
 def _restore(opened: OpenStore, folder: str) -> Result:
-    """Gives the rows of each table, and the saved files that were added or that clash. What is erased stays so."""
+    """Restores a backup, and gives the rows of each table and the saved files that were added or that clash.
+
+    What is erased stays so.
+    """
     store, home = opened.store, opened.settings.home
     totals = backups.restore(store, Path(folder))
     try:

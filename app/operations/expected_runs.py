@@ -14,14 +14,17 @@ CREATE TABLE events (run_id, event_id, hash, writer, source_digest, own, PRIMARY
 
 
 class ExpectedRuns:
-    """Kept in a temporary file, so that memory does not grow with the size of an import."""
+    """The events that an import has sent or seen in flight.
+
+    They are kept in a temporary file, so that memory does not grow with the size of an import.
+    """
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.execute(_TABLE)
 
     def add(self, event: Event, *, own: bool) -> None:
-        """`own` is for an event of a run that this import has sent whole."""
+        """Notes an event. `own` is for one of a run that this import has sent whole."""
         writer = None if event.seq is None else json.dumps(event.writer)
         digest = event.payload.source_digest if isinstance(event.payload, Started) else None
         row = (event.run_id or "", event.event_id, event.hash, writer, digest, own)

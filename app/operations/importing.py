@@ -45,7 +45,7 @@ class Importer:
         self._expected = ExpectedRuns()
 
     def run(self, found: Iterable[ImportedRun | Problem | Notice]) -> None:
-        """On return the runs are in the store, or in Kafka if it is set."""
+        """Sends the runs, and returns once they are in the store, or in Kafka if it is set."""
         cluster = self._settings.cluster
         if cluster is not None:
             for event in self._imports_in_flight(cluster):
@@ -100,7 +100,10 @@ class Importer:
         self._settle(clashes)
 
     def _new_events(self, run: ImportedRun, stored: Known) -> list[Sealed]:
-        """Raises `BadMessage` if the run contradicts one with its id."""
+        """A run's events that are neither stored nor on their way.
+
+        Raises `BadMessage` if it contradicts a run with its id.
+        """
         if not run.verbatim and self._expected.has(run.run_id, run.source_digest, own=True):
             return []
         with suppress(BadMessage):  # the store has the reduced run, or another

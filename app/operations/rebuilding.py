@@ -142,7 +142,10 @@ def _batches(
 
 
 def _sources(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A traced run is made again from its spans, or from the events that they made if retention has removed any."""
+    """Chooses which of a run's stored events to rebuild it from.
+
+    A traced run is made again from its spans, or from the events that they made if retention has removed any.
+    """
     spans = sum(map(_is_received_span, rows))
     made_from = max((row["revision"] >> 2 for row in rows), default=0)  # a revision's version counts its spans
     if spans and spans >= made_from:
@@ -155,7 +158,10 @@ def _is_received_span(row: dict[str, Any]) -> bool:
 
 
 def _received(row: dict[str, Any], *, closed: bool) -> list[Received[Record]]:
-    """An open run has been silent since its last event, which may be long before the store took it in."""
+    """A stored row as the message that a stage receives, or nothing if it is damaged.
+
+    An open run has been silent since its last event, which may be long before the store took it in.
+    """
     try:
         event = row_event(row)
     except (ValueError, TypeError):

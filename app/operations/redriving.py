@@ -40,7 +40,10 @@ def values_of(store: Reader, ids: Sequence[str]) -> dict[str, bytes]:
 
 
 def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None = None) -> Iterator[Outcome]:
-    """A letter is discarded only after its event has arrived. `repaired` is sent in place of its bytes."""
+    """Sends dead letters again, and yields what became of each.
+
+    A letter is discarded only after its event has arrived. `repaired` is sent in place of its bytes.
+    """
     decoder = decoder_for(store.settings.cluster)
     for ids in _batches(letters):
         outcomes, readable = [], {}
@@ -66,7 +69,7 @@ def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None
 
 
 def _send(store: Connection, events: list[Sealed]) -> None:
-    """The bytes go as they are. Encoded again, they would lose any field that this release does not know."""
+    """Sends letters' bytes as they are. Encoded again, they would lose any field that this release does not know."""
     if store.settings.cluster is None:
         send(store.settings, store, events)
         return

@@ -9,7 +9,10 @@ from aer.sinks.clickhouse.results import Reader
 
 
 def unstored_pair_events(settings: Settings, store: Reader) -> list[Event]:
-    """Ask before reading the store, so that an event that arrives meanwhile is found in one or the other."""
+    """The preference and pair events that have yet to reach the store.
+
+    Ask before reading the store, so that an event that arrives meanwhile is found in one or the other.
+    """
     decoder = decoder_for(settings.cluster)
     # Looking at the key first saves decoding a fleet's whole backlog.
     raws = (raw for raw in on_their_way(settings, store) if (raw.key or b"").startswith((b"preference:", b"pairs-")))

@@ -63,7 +63,7 @@ class OpenStore:
             raise
 
     def host(self, *, create: bool = False) -> EmbeddedHost | None:
-        """None while nothing has ever been spooled straight for this store."""
+        """The embedded host, made on first use. None while nothing has ever been spooled straight for this store."""
         with self._lock:
             if self._host is None and (create or self.settings.store_spool.exists()):
                 # Named after the store, so that a new store never inherits markers of runs that it has not seen.

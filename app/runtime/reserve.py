@@ -71,12 +71,12 @@ class Reserve:
 
 
 def _room_for(largest: Mapping[str, int]) -> int:
-    """For a part of every table at once, since ClickHouse keeps a replaced part for some seconds."""
+    """The room to rewrite a part of every table at once, since ClickHouse keeps a replaced part for some seconds."""
     return _WORKING_ROOM + room_to_mutate(sum(largest.values()))
 
 
 def _bound_merges(store: Store, largest: Mapping[str, int]) -> None:
-    """Or a month's events would become one part, and the reserve would be as large as they are."""
+    """Limits the size of merges, or a month's events would become one part, and the reserve be as large as they are."""
     if large := {table for table, size in largest.items() if size > _LARGEST_MERGE // 16}:
         engines = store.query("SELECT name, engine_full FROM system.tables WHERE database = 'aer_store'")
         for table, engine in engines.rows:

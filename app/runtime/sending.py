@@ -39,7 +39,7 @@ def send(settings: Settings, store: Reader, events: Iterable[Sealed]) -> None:
 
 
 def await_arrival(settings: Settings, store: Reader, spool: Spool, shipper: Shipper | None = None) -> None:
-    """On return what `spool` wrote is in the store, or in Kafka if that is set."""
+    """Waits until what `spool` wrote is in the store, or in Kafka if that is set."""
     kept = f"The events are safe in {spool.folder}; `aer ship` or `aer serve` will send them."
     if settings.cluster is None:
         catch_up(store)

@@ -74,7 +74,10 @@ class AccessPolicy:
                 self._check_token(headers, access)
 
     def _check_host(self, host: str) -> None:
-        """A page can point its own name at this machine, but cannot change the name that its browser sends."""
+        """Refuses a Host header that is not this server's.
+
+        A page can point its own name at this machine, but cannot change the name that its browser sends.
+        """
         name = _host_name(host.lower())
         if name is not None and (name in self._names or _is_loopback(name)):
             return
@@ -109,7 +112,7 @@ class AccessPolicy:
 
 
 def _expected(access: Access, token: str) -> bytes:
-    """A digest, so that comparing takes no longer for a token of the right length."""
+    """A token's digest, so that comparing takes no longer for a token of the right length."""
     if not re.fullmatch(r"[!-~]+", token.strip()):  # stripped, since a token read from a file ends in a newline
         raise SettingsError(f"AER_{access.name}_TOKEN goes in a header, so it must be ASCII with no spaces.")
     return hashlib.sha256(token.strip().encode()).digest()

@@ -45,7 +45,7 @@ def clipped(whole: dict[str, Any]) -> dict[str, Any]:
 
 
 def entry_fields(entry: Entry) -> dict[str, Any]:
-    """A step is given as all its events leave it."""
+    """An entry of a run's course, as JSON fields. A step is given as all its events leave it."""
     event, folded = entry.event, entry.folded
     return {
         **(folded.step if folded else event.payload).model_dump(mode="json"),

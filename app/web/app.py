@@ -43,7 +43,7 @@ class _Query(BaseModel):
 
 
 def build_app(opened: OpenStore, settings: Settings, host: str) -> Starlette:
-    """`host` is the address that the app will listen on."""
+    """Builds the web app. `host` is the address that it will listen on."""
     policy = AccessPolicy(settings, host)
     exposition, console = Exposition(settings, opened), Guard(opened.store, _JSON_LIMITS)
     queries, scrapes = Limiter(), Limiter(running=2)  # apart, so that slow SQL does not fail a scrape

@@ -59,7 +59,7 @@ async def read_body(request: Request, limits: BodyLimits = _ORDINARY, *, json: b
 
 
 async def receive_body(request: Request, limits: BodyLimits) -> Body:
-    """Raises `HTTPException` if it is too large or too slow."""
+    """Reads a request's body as it was sent. Raises `HTTPException` if it is too large or too slow."""
     too_large = HTTPException(413, f"the request's body is over {limits.size:,} bytes. Send less at a time.")
     if int(request.headers.get("content-length", 0)) > limits.size:
         raise too_large
@@ -101,7 +101,7 @@ def _decompressed(body: bytes, encoding: str, at_most: int) -> bytes:
 
 
 def _nests_beyond(text: bytes, limit: int) -> bool:
-    """Counts brackets outside strings, since a parser would recurse."""
+    """Whether JSON nests too deeply. It counts brackets outside strings, since a parser would recurse."""
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     return any(map(limit.__lt__, accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))))

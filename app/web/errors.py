@@ -15,7 +15,7 @@ _CODE_OF_STATUS = {401: 516, 403: 497, 429: 202}  # failed authentication, acces
 
 
 async def error_response(request: Request, error: Exception) -> Response:
-    """{"error": message}, except where ClickHouse's clients and OTLP exporters expect shapes of their own."""
+    """Answers a failure with {"error": message}, or in the shape that ClickHouse's clients or OTLP exporters expect."""
     status, message, headers = _explained(error)
     if request.scope["path"] == otlp.PATH:
         receiver: otlp.Receiver = request.app.state.receiver

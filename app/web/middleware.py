@@ -25,7 +25,10 @@ SECURITY_HEADERS = {
 
 
 class RequestChecks:
-    """A route may set any of the headers itself, as static files will Cache-Control."""
+    """Checks access and admits each request, and adds security headers to its response.
+
+    A route may set any of the headers itself, as static files will Cache-Control.
+    """
 
     def __init__(self, app: ASGIApp, policy: AccessPolicy) -> None:
         self._app = app

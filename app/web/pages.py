@@ -44,7 +44,10 @@ def page_routes() -> list[Route]:
 
 
 def _file(request: Request, path: Path) -> Response:
-    """A browser keeps it, and asks each time whether it has changed, so an upgrade never mixes old files with new."""
+    """Serves a static file.
+
+    A browser keeps it, and asks each time whether it has changed, so an upgrade never mixes old files with new.
+    """
     packed, tag = _packed(path, path.stat().st_mtime_ns)
     headers = {"ETag": tag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
     if request.headers.get("if-none-match") == tag:

@@ -13,7 +13,10 @@ MOST_GROUPS = 200
 
 @dataclass(frozen=True)
 class Grouping:
-    """In SQL a run's `groups` is an array with its value for each of `names`, or '' where it has none."""
+    """The groups that `--by` asks for.
+
+    In SQL a run's `groups` is an array with its value for each of `names`, or '' where it has none.
+    """
 
     names: tuple[str, ...]
 
@@ -34,7 +37,10 @@ class Grouping:
 
     @property
     def columns(self) -> list[Column]:
-        """One for each name. With none or several, `group` comes too, so that a chart has one column to go by."""
+        """A report's columns for the groups, one for each name.
+
+        With none or several, `group` comes too, so that a chart has one column to go by.
+        """
         named = [Column(name, name.removeprefix("label:").replace("_", " ")) for name in self.names]
         return named if len(named) == 1 else [*named, Column("group", "group")]
 

@@ -28,7 +28,7 @@ _RUNS = "SELECT run_id, parent_run_id, status FROM runs WHERE {} IN {{ids:Array(
 
 
 def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, headers: Sequence[str], form: str) -> int:
-    """Returns the exit status."""
+    """Sends the chosen runs to an OTLP receiver, and returns the exit status."""
     if click.get_current_context().get_parameter_source("out") is not click.core.ParameterSource.DEFAULT:
         raise click.UsageError("Give --out for record folders or --otlp for spans, not both.")
     receiver = _receiver(target, headers)
@@ -100,7 +100,7 @@ class _Family:
 
 
 def _spans(store: Reader, family: _Family, exported: list[list[Any]]) -> Iterator[tuple[str, list[Span]]]:
-    """Children come before their parents, whose root spans end the trace."""
+    """Yields each run's agent and spans. Children come before their parents, whose root spans end the trace."""
     by_depth = defaultdict(list)
     for run_id in sorted(family.statuses):
         by_depth[len(family.lineage(run_id))].append(run_id)

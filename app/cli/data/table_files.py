@@ -44,7 +44,10 @@ def view_queries(store: Reader, chosen: RunFilter, *, without_rows: bool = False
 def write_tables(
     store: "Connection", folder: Path, queries: Mapping[str, str], parameters: Mapping[str, Any]
 ) -> dict[str, int]:
-    """`queries` are keyed by file name, whose ending is one of FORMATS. Returns the rows in each."""
+    """Writes each query's result to a file in `folder`.
+
+    `queries` are keyed by file name, whose ending is one of FORMATS. Returns the rows in each.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.absolute(), prefix=".aer-partial-") as staging:
         staged = {name: Path(staging, str(number)) for number, name in enumerate(queries)}
@@ -66,7 +69,10 @@ def _parquet_rows(path: Path) -> int:
 
 
 def _rewrite_as_csv(path: Path) -> int:
-    """ClickHouse's own CSV would not guard formulas, and would differ from --format csv."""
+    """Rewrites a file of JSON rows as CSV, and returns how many it has.
+
+    ClickHouse's own CSV would not guard formulas, and would differ from --format csv.
+    """
     rewritten, count = path.with_suffix(".csv"), 0
     with (
         path.open(encoding="utf-8", errors="replace", newline="\n") as lines,

@@ -27,7 +27,10 @@ SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts 
 
 
 def await_evaluations(store: Connection, experiment: str | None) -> None:
-    """Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store."""
+    """Waits until the store has what an evaluation recorded.
+
+    Raises `Outage` if an event was dropped, or if nothing brings those in Kafka to the store.
+    """
     settings = store.settings
     if settings.cluster is None:
         catch_up(store)

@@ -12,7 +12,10 @@ from aer.cli.options.help import SectionedGroup
 
 
 class _RunsByDefault(SectionedGroup):
-    """`aer eval cases.csv --model m` and `aer eval --dataset cases.csv` are `aer eval run`."""
+    """A group whose default command is `run`.
+
+    `aer eval cases.csv --model m` and `aer eval --dataset cases.csv` are `aer eval run`.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*self.commands, *ctx.help_option_names) and not self._is_mistyped(args[0]):

@@ -74,7 +74,7 @@ def leaderboard(experiment: str | None, chosen: RunFilter, sql: bool, form: str,
 
 
 def print_board(report: "Report", form: str, *, sql: bool = False) -> None:
-    """Scripts get each variant's whole name."""
+    """Prints a leaderboard. Scripts get each variant's whole name."""
     from aer.evaluation.experiments.leaderboard import SHORT
 
     if form == "table":
@@ -157,7 +157,7 @@ def _print_scores(result: "Gate") -> None:
 
 
 def _print_gate(result: "Gate", most: int) -> None:
-    """The verdict comes last, where the end of a CI log shows it."""
+    """Prints the gate's cases and scores. The verdict comes last, where the end of a CI log shows it."""
     from aer.evaluation.gate import wording as wording
 
     cases = wording.notable(result)

@@ -155,7 +155,7 @@ def _matrix(
 
 
 def _check(name: str, dataset: "Dataset", matrix: Sequence["NamedVariant"], priced: "Client | None") -> None:
-    """What would otherwise go wrong after money had been spent."""
+    """Refuses what would otherwise go wrong after money had been spent."""
     from aer.evaluation.experiments.budget import unpriced
 
     privacy = settings().privacy
@@ -183,6 +183,6 @@ def _plan_rows(planned: "Plan") -> Result:
 
 
 def _prompt(given: str) -> tuple[str, str]:
-    """Its text, and a version that changes with the text."""
+    """A prompt's text, and a version that changes with the text."""
     text, file = read_prompt(given)
     return text or "", f"{Path(file).stem if file else 'prompt'}@{sha256(text or '')[:6]}"

@@ -78,7 +78,10 @@ def scoring_with(
 
 @dataclass
 class JobCounts:
-    """`unfinished` jobs were cut short or never begun. `errors` has, for each kind, its count and an example."""
+    """How an evaluation's jobs have gone so far.
+
+    `unfinished` jobs were cut short or never begun. `errors` has, for each kind, its count and an example.
+    """
 
     unfinished: int
     finished: int = 0
@@ -147,7 +150,10 @@ def _short(error: str) -> str:
 
 @contextmanager
 def _stoppable(budget: "Budget", client: "Client") -> Iterator[None]:
-    """The first signal lets the replies on their way arrive, since they are paid for. The second does not wait."""
+    """Lets a signal stop the work.
+
+    The first signal lets the replies on their way arrive, since they are paid for. The second does not wait.
+    """
 
     def stop(*_: object) -> None:
         for number in before:

@@ -76,6 +76,6 @@ def list_pairs(assessor: str | None, chosen: RunFilter, limit: int | None, form:
 
 
 def _voter(assessor: str) -> str:
-    """Without the number that an import gives to a repeated vote."""
+    """An assessor's name, without the number that an import gives to a repeated vote."""
     name, mark, number = assessor.rpartition(" #")
     return name if mark and number.isdecimal() else assessor

@@ -21,7 +21,7 @@ def shared_option(heading: str, *declarations: str, **settings: Any) -> Callable
 
 
 class Checked(click.Command):
-    """Refuses any option that it would ignore."""
+    """A command that refuses any option that it would ignore."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         rest = super().parse_args(ctx, list(args))
@@ -52,7 +52,7 @@ class Suggesting(Checked, click.Group):
 
 
 class SectionedGroup(Sectioned, Suggesting):
-    """Lists its commands in the order that they were added, each with its whole first sentence."""
+    """A group that lists its commands in the order that they were added, each with its whole first sentence."""
 
     command_class = Sectioned
 

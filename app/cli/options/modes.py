@@ -11,7 +11,10 @@ Given = Mapping[str, Any]
 
 
 class Mode(NamedTuple):
-    """`holds` is shown a command's parsed parameters. `unused` are flags, or headings of the help."""
+    """A way of using some commands in which some options have no effect.
+
+    `holds` is shown a command's parsed parameters. `unused` are flags, or headings of the help.
+    """
 
     commands: tuple[str, ...]
     holds: Callable[[Given], object]

@@ -37,7 +37,10 @@ def settings() -> Settings:
 
 @contextmanager
 def connect(*, lengthy: bool = False) -> Iterator["Connection"]:
-    """Print after the block, since a pager would keep the store from others. A `lengthy` one shares it meanwhile."""
+    """Reaches the store for the length of a block.
+
+    Print after the block, since a pager would keep the store from others. A `lengthy` one shares it meanwhile.
+    """
     from aer.operations.connection import Connection
 
     with Connection(settings()) as store, ExitStack() as sharing:

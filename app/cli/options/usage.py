@@ -28,7 +28,10 @@ def refuse(ctx: click.Context, unused: Collection[str], when: str) -> None:
 
 
 def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
-    """Click keeps only an option's last value, so the line is read again as if every option could be repeated."""
+    """Refuses an option that is given twice.
+
+    Click keeps only an option's last value, so the line is read again as if every option could be repeated.
+    """
     repeatable = [copy(each) for each in ctx.command.params]
     for each in repeatable:
         each.multiple = isinstance(each, click.Option)
@@ -43,7 +46,7 @@ def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
 
 
 def _take_format_from(group: click.Context, ctx: click.Context) -> None:
-    """For a group that is a command too. Of its options, only --format means anything to a command that follows."""
+    """Passes a group's --format to its subcommand, and refuses the group's other options, which would mean nothing."""
     own = {each.opts[0]: each for each in ctx.command.params}
     for option in _given(group):
         flag = option.opts[0]

@@ -96,7 +96,7 @@ class Named(click.ParamType):
 
 
 def _number(value: Any) -> float:
-    """NaN, which is in no range, if it is not one."""
+    """The value as a number, or else NaN, which is in no range."""
     try:
         return float(value)
     except ValueError:

@@ -60,7 +60,7 @@ def alerts(ctx: click.Context, /, follow: bool, limit: int | None, form: str, **
 
 
 def _print_alerts(found: Result, form: str) -> None:
-    """A table would cut the sentence short, so each alert gets a heading and its whole message."""
+    """Prints each alert as a heading and its whole message, which a table would cut short."""
     if form != "table":
         print_rows(found, form)
         return

@@ -25,7 +25,10 @@ _CELL_CHARS = 60
 
 
 def print_replays(comparisons: "Sequence[Comparison]", form: str, table: str | None) -> None:
-    """Without a `table`, JSON is the whole report as one object, and a terminal gets the parts that matter most."""
+    """Prints the report on some replays.
+
+    Without a `table`, JSON is the whole report as one object, and a terminal gets the parts that matter most.
+    """
     from aer.evaluation.replay.report import report_of
 
     report = report_of(comparisons)

@@ -32,14 +32,17 @@ _RUNS_A_TOMBSTONE = 5_000
 
 
 class Outcome(NamedTuple):
-    """`off_disk` is False if ClickHouse has yet to delete the files that held it. `judges` have lost examples."""
+    """How an erasure went.
+
+    `off_disk` is False if ClickHouse has yet to delete the files that held it. `judges` have lost examples.
+    """
 
     off_disk: bool
     judges: list[str]
 
 
 def erase(store: Connection, target: Target, requested_by: str | None, reason: str | None) -> Outcome:
-    """Safe to repeat, which finishes one that was interrupted."""
+    """Erases an investigation everywhere. It is safe to repeat, which finishes one that was interrupted."""
     settings, ids = store.settings, [target.investigation_id, *target.run_ids]
     tombstones = [*_tombstones(target, requested_by, reason), *_tombstones_of_traces(target)]
     # These two read the store, from which a running service removes everything as soon as a tombstone is spooled.
@@ -73,19 +76,19 @@ def _tombstones(target: Target, requested_by: str | None, reason: str | None) ->
 
 
 def _tombstones_of_traces(target: Target) -> Iterator[Sealed]:
-    """A trace's state is in the partition of its own id."""
+    """A tombstone for each trace, since a trace's state is in the partition of its own id."""
     return (standalone(Erase(run_ids=[trace_id]), run_id=trace_id, time=now()) for trace_id in sorted(target.trace_ids))
 
 
 def _broadcast(cluster: Cluster, tombstone: Event) -> None:
-    """Repeats it in every partition, since a new trace can come to any worker, and an alert to any sink's outbox."""
+    """Sends a tombstone to every partition, since a new trace can come to any worker, and an alert to any sink."""
     without_runs = tombstone.model_copy(update={"payload": tombstone.payload.model_copy(update={"run_ids": []})})
     message = Outgoing.of(EVENTS, tombstone.key, seal(without_runs).event)
     Publisher(cluster).publish([message._replace(partition=n) for n in range(cluster.partition_count(EVENTS))])
 
 
 def _tell_embedded_stages(settings: Settings, tombstones: Sequence[Sealed]) -> None:
-    """They hold the state of whatever was recorded here before Kafka was set."""
+    """Sends tombstones to the embedded stages too, which hold the state of what was recorded before Kafka was set."""
     if settings.cluster is not None and settings.store_spool.exists():
         spool = Spool(settings.store_spool)
         spool.append(tombstones)
@@ -93,7 +96,7 @@ def _tell_embedded_stages(settings: Settings, tombstones: Sequence[Sealed]) -> N
 
 
 def _erase_from_outbox(settings: Settings, ids: Sequence[str]) -> None:
-    """Whether or not these settings have routes, since the alerts may have been queued under others."""
+    """Erases queued alerts, even if these settings have no routes, since they may have been queued under others."""
     if (path := outbox_path(settings)).exists():
         with closing(Outbox(path, ())) as outbox:
             outbox.erase(set(map(sha256, ids)))

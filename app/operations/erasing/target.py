@@ -24,7 +24,7 @@ _LETTERED = f"SELECT 1 FROM aer_store.dead_letters WHERE {digest_of('key')} IN {
 
 
 class Target(NamedTuple):
-    """`trace_ids` are those of `run_ids` that are traces, which may have made no run."""
+    """What is to be erased. `trace_ids` are those of `run_ids` that are traces, which may have made no run."""
 
     investigation_id: str
     run_ids: list[str]
@@ -32,7 +32,10 @@ class Target(NamedTuple):
 
 
 def find_target(store: Connection, identifier: str, *, any_run: bool = False) -> Target:
-    """Ids must be given whole, and unless `any_run`, a run's id stands only for an investigation with no other."""
+    """Finds the investigation that an id names, and its runs.
+
+    Ids must be given whole, and unless `any_run`, a run's id stands only for an investigation with no other.
+    """
     if (target := _investigation(store, identifier)).run_ids:
         return target
     for investigation_id, is_trace in by_digests(store, _OF_RUN, [identifier]):
@@ -63,7 +66,7 @@ def _investigation(store: Connection, investigation_id: str) -> Target:
 
 
 def _unstored_events(store: Connection, investigation_id: str) -> list[Event]:
-    """Those of the investigation, and the spans, that are in Kafka or in any spool of this home."""
+    """The investigation's events, and all spans, that are in Kafka or in any spool of this home."""
     settings, key = store.settings, investigation_id.encode(errors="replace")
     elsewhere = (folder for folder in settings.spool.parent.glob("*/") if folder != settings.spool)
     sources = (on_their_way(settings, store), *map(unconfirmed, elsewhere))

@@ -24,7 +24,10 @@ _DETACHED = "SELECT count() FROM system.detached_parts WHERE database = 'aer_sto
 
 
 def unreached(store: Connection, target: Target) -> list[str]:
-    """Each is a sentence or two for the user. Ask before erasing, while the store still has the investigation."""
+    """Describes each place that an erasure cannot reach, in a sentence or two.
+
+    Ask before erasing, while the store still has the investigation.
+    """
     settings = store.settings
     learned = EvaluatorErasure(store, {sha256(target.investigation_id)}).learned_from(settings.home)
     places = [
@@ -56,7 +59,10 @@ def _in_store(store: Reader, target: Target) -> Iterator[str]:
 
 
 def _in_other_destinations(settings: Settings) -> Iterator[str]:
-    """A home has a spool for each destination that it has recorded for, and an erasure goes to only one."""
+    """Describes this home's other destinations.
+
+    A home has a spool for each destination that it has recorded for, and an erasure goes to only one.
+    """
     others = {folder.name for folder in settings.spool.parent.glob("*/")}
     if settings.clickhouse and (settings.home / "store").exists():
         others.add("local")

@@ -33,7 +33,10 @@ def acknowledge(store: Connection) -> list[Measure]:
 
 
 def _look(settings: Settings, store: Reader) -> list[Measure | Loss]:
-    """Looks in the order that events travel, so if nothing is waiting, everything recorded before is stored."""
+    """Collects every measure and loss, in the order that events travel.
+
+    So if nothing is waiting, everything recorded before is stored.
+    """
     with suppress(Outage):
         catch_up(store)
     lags = in_kafka(settings.cluster, store) if settings.cluster else ()

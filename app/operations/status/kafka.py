@@ -25,7 +25,7 @@ def in_kafka(cluster: Cluster, store: Reader) -> Iterator[Measure | Loss]:
 
 
 def resolve_alerts(cluster: Cluster, store: Reader) -> None:
-    """Those about missed messages. An outage leaves them firing, and shows in `in_kafka`."""
+    """Resolves the alerts about missed messages. An outage leaves them firing, and shows in `in_kafka`."""
     missed = MissedMessages(cluster)
     with suppress(Outage):
         for reader in (WORKERS, sink_subscription(store)):

@@ -10,7 +10,7 @@ _ACKNOWLEDGED = "SELECT measure, source, total FROM aer_store.acknowledgements F
 
 
 def as_rows(found: Sequence[Measure | Loss], store: Reader) -> Iterator[Measure]:
-    """Each measure's row takes the place of its first loss."""
+    """Turns measures and losses into rows. Each measure's row takes the place of its first loss."""
     acknowledged, shown = _acknowledged(store), set()
     for each in found:
         if isinstance(each, Measure):

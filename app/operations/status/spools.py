@@ -23,7 +23,7 @@ def in_spools(settings: Settings) -> Iterator[Measure | Loss]:
 
 
 def _losses(folders: list[Path]) -> Iterator[Loss]:
-    """Of every destination, so that a loss is seen whatever settings the command is run with."""
+    """What every destination's spool has dropped or refused, so that a loss is seen whatever the command's settings."""
     yield from map(Loss, ("dropped_events", "refused_otlp_requests", "rejected_spans"))
     for folder in folders:
         counters, source = read_counters(folder), f"{gethostname()}:{folder}"

@@ -39,7 +39,7 @@ def in_store(settings: Settings, store: Reader) -> Iterator[Measure | Loss]:
 
 
 def _unmatched(store: Reader, view: str) -> Iterator[Measure]:
-    """No loss, since what they name may yet arrive."""
+    """Counts a view's rows that name no run. They are no loss, since what they name may yet arrive."""
     rows = f"FROM {view} WHERE unmatched IS NOT NULL"
     if count := store.query(f"SELECT count() {rows}").rows[0][0]:
         yield Measure(f"unmatched_{view}", count, f'they count nowhere; aer sql "SELECT * {rows}"')

@@ -102,7 +102,7 @@ def _runs(store: Reader, request: Request) -> object:
 
 
 def _run_id(request: Request, asked: _Run) -> str:
-    """`?id=` carries an id that a path cannot, such as one with a slash."""
+    """The run that a request names. `?id=` carries an id that a path cannot, such as one with a slash."""
     return request.path_params["id"] if asked.id is None else asked.id
 
 
@@ -174,7 +174,7 @@ def _search(store: Reader, request: Request) -> object:
 
 
 def _options(report: str) -> list[dict[str, Any]]:
-    """Enough to draw a form."""
+    """Describes a report's options well enough to draw a form."""
     schema = report_module(report).Options.model_json_schema()
     options = []
     for name, field in schema["properties"].items():

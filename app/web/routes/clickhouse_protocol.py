@@ -66,7 +66,7 @@ class ClickHouseRoute(Route):
         return Response(answer.body, headers=headers, media_type=MEDIA_TYPES[answer.format])
 
     def _check_options(self, fields: dict[str, str]) -> None:
-        """A setting is refused rather than ignored, since the caller may rely on it."""
+        """Refuses any setting that the URL would change. To ignore it would mislead a caller who relies on it."""
         fixed = self._guard.session()
         for name, value in fields.items():
             if name == "password":
@@ -97,7 +97,7 @@ async def _read(request: Request) -> tuple[str, dict[str, str]]:
 
 
 def _form(body: bytes, boundary: str) -> Iterator[tuple[str, str]]:
-    """clickhouse-connect sends a form when the parameters are too long for a URL."""
+    """Reads a multipart form, which clickhouse-connect sends when the parameters are too long for a URL."""
     *parts, end = (b"\r\n" + body).split(f"\r\n--{boundary}".encode())
     if not boundary or not end.startswith(b"--"):
         raise HTTPException(400, "the form does not end with its boundary.")

@@ -75,7 +75,7 @@ class Receiver:
             log.warning("an OTLP request was %s (%d so far): %s", outcome, count, printable(reason))
 
     def _take(self, body: Body, *, is_json: bool) -> list[str]:
-        """Returns the reason for each span that was rejected."""
+        """Spools a request's spans, and returns the reason for each that was rejected."""
         try:
             events, rejected = self._sealer.seal(body.unpacked(json=is_json), is_json)
         except TooManySpans as error:

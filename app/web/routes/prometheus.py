@@ -87,7 +87,10 @@ class Exposition(Collector):
         return generate_latest(self)
 
     def collect(self) -> Iterable[Metric]:
-        """A service that does not answer costs its own series and sets aer_healthy to 0. The page still loads."""
+        """Gathers every series.
+
+        A service that does not answer costs its own series and sets aer_healthy to 0. The page still loads.
+        """
         with self._lock:
             if self._measuring is None or self._measuring.done():
                 self._measuring = self._pool.submit(measures, self._settings, self._store)

@@ -62,7 +62,10 @@ class _Choice(BaseModel):
 
 
 class Ranking:
-    """Remembers the latest judgements, so that their pairs are not offered again while Kafka still has them."""
+    """The routes for ranking pairs.
+
+    Remembers the latest judgements, so that their pairs are not offered again while Kafka still has them.
+    """
 
     def __init__(self, store: Reader, settings: Settings, ask: Ask) -> None:
         self._store = store
@@ -108,7 +111,7 @@ class Ranking:
             return self._pools[query][1]
 
     def _unstored(self) -> list[Judgement]:
-        """What an earlier server sent may still be on its way, too."""
+        """The preferences that the store lacks so far. What an earlier server sent may still be on its way, too."""
         earlier: list[Judgement] = []
         with self._listing:
             if not self._recalled:

@@ -43,7 +43,10 @@ class _OfRun(Parameters):
 
 
 class _Judgement(BaseModel):
-    """`replaces`, if it is sent, is the time of the mark that the sender saw standing, or null if it saw none."""
+    """The body of a request to record or withdraw a mark.
+
+    `replaces`, if it is sent, is the time of the mark that the sender saw standing, or null if it saw none.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -83,7 +86,10 @@ class _Judgement(BaseModel):
 
 
 class Reviews:
-    """Remembers the latest marks, so that one that is still in Kafka is not offered again, or replaced unseen."""
+    """The routes for reviewing runs.
+
+    Remembers the latest marks, so that one that is still in Kafka is not offered again, or replaced unseen.
+    """
 
     def __init__(self, store: Reader, settings: Settings, ask: Ask) -> None:
         self._store = store
@@ -170,6 +176,6 @@ def _later(stored: Mapping[Subject, Mark], recent: Mapping[Subject, Mark]) -> di
 
 
 def _shown(subject: Subject, mark: Mark) -> Row | None:
-    """None if it does not stand."""
+    """A mark as the API shows it, or None if it was withdrawn."""
     said = {"name": subject[1], "assessor": subject[2], "value": mark.value, "reason": mark.reason}
     return None if mark.value is None else {**said, "time": to_iso(mark.time)}

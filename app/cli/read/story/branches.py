@@ -23,7 +23,10 @@ def untold(page: Page, forks: Sequence[Fork]) -> set[str]:
 
 
 def _folded_away(page: Page, forks: Sequence[Fork]) -> set[str]:
-    """Of a large tree, only the branches that count are drawn. If none does, the first few are."""
+    """The branches to leave out of the drawn tree.
+
+    Of a large tree, only the branches that count are drawn. If none does, the first few are.
+    """
     if page.full or len(forks) <= _FOLD_OVER:
         return set()
     aside = set_aside(forks)

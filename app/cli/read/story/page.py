@@ -24,7 +24,7 @@ def duration(milliseconds: float | None) -> str | None:
 
 
 def joined(*parts: object, by: str = ", ") -> str:
-    """The parts that are present."""
+    """Joins the parts that are present."""
     return by.join(str(part) for part in parts if part)
 
 
@@ -35,7 +35,10 @@ class _Entry(NamedTuple):
 
 
 class Page:
-    """A rich renderable. It wraps its own lines, since a Table or a Text for each is too slow for a long run."""
+    """A story's lines, as a rich renderable.
+
+    It wraps them itself, since a Table or a Text for each is too slow for a long run.
+    """
 
     def __init__(self, *, full: bool) -> None:
         self.full = full
@@ -61,7 +64,7 @@ class Page:
             self._entries.append(_Entry(label, text, style))
 
     def data(self, label: str, text: str | None, style: str = "") -> None:
-        """Like `field`, but a long text is shortened, with a note, unless the page is full."""
+        """Shows tool data as `field` does, but shortens a long text, with a note, unless the page is full."""
         if self.full or not text:
             return self.field(label, text, style)
         kept = "\n".join(text[:_SHORT_CHARS].split("\n")[:_SHORT_LINES])

@@ -26,7 +26,10 @@ _MOST_RELATED = 20
 def tell(
     run: Row, events: Sequence[Event], related: Sequence[Row], alerts: Sequence[Row] = (), *, full: bool = False
 ) -> RenderableType:
-    """The rows are of the runs and alerts views. `events` are in seq order, then assessments in time order."""
+    """Lays out a run as a story.
+
+    The rows are of the runs and alerts views. `events` are in seq order, then assessments in time order.
+    """
     page, record = Page(full=full), RunRecord(events)
     _introduce(page, run, record)
     _tell_alerts(page, alerts, record)

@@ -79,7 +79,10 @@ def _only_digest(digest: str | None) -> str | None:
 
 
 def _tell_spans(page: Page, spans: Sequence[NestedSpan]) -> None:
-    """A framework's spans are mostly timings, which would bury the story, so only a full page has those."""
+    """Adds a step's spans to the page.
+
+    A framework's spans are mostly timings, which would bury the story, so only a full page has those.
+    """
     timings = 0
     for span, depth in _nested(spans):
         has_text = span.input or span.output or span.input_digest or span.output_digest or span.error
@@ -91,7 +94,7 @@ def _tell_spans(page: Page, spans: Sequence[NestedSpan]) -> None:
 
 
 def _nested(spans: Sequence[NestedSpan]) -> Iterator[tuple[NestedSpan, int]]:
-    """Each span once, after its parent and with its depth, even if parents form a ring or ids repeat."""
+    """Yields each span once, after its parent and with its depth, even if parents form a ring or ids repeat."""
     ordered = list(enumerate(sorted(spans, key=lambda span: span.started_at or 0)))
     ids = {span.span_id for span in spans}
     children = defaultdict(list)
