@@ -11,9 +11,10 @@ T = TypeVar("T")
 
 
 def in_parallel(jobs: Iterable[Callable[[], T]], concurrency: int, stopped: Callable[[], object]) -> Iterator[T]:
-    """Results, as they come. Jobs are drawn in the caller's thread, one for each that ends, until `stopped()`.
+    """Runs jobs in threads, and yields results as they come.
 
-    The threads are daemons, where an executor's would keep the process alive for a model that never answers.
+    Jobs are drawn in the caller's thread, one for each that ends, until `stopped()`. The threads are daemons, where an
+    executor's would keep the process alive for a model that never answers.
     """
     ended: queue.SimpleQueue[tuple[T] | BaseException] = queue.SimpleQueue()
 
@@ -38,7 +39,7 @@ def in_parallel(jobs: Iterable[Callable[[], T]], concurrency: int, stopped: Call
 
 
 def in_order(function: Callable[[Item], T], items: Iterable[Item], concurrency: int) -> Iterator[T]:
-    """As `map`, through `in_parallel`."""
+    """Maps a function over items in threads, and yields the results in the items' order."""
 
     def numbered(at: int, item: Item) -> tuple[int, T]:
         return at, function(item)

@@ -21,13 +21,16 @@ def normal(text: str) -> str:
 
 
 def mentions(normal_text: str, phrase: str) -> bool:
-    """As whole words. A name may be one part of an address or path, but a figure may not be part of a longer one."""
+    """Whether a text has a phrase, as whole words.
+
+    A name may be one part of an address or path, but a figure may not be part of a longer one.
+    """
     wanted = normal(phrase)
     return bool(wanted and re.search(rf"(?<![\w-])(?<!\d\.){re.escape(wanted)}(?![\w-]|\.\d)", normal_text))
 
 
 def entities_in(text: str) -> list[str]:
-    """Words with a digit, identifiers, addresses, abbreviations, and capitalised names within a sentence."""
+    """A text's entities: words with a digit, identifiers, addresses, abbreviations, and names within a sentence."""
     words = _WORD.findall(_THOUSANDS.sub("", _LIST_NUMBER.sub("", text)))
     marked = [word for word in words if re.search(r"[\d_@]|[a-z][A-Z]|^[A-Z]{3,}$|\w\w\.\w\w", word)]
     return list({normal(entity): entity for entity in (*marked, *_CAPITALISED.findall(text))}.values())

@@ -12,9 +12,10 @@ from aer.schemas.parts import ToolCall
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """Steps have their amendments applied. A case from a file is one of these too, with no id and no events.
+    """A whole run.
 
-    `steps` and `artifacts` are those of the trunk and the kept branches. Other branches' steps still cost something.
+    Steps have their amendments applied. A case from a file is one of these too, with no id and no events. `steps` and
+    `artifacts` are those of the trunk and the kept branches. Other branches' steps still cost something.
     """
 
     run_id: str | None = None
@@ -36,7 +37,7 @@ class RecordedRun:
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Self:
-        """From the events of one run, those outside its chain included."""
+        """Builds a run from its events, those outside its chain included."""
         given = tuple(events)
         record = RunRecord(sorted(given, key=lambda event: event.seq or 0))
         payloads = [event.payload for event in record.chain.values()]
@@ -59,7 +60,7 @@ class RecordedRun:
         )
 
     def adopting(self, runs: Sequence["RecordedRun"]) -> Self:
-        """With those of `runs` that descend from it as its children, and theirs."""
+        """This run, with those of `runs` that descend from it as its children, and theirs."""
         own = (run for run in runs if run.started.parent_run_id == self.run_id)
         return replace(self, children=tuple(run.adopting(runs) for run in own))
 

@@ -35,7 +35,7 @@ class Attempt:
 
 
 class Score(NamedTuple):
-    """Higher is better. `cost` is what judging cost, in US dollars."""
+    """A scorer's judgement of an attempt. Higher is better. `cost` is what judging cost, in US dollars."""
 
     value: float
     reason: str | None = None
@@ -51,18 +51,18 @@ class ScorerError(ValueError):
 
 
 def name_of(scorer: Scorer) -> str:
-    """Its `name` attribute, else the function's own name. Its assessments are called this."""
+    """A scorer's `name` attribute, else the function's own name. Its assessments are called this."""
     named = scorer.func if isinstance(scorer, partial) and not hasattr(scorer, "name") else scorer
     return str(getattr(named, "name", None) or getattr(named, "__name__", None) or type(named).__name__)
 
 
 def assessor_of(scorer: Scorer) -> str:
-    """Leaves out the scorer's version, so that scoring again replaces the earlier score."""
+    """The assessor that a scorer's scores are recorded under. It has no version, so scoring again replaces them."""
     return SCORER + name_of(scorer)
 
 
 def scores_of(scorer: Scorer, attempt: Attempt) -> dict[str, Score]:
-    """By assessment name. Raises whatever the scorer raises, or `ScorerError`."""
+    """Calls a scorer, and gives its scores by assessment name. Raises whatever the scorer raises, or `ScorerError`."""
     return checked_scores(scorer, settled(scorer(attempt)))
 
 
@@ -72,7 +72,7 @@ def checked_scores(scorer: Scorer, given: Any) -> dict[str, Score]:
 
 
 def record_scores(run_id: str, scorer: Scorer, scores: Mapping[str, Score]) -> None:
-    """As assessments, with the scorer's `version` attribute if it has one."""
+    """Records scores as assessments, with the scorer's `version` attribute if it has one."""
     for name, score in scores.items():
         known = {"version": getattr(scorer, "version", None), "cost": score.cost}
         attributes = {key: value for key, value in known.items() if value is not None}

@@ -11,14 +11,14 @@ from aer.schemas.errors import BadInput
 
 
 def load_function(name: str) -> Callable[..., Any]:
-    """`module:function`, looked for in the working folder first, or `path/file.py:function`. Raises `BadInput`."""
+    """Loads `module:function`, from the working folder first, or `path/file.py:function`. Raises `BadInput`."""
     if not callable(found := load_object(name)):
         raise BadInput(f"{name} is a {type(found).__name__}, not a function")
     return found  # type: ignore[no-any-return]
 
 
 def load_object(name: str) -> Any:
-    """As `load_function`, for any attribute."""
+    """Loads any attribute, named as for `load_function`."""
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise BadInput(f"{name!r} is not module:function or file.py:function")

@@ -20,9 +20,10 @@ CRITICAL = "aer.critical"  # "true", or absent
 
 @dataclass(frozen=True)
 class Variant:
-    """What is None stays as it was recorded. `prompt` is the system prompt's text; `agent` is module:function.
+    """What a run is repeated with.
 
-    Without an agent, `config` holds the model's request parameters, such as temperature.
+    What is None stays as it was recorded. `prompt` is the system prompt's text; `agent` is module:function. Without an
+    agent, `config` holds the model's request parameters, such as temperature.
     """
 
     model: str | None = None

@@ -40,8 +40,9 @@ async def asearch(
     seed: int | None = None,
     run: Run | None = None,
 ) -> SearchResult:
-    """Each round forks every kept branch `samples` times, takes `depth` steps on each fork, and keeps the best `keep`.
+    """Searches over branches with a beam.
 
+    Each round forks every kept branch `samples` times, takes `depth` steps on each fork, and keeps the best `keep`.
     `propose(trail)` gives the next output, a `Proposal`, or None if the trail is complete. It is called at most
     `budget` times. The search is recorded in `run`, else in the enclosing run, else in one of its own.
     """
@@ -108,7 +109,7 @@ class _Beam:
         return [trail for trail in self._trails if not trail.done]
 
     def take(self, forks: Sequence[Trail], round_number: int) -> None:
-        """If every fork failed, their parents are tried again."""
+        """Keeps the best of a round's forks. If every fork failed, their parents are tried again."""
         if forks and not any(trail.outputs for trail in forks):  # complete before its first step
             self._trails = []
         if not (forks := [trail for trail in forks if trail.outputs]):

@@ -21,7 +21,7 @@ from aer.producers.values import as_text, describe
 
 @dataclass
 class Rollouts:
-    """Used from one event loop, so its counts need no lock."""
+    """Extends a search's branches, within its cost cap. It is used from one event loop, so its counts need no lock."""
 
     run: Run
     propose: Callable[[Trail], Any]
@@ -38,7 +38,7 @@ class Rollouts:
         return self.cost >= self.max_cost
 
     async def extend(self, parent: Trail, name: str, depth: int, seed: str) -> Trail | None:
-        """None if the branch failed, or could not be paid for."""
+        """Forks a trail and takes up to `depth` steps on it. None if the branch failed, or could not be paid for."""
         async with self.slots:
             if self.out_of_money:
                 return None
@@ -105,7 +105,7 @@ class Rollouts:
 
 
 def _own_copy(state: Any) -> Any:
-    """Or siblings that change it in place would change one another's."""
+    """Copies the user's state for a branch, or siblings that change it in place would change one another's."""
     try:
         return deepcopy(state)
     except Exception as error:
@@ -113,7 +113,10 @@ def _own_copy(state: Any) -> Any:
 
 
 def _snapshot(output: Any) -> Any:
-    """A step that extends a list in place must not change what was scored. What cannot be copied is shared."""
+    """Copies an output.
+
+    A step that extends a list in place must not change what was scored. What cannot be copied is shared.
+    """
     try:
         return deepcopy(output)
     except Exception:
@@ -121,7 +124,10 @@ def _snapshot(output: Any) -> Any:
 
 
 async def _called(function: Callable[[Any], Any], argument: Any) -> Any:
-    """A plain function gets a daemon thread, since one that hangs in a pool would keep the process from exiting."""
+    """Calls a user's function, sync or async.
+
+    A plain function gets a daemon thread, since one that hangs in a pool would keep the process from exiting.
+    """
     if inspect.iscoroutinefunction(function):
         return await function(argument)
     outcome: Future[Any] = Future()

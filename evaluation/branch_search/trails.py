@@ -43,13 +43,16 @@ class Trail:
 
     @property
     def output(self) -> Any:
-        """The latest, or None at the start."""
+        """The latest output, or None at the start."""
         return self.outputs[-1] if self.outputs else None
 
 
 @dataclass(frozen=True)
 class SearchResult:
-    """`best` is None only if no branch produced anything. `steps` counts calls of the user's function."""
+    """What a search found and cost.
+
+    `best` is None only if no branch produced anything. `steps` counts calls of the user's function.
+    """
 
     best: Trail | None
     run_id: str

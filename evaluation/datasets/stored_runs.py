@@ -17,7 +17,7 @@ ORDER BY started_at, run_id"""
 
 
 def whole_runs(store: Reader, run_ids: Collection[str]) -> dict[str, RecordedRun]:
-    """An id that no run has is left out."""
+    """Reads runs by id, each with its descendants. An id that no run has is left out."""
     children, seen, newest = defaultdict(list), set(run_ids), set(run_ids)
     while newest:
         pairs = [row for chunk in in_chunks(newest) for row in store.query(_CHILDREN, {"run_ids": chunk}).rows]

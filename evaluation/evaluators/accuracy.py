@@ -31,9 +31,10 @@ def one_score(scorer: Scorer, attempt: Attempt) -> float | None:
 
 
 def score_pairs(scorer: Scorer, pairs: Sequence[Pair], threads: int = 1) -> tuple[list[Scores], list[str]]:
-    """The scorer sees one output at a time, and each only once. One that it fails on has no score, and an error.
+    """Scores both outputs of each pair.
 
-    The scorer's own error is raised if its model is unusable, or if it fails on all of the first ten outputs.
+    The scorer sees one output at a time, and each only once. One that it fails on has no score, and an error. The
+    scorer's own error is raised if its model is unusable, or if it fails on all of the first ten outputs.
     """
     asked = list(dict.fromkeys((pair.task, output) for pair in pairs for output in (pair.a, pair.b)))
     scores, errors = dict[tuple[str, str], float | None](), list[str]()
@@ -54,12 +55,12 @@ def score_pairs(scorer: Scorer, pairs: Sequence[Pair], threads: int = 1) -> tupl
 
 
 def lengths(pairs: Sequence[Pair]) -> list[Scores]:
-    """The baseline's scores."""
+    """Scores each output by its length, as a baseline."""
     return [(len(pair.a), len(pair.b)) for pair in pairs]
 
 
 def credits(pairs: Sequence[Pair], scores: Sequence[Scores]) -> list[float]:
-    """For each pair that has a winner: 1 or 0, or a half, as for a coin, where the scores are equal or missing."""
+    """The credit for each pair that has a winner: 1 or 0, or a half where the scores are equal or missing."""
     return [
         0.5 if a is None or b is None or a == b else float((a > b) == (pair.winner == "a"))
         for pair, (a, b) in zip(pairs, scores, strict=True)
@@ -87,7 +88,7 @@ def clusters(pairs: Sequence[Pair]) -> list[int]:
 
 
 def task_key(task: str) -> str:
-    """Tasks that differ only in case or spacing are one task."""
+    """A task's text, folded so that tasks which differ only in case or spacing are one."""
     return " ".join(task.casefold().split())
 
 
@@ -120,7 +121,7 @@ def gain(pairs: Sequence[Pair], credit: Sequence[float], baseline: Sequence[floa
 
 
 def measure(name: str, pairs: Sequence[Pair], scores: Sequence[Scores]) -> list[dict[str, Any]]:
-    """The scorer's row, then the baseline's."""
+    """Rows of accuracy for the scorer, and then for the baseline."""
     ours, longer = credits(pairs, scores), credits(pairs, lengths(pairs))
     tasks = _clustered(pairs, ours)[2]
 

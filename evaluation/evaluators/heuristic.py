@@ -46,7 +46,7 @@ def load(content: Mapping[str, Any]) -> Scorer:
 
 
 def source_digest(reference: str, function: Scorer) -> str:
-    """Covers what the function uses from its own file. Comments and layout do not count, and nor do other files."""
+    """A digest of a function and what it uses from its own file. Comments, layout and other files do not count."""
     module, _, attribute = reference.rpartition(":")
     places = [(Path(module).stem if module.endswith(".py") else module, attribute)]
     inner = inspect.unwrap(function.func if isinstance(function, partial) else function)

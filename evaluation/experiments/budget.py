@@ -25,7 +25,7 @@ def unpriced(model: str) -> str:
 
 
 class Budget:
-    """`stopped` says why no more may be spent. `on_charge` is told of each payment."""
+    """A cost cap that threads share. `stopped` says why no more may be spent. `on_charge` is told of each payment."""
 
     def __init__(self, cap: float | None, spent: float = 0.0, on_charge: Callable[[float], None] | None = None) -> None:
         self.cap, self.spent = cap, spent

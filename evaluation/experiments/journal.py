@@ -37,7 +37,10 @@ class Journal:
         self.missed = False  # whether it lacked a reply that was wanted
 
     def take(self, request: Request) -> Reply | None:
-        """Each is given once, since a model that is asked the same thing twice may answer differently."""
+        """Returns a kept reply to this request, if there is one.
+
+        Each is given once, since a model that is asked the same thing twice may answer differently.
+        """
         wanted = digest(request)
         with self._lock:
             if not (entry := next((entry for entry in self._unused if entry["request"] == wanted), None)):
@@ -50,7 +53,10 @@ class Journal:
         return reply._replace(calls=calls, tokens=tokens, faults=tuple(reply.faults))
 
     def keep(self, request: Request, reply: Reply) -> None:
-        """Keeps nothing of a reply that holds what may not be stored: resuming from a redacted one would act on it."""
+        """Saves a reply that was paid for.
+
+        Keeps nothing of a reply that holds what may not be stored: resuming from a redacted one would act on it.
+        """
         if not _may_be_stored(reply):
             return
         replay = rehearsal.current()
@@ -68,7 +74,10 @@ class ExperimentFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Raises `Halt` if another process has it. The lock goes with its process, however that ends."""
+        """Locks the experiment for this process.
+
+        Raises `Halt` if another process has it. The lock goes with its process, however that ends.
+        """
         with make_file(self._folder / "lock").open("a+") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +96,7 @@ class ExperimentFolder:
             yield
 
     def journal(self, work: object, owners: Collection[str | None] = ()) -> Journal:
-        """`work` is JSON data that says which it is."""
+        """The journal of one piece of work. `work` is JSON data that says which it is."""
         return Journal(self._folder / f"{digest(work)[:32]}.journal", owners)
 
     def reconciled(self, stored: float | None) -> float:
@@ -107,7 +116,7 @@ class ExperimentFolder:
 
 
 def erase_journals(home: Path, ids: Collection[str]) -> None:
-    """Deletes those that belong to any of these investigations or runs."""
+    """Deletes the journals that belong to any of these investigations or runs."""
     erased = set(map(digest, ids))
     for path in home.glob("evals/*/*.journal"):
         if any(erased.intersection(entry["owners"]) for entry in _entries(path)):
@@ -131,6 +140,6 @@ def _entries(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _append(path: Path, entry: dict[str, Any]) -> None:
-    """The newline comes first, so that a torn line cannot spoil the next."""
+    """Appends an entry as a line of JSON. The newline comes first, so that a torn line cannot spoil the next."""
     with open(path, "ab", opener=private) as file:
         file.write(b"\n" + json.dumps({"format": _FORMAT, **entry}).encode())

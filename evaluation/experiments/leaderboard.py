@@ -92,7 +92,10 @@ _NOTES = (
 
 
 class Options(ExperimentOptions):
-    """With `variant`, the report lists that variant's runs, and `only` keeps those behind one of its cells."""
+    """The leaderboard's options.
+
+    With `variant`, the report lists that variant's runs, and `only` keeps those behind one of its cells.
+    """
 
     sort: str | None = None
     ascending: bool = False
@@ -108,7 +111,7 @@ def leaderboard(
     chosen: RunFilter | None = None,
     options: Options | Mapping[str, Any] | None = None,
 ) -> Report:
-    """Raises `BadInput` for an experiment, a variant or a column that there is not."""
+    """Ranks an experiment's variants. Raises `BadInput` for an experiment, a variant or a column that there is not."""
     asked, transcript = checked(Options, options), QueryLog(store)
     found = Experiment.find(store, experiment, chosen or RunFilter(), asked)
     uncounted = left_out(store, asked, found)
@@ -123,7 +126,10 @@ def leaderboard(
 
 
 def _score_columns(names: list[list[Any]]) -> list[Column]:
-    """A column's label is its score's name. So is its own name, unless another column has that."""
+    """A column for each score.
+
+    A column's label is its score's name. So is its own name, unless another column has that.
+    """
     taken = {
         "variant",
         SHORT,
@@ -179,7 +185,10 @@ def _board(store: Reader, found: Experiment, scores: list[Column], asked: Option
 
 
 def _estimate(sums: Row | None, score: Column) -> Estimate:
-    """Wilson's interval errs wide for means of repeats, but Student's trusts few cases that happen to agree."""
+    """A score's mean, with the interval that suits it.
+
+    Wilson's interval errs wide for means of repeats, but Student's trusts few cases that happen to agree.
+    """
     if sums is None:
         return Estimate()
     student = mean_interval(sums["cases"], sums["mean"], sums["variance"])

@@ -15,7 +15,7 @@ _CONFIG = 'KEY=VALUE, KEY=V1,V2 or JSON such as {"temperature": 0}'
 
 
 class NamedVariant(NamedTuple):
-    """`digest` is of all that makes it this variant. Its name is only for reading."""
+    """A variant in the matrix. `digest` is of all that makes it this variant. Its name is only for reading."""
 
     name: str
     digest: str
@@ -23,7 +23,10 @@ class NamedVariant(NamedTuple):
 
 
 def configurations(given: Sequence[str]) -> list[dict[str, Any]]:
-    """Each KEY is an axis of the matrix. JSON objects are alternatives, on one axis together."""
+    """Expands the --config options into every configuration.
+
+    Each KEY is an axis of the matrix. JSON objects are alternatives, on one axis together.
+    """
     axes: dict[str | None, list[dict[str, Any]]] = {}
     for text in map(str.strip, given):
         key, equals, values = (part.strip() for part in text.partition("="))
@@ -57,9 +60,10 @@ def named_variants(
     tag: str | None = None,
     manner: Sequence[str] = (),
 ) -> list[NamedVariant]:
-    """`prompts` are texts with their versions. `manner` has words for how it runs, such as "live".
+    """Makes and names every variant of the matrix.
 
-    A name depends on no other variant, so that it lasts as the matrix grows; but a lone variant is called by its tag.
+    `prompts` are texts with their versions. `manner` has words for how it runs, such as "live". A name depends on no
+    other variant, so that it lasts as the matrix grows; but a lone variant is called by its tag.
     """
     _within_limit(models, prompts, agents, configs)
     found: dict[str, NamedVariant] = {}

@@ -35,7 +35,10 @@ class Slot(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`done` is by run id. `spent` is what the stored runs and their scores show, and None if there are none."""
+    """An experiment's attempts, done and to do.
+
+    `done` is by run id. `spent` is what the stored runs and their scores show, and None if there are none.
+    """
 
     name: str
     dataset: Dataset
@@ -48,7 +51,10 @@ class Plan(NamedTuple):
 def plan(
     store: Reader, name: str, dataset: Dataset, matrix: Sequence[NamedVariant], repeats: int, *, again: bool
 ) -> Plan:
-    """Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `BadInput`."""
+    """Works out which attempts are still to be made.
+
+    Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `BadInput`.
+    """
     if (size := len(dataset.cases) * len(matrix) * repeats) > MAX_ATTEMPTS:
         raise BadInput(f"that is {size:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
     version = dataset.version
@@ -79,7 +85,7 @@ def plan(
 
 
 def _named(matrix: Sequence[NamedVariant], stored: dict[str, str], experiment: str) -> list[NamedVariant]:
-    """A variant keeps the name that it first ran under, and no name ever stands for two."""
+    """Gives each variant the name that it first ran under, and refuses a name that would stand for two."""
     taken = {name: digest for digest, name in stored.items()}
     named_variants = [named._replace(name=stored.get(named.digest, named.name)) for named in matrix]
     for named in named_variants:

@@ -53,7 +53,10 @@ Job = Callable[[], Outcome]
 
 @dataclass(frozen=True)
 class RunScoring:
-    """`self_paying` are the scorers that do not ask through the meter. Each states its cost afterwards, in a Score."""
+    """Applies some scorers to runs.
+
+    `self_paying` are the scorers that do not ask through the meter. Each states its cost afterwards, in a Score.
+    """
 
     scorers: Sequence[Scorer]
     self_paying: Sequence[Scorer]
@@ -61,7 +64,7 @@ class RunScoring:
     folder: ExperimentFolder
 
     def score(self, outcome: Outcome, attempt: Attempt, scorers: Sequence[Scorer]) -> Outcome:
-        """Records the scores. One scorer's failure does not keep the others from scoring."""
+        """Scores an attempt and records the scores. One scorer's failure does not keep the others from scoring."""
         assert attempt.run
         run_id = attempt.run.run_id or ""
         for scorer in scorers:
@@ -105,7 +108,10 @@ class RunScoring:
     def jobs(
         self, connect: Callable[[], AbstractContextManager[Reader]], owed: Mapping[str, Sequence[Scorer]]
     ) -> Iterator[Job]:
-        """Runs are read a chunk at a time, and the store is let go before any of them is scored."""
+        """Yields a job that scores each run.
+
+        Runs are read a chunk at a time, and the store is let go before any of them is scored.
+        """
         run_ids = list(owed)
         for first in range(0, len(run_ids), _RUNS_A_CHUNK):
             with connect() as store:
@@ -134,5 +140,5 @@ class RunScoring:
 
 
 def attempt_of(run: RecordedRun, source: RecordedRun | None, expected: Mapping[str, Any]) -> Attempt:
-    """From what is stored alone, so that scoring again sees what the first scoring saw."""
+    """Builds an attempt from what is stored alone, so that scoring again sees what the first scoring saw."""
     return Attempt((source or run).request, run.answer, run, source, expected)

@@ -88,9 +88,10 @@ SELECT * FROM (
 
 
 class ExperimentOptions(BaseModel):
-    """`by` is what a variant is. Without it, that is the variant of `aer eval run`, or else the model.
+    """Which variants and assessments an experiment is read by.
 
-    The experiment's own scores count, unless `assessor` says whose do, or `all_assessors` is set.
+    `by` is what a variant is. Without it, that is the variant of `aer eval run`, or else the model. The experiment's
+    own scores count, unless `assessor` says whose do, or `all_assessors` is set.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
@@ -108,14 +109,15 @@ class ExperimentOptions(BaseModel):
 
     @property
     def counts(self) -> str:
-        """The condition on an assessment."""
+        """The SQL condition for an assessment that counts."""
         return "true" if self.all_assessors else _BY_THOSE if self.assessor else _OWN
 
 
 class Experiment(NamedTuple):
-    """`tables` begins a query. It defines `chosen`, the runs that count, their `scores`, and scorers' `failures`.
+    """The runs of an experiment, as SQL.
 
-    `kind` is what its variants are, in words. A run's score is the mean over the assessors who count.
+    `tables` begins a query. It defines `chosen`, the runs that count, their `scores`, and scorers' `failures`. `kind`
+    is what its variants are, in words. A run's score is the mean over the assessors who count.
     """
 
     name: str | None
@@ -157,7 +159,7 @@ class Experiment(NamedTuple):
 
     @classmethod
     def of_runs(cls, run_ids: Sequence[str], variant: str, options: ExperimentOptions, named: Collection[str]) -> Self:
-        """Stored runs, to stand beside an evaluation's."""
+        """An experiment of the given stored runs, to stand beside an evaluation's."""
         runs = _STORED.format(by="{called:String}", where="true", among="run_id IN {run_ids:Array(String)}")
         tables = _TABLES.format(runs=runs, completed="", rank=_OF_EVALUATED, counts=options.counts)
         given = {"called": variant, "run_ids": run_ids, "assessors": list(options.assessor), "named": sorted(named)}
@@ -170,7 +172,7 @@ class Experiment(NamedTuple):
         return [row[0] for row in self.query(store, _VARIANTS, given=list(first)).rows]
 
     def variants(self, store: Reader, *given: str) -> list[str]:
-        """For each, the one variant that it means."""
+        """Resolves each given name to the one variant that it means."""
         names = self.names(store, *given)
         return [self._meant(name, names) for name in given]
 
@@ -199,5 +201,8 @@ def left_out(store: Reader, options: ExperimentOptions, *found: Experiment) -> l
 
 
 def experiments(store: Reader) -> Result:
-    """Evaluations, newest first, and then pinned sets. `runs` and `cost` include attempts that were made again."""
+    """Lists evaluations, newest first, and then pinned sets.
+
+    `runs` and `cost` include attempts that were made again.
+    """
     return store.query(_ALL)

@@ -22,7 +22,7 @@ log = logging.getLogger("aer")
 
 @dataclass
 class Runner:
-    """`manner` has the keyword arguments of `rerun` that every attempt shares."""
+    """Makes a plan's attempts. `manner` has the keyword arguments of `rerun` that every attempt shares."""
 
     plan: Plan
     scoring: RunScoring
@@ -67,7 +67,10 @@ class Runner:
         return self.scoring.folder.journal(slot.key, [slot.case.source.investigation_id])
 
     def _paying(self, slot: Slot, attempt: Callable[[Ask], RecordedRun], journal: Journal) -> RecordedRun:
-        """What an agent spends on a client of its own is known only afterwards, from what it recorded."""
+        """Charges an attempt to the budget.
+
+        What an agent spends on a client of its own is known only afterwards, from what it recorded.
+        """
         meter, name = self.scoring.meter, slot.named.name
         metered: list[float] = []
 

@@ -29,7 +29,10 @@ WHERE variant IN {{variants:Array(String)}} ORDER BY case_name, repeat, started_
 
 
 class ScoredRun(NamedTuple):
-    """`planned` is how many cases its dataset has, or 0. `failed` has the error of each scorer that failed on it."""
+    """One run of a case, with its scores.
+
+    `planned` is how many cases its dataset has, or 0. `failed` has the error of each scorer that failed on it.
+    """
 
     case: str | None
     run_id: str
@@ -53,8 +56,9 @@ class Change(NamedTuple):
 
 @dataclass
 class Case:
-    """`drops` are the scores that fell, furthest first; the two runs are the best and the worst on the first of them.
+    """One case, on both sides of the gate.
 
+    `drops` are the scores that fell, furthest first; the two runs are the best and the worst on the first of them.
     `gap` is what keeps it from being compared in full, and `why` says so in words. If `fails`, it fails the gate.
     """
 
@@ -70,7 +74,7 @@ class Case:
 
 
 def scored_runs(store: Reader, experiment: Experiment, *given: str) -> list[tuple[str, list[ScoredRun]]]:
-    """For each name, the variant that it means and its runs."""
+    """Reads, for each name, the variant that it means and its runs."""
     variants = experiment.variants(store, *given)
     critical = _MARKED if experiment.evaluated else _MARKED_TASK
     sql = _RUNS.format(critical=critical, source=f"labels['{REPLAY_OF}']", each=EACH_RUN, most=MOST_RUNS + 1)
@@ -83,7 +87,10 @@ def scored_runs(store: Reader, experiment: Experiment, *given: str) -> list[tupl
 def pair_up(
     baseline: Iterable[ScoredRun], candidate: Iterable[ScoredRun], scores: Sequence[str]
 ) -> tuple[list[Case], dict[str, list[Pair]]]:
-    """Every case that either side has, and for each score the cases that both have it for."""
+    """Pairs runs by case.
+
+    Returns every case that either side has, and for each score the cases that both have it for.
+    """
     sides: dict[str, tuple[list[ScoredRun], list[ScoredRun]]] = defaultdict(lambda: ([], []))
     for side, runs in enumerate((baseline, candidate)):
         for run in runs:
@@ -114,7 +121,10 @@ def _ranked(runs: list[ScoredRun], score: str) -> list[ScoredRun]:
 
 
 def _note_gap(case: Case, before: list[ScoredRun], after: list[ScoredRun], scores: Sequence[str]) -> None:
-    """A score that the baseline lacks too does not apply to this case, so long as the case has another."""
+    """Notes what keeps a case from being compared.
+
+    A score that the baseline lacks too does not apply to this case, so long as the case has another.
+    """
     expected = [score for score in scores if any(score in run.scores for run in before)]
     bare = [run for run in after if not any(score in run.scores for score in scores)]
     short = [run for run in after if any(score not in run.scores for score in expected)]

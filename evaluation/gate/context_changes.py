@@ -19,7 +19,7 @@ _LEAD_CHARS = 80
 
 @dataclass(frozen=True)
 class ToolChanges:
-    """`changed` gives, for each tool's name, a diff of its definition."""
+    """How two runs' tools differ. `changed` gives, for each tool's name, a diff of its definition."""
 
     added: list[str]
     removed: list[str]
@@ -27,7 +27,10 @@ class ToolChanges:
 
 
 def prompt_diff(before: RecordedRun, after: RecordedRun) -> str | None:
-    """What reached the model comes before what the run declared, since a framework may add to that."""
+    """A diff of two runs' system prompts.
+
+    What reached the model comes before what the run declared, since a framework may add to that.
+    """
     old, new = (_prompts(run) for run in (before, after))
     if not old and not new:
         return None
@@ -66,7 +69,7 @@ def _system_text(request: Any) -> str | None:
 
 
 def _tools(run: RecordedRun) -> dict[str, str]:
-    """By name. OpenAI's and Anthropic's ways of writing one tool are the same."""
+    """A run's tool definitions by name. OpenAI's and Anthropic's ways of writing one tool are the same."""
     sent = (items_of(pick(fields_of(request), "tool_definitions", "tools")) for request in _requests(run))
     tools = {}
     for tool in next(filter(None, sent), None) or items_of(run.started.tool_definitions):
@@ -93,7 +96,7 @@ def _diff(before: str, after: str) -> str:
 
 
 def _excerpt(line: str, lines: list[str]) -> str:
-    """A prompt is often one long line. What is kept of it is where it differs from its counterpart."""
+    """Cuts a long line of a diff to where it differs from its counterpart, since a prompt is often one long line."""
     sign, text = line[0], line[1:]
     if len(text) <= _LINE_CHARS:
         return line

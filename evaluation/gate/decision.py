@@ -24,10 +24,11 @@ Pair = tuple[Sequence[float], Sequence[float]]
 
 @dataclass(frozen=True)
 class ScoreCheck:
-    """`change` is the candidate less the baseline, with its 95% interval unless every case changed alike.
+    """The test of one score.
 
-    `p` allows for the other scores.
-    `fewest` cases going from 1 to 0, with none rising, would fail the test. It is None if all of them would not.
+    `change` is the candidate less the baseline, with its 95% interval unless every case changed alike. `p` allows for
+    the other scores. `fewest` cases going from 1 to 0, with none rising, would fail the test. It is None if all of them
+    would not.
     """
 
     name: str
@@ -47,9 +48,10 @@ class ScoreCheck:
 def decide(
     scores: Mapping[str, Sequence[Pair]], *, tolerance: float = 0.0, alpha: float = 0.05, strict: bool = False
 ) -> list[ScoreCheck]:
-    """Of two variants that are alike, the chance that any score is said to have regressed is at most `alpha`.
+    """Tests each score for a regression.
 
-    A score `fell` if its mean is down by more than `tolerance`. If `strict`, that alone is a regression.
+    Of two variants that are alike, the chance that any score is said to have regressed is at most `alpha`. A score
+    `fell` if its mean is down by more than `tolerance`. If `strict`, that alone is a regression.
     """
     tested = {name: [_difference(*pair) for pair in pairs] for name, pairs in scores.items() if pairs}
     # Bonferroni's correction. A score that moved on no case cannot fail on signs, so it takes no part of their share.
@@ -73,7 +75,10 @@ def decide(
 
 
 def _difference(before: Sequence[float], after: Sequence[float]) -> float:
-    """Over as many repeats of each, the last ones. Otherwise the side with fewer would usually be the further out."""
+    """A case's change in score, over as many repeats of each side, the last ones.
+
+    Otherwise the side with fewer would usually be the further out.
+    """
     repeats = min(len(before), len(after))
     return fmean(after[-repeats:]) - fmean(before[-repeats:])
 

@@ -25,7 +25,10 @@ _PAIRS_A_QUERY = 20
 
 @dataclass(frozen=True)
 class Side:
-    """`did` is what the run did where the two part, at `step`. Both are None if it did nothing there."""
+    """One run's part in a diagnosis.
+
+    `did` is what the run did where the two part, at `step`. Both are None if it did nothing there.
+    """
 
     answer: str
     reason: str | None
@@ -35,7 +38,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Fired:
-    """`answer` is the one that `answer_overwritten` found, in the first of the steps."""
+    """A rule that fired. `answer` is the one that `answer_overwritten` found, in the first of the steps."""
 
     rule: str
     message: str
@@ -46,7 +49,10 @@ class Fired:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`parting` says in what the runs first differ. A diff is empty if nothing changed, and None if not recorded."""
+    """How two runs of a case differ.
+
+    `parting` says in what the runs first differ. A diff is empty if nothing changed, and None if not recorded.
+    """
 
     parting: str
     baseline: Side
@@ -60,7 +66,7 @@ _Place = tuple[str | None, str | None]  # a step, and what was done in it
 
 
 def diagnose(store: Reader, pairs: Sequence[tuple[str, str, str]], rules: Rules) -> Iterator[Diagnosis | None]:
-    """For each baseline run, candidate run and score. None where a run's events are no longer kept."""
+    """Diagnoses each baseline run, candidate run and score. It yields None where a run's events are no longer kept."""
     for first in range(0, len(pairs), _PAIRS_A_QUERY):
         some = pairs[first : first + _PAIRS_A_QUERY]
         ids = sorted({run_id for pair in some for run_id in pair[:2]})
@@ -84,7 +90,10 @@ def diagnosis_of(before: RecordedRun, after: RecordedRun, score: str, rules: Rul
 
 
 def _calls_part(before: RecordedRun, after: RecordedRun) -> tuple[str, _Place, _Place] | None:
-    """None if they make the same calls in the same order, however those are divided into steps."""
+    """Finds where two runs' calls first differ.
+
+    None if they make the same calls in the same order, however those are divided into steps.
+    """
     if list(map(fingerprint, before.tool_calls)) == list(map(fingerprint, after.tool_calls)):
         return None
     old, new = (run.steps[:MAX_STEPS] for run in (before, after))
@@ -130,7 +139,7 @@ def _compact(arguments: str | None) -> str:
 
 
 def _around_difference(first: str, second: str) -> list[str]:
-    """Leaves out the middle of a long common start, or both would be cut short before they differ."""
+    """Two texts, without the middle of a long common start, or both would be cut short before they differ."""
     shared = common_start(first, second)
     if shared > 2 * _LEAD_CHARS and max(len(first), len(second)) > _SHOWN_CHARS:
         first, second = (f"{text[:_LEAD_CHARS]}…{text[shared - _LEAD_CHARS :]}" for text in (first, second))
@@ -138,7 +147,10 @@ def _around_difference(first: str, second: str) -> list[str]:
 
 
 def _alerts(run: RecordedRun, rules: Rules) -> list[Alert]:
-    """The rules pass over replays, so they are shown each event as production's. Nothing is stored or sent."""
+    """Applies the rules to a run.
+
+    The rules pass over replays, so they are shown each event as production's. Nothing is stored or sent.
+    """
     chained = [event for event in run.events if event.seq is not None]
     live = [event.model_copy(update={"origin": "live"}) if event.origin == "replay" else event for event in chained]
     watch, alerts = rules.read(Watch(), [Received(event, event.time or 0) for event in live])
@@ -153,7 +165,7 @@ def _overwritten(run: RecordedRun, alert: Alert) -> str | None:
 
 
 def _reason(run: RecordedRun, score: str) -> str | None:
-    """A scorer's, if one gave this score. Otherwise that of any assessment that stands."""
+    """The reason for a score: its scorer's, if one gave it, or else that of any assessment that stands."""
     given = [each for each, _ in standing_assessments(run.events) if each.name == score]
     scorers = [each for each in given if each.assessor.startswith(SCORER)]
     reason = next((each.reason for each in reversed(scorers or given)), None)

@@ -32,7 +32,10 @@ _SMALL_SUITE = "Add cases, mark the ones that must not fall as critical, or use 
 
 
 class Options(ExperimentOptions):
-    """`score` names the scores to test; with none, it is all that the baseline has. `explain` counts cases."""
+    """The gate's options.
+
+    `score` names the scores to test; with none, it is all that the baseline has. `explain` counts cases.
+    """
 
     baseline: str
     candidate: str
@@ -53,9 +56,10 @@ class Failure(NamedTuple):
 
 @dataclass
 class Gate:
-    """It passes if it has no `failures`. The cases that fail it come first, and then the others that fell.
+    """A gate's result.
 
-    If `holds_alpha`, an unchanged agent is said to have regressed no more often than `options.alpha`.
+    It passes if it has no `failures`. The cases that fail it come first, and then the others that fell. If
+    `holds_alpha`, an unchanged agent is said to have regressed no more often than `options.alpha`.
     """
 
     experiment: str | None
@@ -87,7 +91,10 @@ def gate(
     options: Options | Mapping[str, Any],
     rules: Rules | None = None,
 ) -> Gate:
-    """Raises `BadInput` for a name that matches nothing, so that a misspelling never passes."""
+    """Tests a candidate against a baseline.
+
+    Raises `BadInput` for a name that matches nothing, so that a misspelling never passes.
+    """
     asked = checked(Options, options)
     new = old = Experiment.find(store, experiment, chosen, asked, asked.score)
     if asked.baseline_experiment not in (None, experiment):
@@ -146,7 +153,7 @@ def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]
 
 
 def _mark_critical(cases: list[Case], names: tuple[str, ...]) -> None:
-    """A task stands for each pinned run of it, whose case is task@digest."""
+    """Marks the cases that --critical names. A task stands for each pinned run of it, whose case is task@digest."""
     for name in names:
         if not (meant := [case for case in cases if name in (case.name, re.sub(r"@[0-9a-f]{8}$", "", case.name))]):
             known = listed([case.name for case in cases]) or "none"
@@ -172,7 +179,10 @@ def _judge_scores(result: Gate) -> None:
 
 
 def _judge_critical(result: Gate) -> None:
-    """Neither the tolerance nor --allow applies. A new case, which the baseline lacks, has nothing to fall from."""
+    """Fails the gate for each critical case that fell or was not compared.
+
+    Neither the tolerance nor --allow applies. A new case, which the baseline lacks, has nothing to fall from.
+    """
     critical = [case for case in result.cases if case.critical]
     fallen = [case for case in critical if case.drops]
     unseen = [case for case in critical if (case.gap in _GAPS or (case.gap and case.baseline_run)) and not case.drops]
@@ -206,7 +216,7 @@ def _judge_gaps(result: Gate, unpaired: list[str], to_pair: str) -> None:
 
 
 def _judge_unseen(result: Gate, before: list[ScoredRun], after: list[ScoredRun]) -> None:
-    """What no single case shows: cases that neither side reached, and scores that the baseline was meant to have."""
+    """Checks what no single case shows: cases that neither side reached, and scores that the baseline should have."""
     planned = max((run.planned for run in after), default=0)
     if (unrun := planned - len(result.cases)) > 0:
         fact = f"Neither side has a run of {unrun:,} of the dataset's {counted(planned, 'case')}."
@@ -224,7 +234,7 @@ def _judge_unseen(result: Gate, before: list[ScoredRun], after: list[ScoredRun])
 
 
 def _judge_size(result: Gate) -> None:
-    """A test that could not have failed says nothing by passing."""
+    """Checks that there are enough cases, since a test that could not have failed says nothing by passing."""
     if result.options.strict or not result.scores or any(check.regressed for check in result.scores):
         return
     best = min(result.scores, key=lambda check: (check.fewest or check.cases + 1) / check.cases)

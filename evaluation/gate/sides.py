@@ -27,7 +27,7 @@ WHERE labels['{REPLAY_OF}'] != '' GROUP BY case_name"""
 
 
 def means_sources(store: Reader, experiment: Experiment, given: str) -> bool:
-    """A variant that has the name keeps it."""
+    """Whether a baseline's name means the recorded runs that were replayed. A variant that has the name keeps it."""
     return given == SOURCE and experiment.evaluated and given not in experiment.names(store, given)
 
 
@@ -40,7 +40,10 @@ def sides(
     *,
     recorded: bool,
 ) -> list[Side]:
-    """Each is given as an experiment and a name in it. If `scores` are named, other scorers' failures are dropped."""
+    """Reads the runs of the baseline and the candidate.
+
+    Each is given as an experiment and a name in it. If `scores` are named, other scorers' failures are dropped.
+    """
     (old, old_name), (new, new_name) = baseline, candidate
     if old is new and not recorded:
         (old_name, before), (new_name, after) = scored_runs(store, new, old_name, new_name)
@@ -67,7 +70,10 @@ def names_in(runs: list[ScoredRun]) -> set[str]:
 def _source_runs(
     store: Reader, experiment: Experiment, options: ExperimentOptions, scores: Collection[str]
 ) -> list[ScoredRun]:
-    """With those of `scores` that they have. The built-in ones are worked out here, so as not to mark production."""
+    """The recorded runs that an evaluation replayed, with those of `scores` that they have.
+
+    The built-in scores are worked out here, so as not to mark production.
+    """
     cases = experiment.query(store, _SOURCES).rows
     found = []
     for first in range(0, len(cases), _CASES_A_CHUNK):

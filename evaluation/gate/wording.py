@@ -34,7 +34,7 @@ def method(gate: Gate) -> str:
 
 
 def score_table(gate: Gate) -> Table:
-    """As text, since each score has its own unit."""
+    """The gate's scores as a table of text, since each score has its own unit."""
     names = ("score", "cases", "baseline", "candidate", "change [95% interval]", "p", "result")
     rows = [dict(zip(names, _cells(check), strict=True)) for check in gate.scores]
     return Table("scores", "Scores", [Column(name, name) for name in names], rows)
@@ -63,7 +63,10 @@ def summary(case: Case) -> str:
 
 
 def explanation(case: Case, shown: dict[str, str] | None = None) -> Iterator[Line]:
-    """`shown` remembers the case that each diff was first given for, so that it is given once."""
+    """The lines that explain a case.
+
+    `shown` remembers the case that each diff was first given for, so that it is given once.
+    """
     found = case.diagnosis
     for label, run, side in (
         ("Baseline", case.baseline_run, found and found.baseline),

@@ -36,7 +36,10 @@ class Claims:
 
     @contextmanager
     def claim(self, run_id: str) -> Iterator[bool]:
-        """False if another process has the run. A claim goes with its process, however that ends."""
+        """Claims a run for this process.
+
+        False if another process has the run. A claim goes with its process, however that ends.
+        """
         try:
             fcntl.lockf(self._locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _number(run_id))
         except (BlockingIOError, PermissionError):

@@ -29,7 +29,10 @@ ORDER BY ended_at, run_id"""
 
 @dataclass(frozen=True)
 class Sample:
-    """`share` of the runs that `chosen` matches. `again` adds those that failed, or that another version scored."""
+    """Which live runs a watcher scores.
+
+    `share` of the runs that `chosen` matches. `again` adds those that failed, or that another version scored.
+    """
 
     share: float
     chosen: RunFilter = RunFilter()  # noqa: RUF009
@@ -42,7 +45,7 @@ class Sample:
             raise BadInput("only live runs that have ended are watched; score others with `aer eval score`")
 
     def due(self, store: Reader, name: str, version_json: str, among: Sequence[str] | None = None) -> list[str]:
-        """Oldest first, since drift takes scores in the order that they come."""
+        """The ids of the runs that are due, oldest first, since drift takes scores in the order that they come."""
         chosen = replace(self.chosen, status=self.chosen.status or "completed")
         where, parameters = (chosen if among is None else replace(chosen, run_ids=list(among))).where()
         parameters |= {"below": round(self.share * 2**32), "again": self.again, "version": version_json}

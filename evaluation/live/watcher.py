@@ -41,7 +41,10 @@ class Round:
 
 @dataclass
 class Watcher:
-    """A scorer that is not `metered` asks no model through the budget, and states its cost in a Score."""
+    """Scores live runs with one scorer.
+
+    A scorer that is not `metered` asks no model through the budget, and states its cost in a Score.
+    """
 
     scorer: Scorer
     name: str
@@ -56,7 +59,10 @@ class Watcher:
     _stuck: list[Future[dict[str, Score]]] = field(default_factory=list)
 
     def look(self) -> Round:
-        """The store is let go before any run is scored. Raises `ModelUnusable`, `Outage` or `Halt`."""
+        """Scores the runs that are due now.
+
+        The store is let go before any run is scored. Raises `ModelUnusable`, `Outage` or `Halt`.
+        """
         done, version = Round(), json.dumps(self.version)
         self.claims.forget_old()
         with self.connect() as store:
@@ -77,7 +83,7 @@ class Watcher:
         return self.claims.is_done(run_id, json.dumps(self.version) if self.sample.again else None)
 
     def _score(self, run_id: str, run: RecordedRun, done: Round) -> bool:
-        """False if the cap leaves it for another day."""
+        """Scores one run and records the result. False if the cap leaves it for another day."""
         budget = self.budget
         budget.spent = before = self.claims.spent_today()
         budget.stopped, budget.capped = None, False
@@ -115,7 +121,7 @@ class Watcher:
         return True
 
     def _begin(self, attempt: Attempt) -> Future[dict[str, Score]]:
-        """In a daemon thread, since a call that hangs cannot be stopped and must not keep the process alive."""
+        """Starts the scorer in a daemon thread, since a call that hangs cannot be stopped or keep the process alive."""
         pending = Future[dict[str, Score]]()
 
         def work() -> None:

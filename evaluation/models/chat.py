@@ -9,7 +9,7 @@ Message = Mapping[str, Any]
 
 
 class Request(NamedTuple):
-    """`parameters` are the provider's own, such as temperature."""
+    """A request to a model. `parameters` are the provider's own, such as temperature."""
 
     model: str
     messages: Sequence[Message]
@@ -18,7 +18,7 @@ class Request(NamedTuple):
 
 
 class AskedCall(NamedTuple):
-    """`arguments` is the text that the model wrote, which may not be JSON."""
+    """A tool call that a model asked for. `arguments` is the text that the model wrote, which may not be JSON."""
 
     call_id: str
     tool: str
@@ -26,7 +26,10 @@ class AskedCall(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """`cost` is None without a price. `faults` say what was malformed or cut off; whatever could be read is kept."""
+    """A model's reply.
+
+    `cost` is None without a price. `faults` say what was malformed or cut off; whatever could be read is kept.
+    """
 
     text: str | None = None
     calls: tuple[AskedCall, ...] = ()
@@ -38,7 +41,7 @@ class Reply(NamedTuple):
 
 class Ask(Protocol):
     def __call__(self, request: Request, /) -> Reply:
-        """May be called from many threads. Raises `ModelError` once retrying is no use."""
+        """Asks a model. It may be called from many threads, and raises `ModelError` once retrying is no use."""
 
 
 class ModelError(Exception):

@@ -12,7 +12,7 @@ _ANTHROPIC_MAX_TOKENS = 4_096  # its API needs a limit, and every Claude model a
 
 
 class Provider(NamedTuple):
-    """`variables` begins the names of its two settings, the key and the base URL."""
+    """A provider's API. `variables` begins the names of its two settings, the key and the base URL."""
 
     variables: str
     default_url: str
@@ -43,7 +43,7 @@ class Endpoint(NamedTuple):
 
 
 def endpoint_of(model: str, environment: Mapping[str, str]) -> Endpoint:
-    """Nothing is sent to a provider's own address until its key is set."""
+    """Finds the URL and key for a model. Nothing is sent to a provider's own address until its key is set."""
     provider, name = _provider_of(model, environment)
     key, url = (environment.get(f"{provider.variables}_{what}", "").strip() for what in ("API_KEY", "BASE_URL"))
     if not (key or url):
@@ -87,7 +87,10 @@ def _anthropic(request: Request) -> dict[str, Any]:
 
 
 class _CallIds:
-    """Anthropic refuses an id that is used twice or has punctuation, and recorded runs have both."""
+    """Gives tool calls ids that Anthropic accepts.
+
+    Anthropic refuses an id that is used twice or has punctuation, and recorded runs have both.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[str, str] = {}

@@ -19,7 +19,7 @@ UNNAMED = "(unnamed)"
 
 
 def reply_of(body: str) -> Reply:
-    """Raises `ModelError` if there is no message in it at all."""
+    """Reads a response's body as a reply. Raises `ModelError` if there is no message in it at all."""
     try:
         whole = parse(body)
     except ValueError:

@@ -46,7 +46,10 @@ class ToolNames:
 
 
 def _name(part: object) -> str | None:
-    """Of a definition or a call. A user's agent may send anything, which is for the server to refuse."""
+    """The tool's name in a definition or a call.
+
+    A user's agent may send anything, which is for the server to refuse.
+    """
     function = part.get("function") if isinstance(part, Mapping) else None
     name = function.get("name") if isinstance(function, Mapping) else None
     return name if isinstance(name, str) else None

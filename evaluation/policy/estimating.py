@@ -17,7 +17,10 @@ _MOST_UNOFFERED = 0.01
 
 
 class Valued(NamedTuple):
-    """`gain` is over the logged policy, on the same runs. `doubt` is why the log cannot support the estimate."""
+    """What a policy would have earned.
+
+    `gain` is over the logged policy, on the same runs. `doubt` is why the log cannot support the estimate.
+    """
 
     value: Estimate
     gain: Estimate
@@ -47,7 +50,7 @@ class Estimator:
         return self._valued(np.full(count := len(self._definition.options), 1 / count))
 
     def learned(self, version: Version | None = None) -> tuple[Valued, Valued]:
-        """Frozen, and exploring. No run is valued by weights that were learned from it.
+        """Values the learned policy, frozen and exploring. No run is valued by weights that were learned from it.
 
         Runs that came after `version` are valued by that version, and the others by a fit to the other folds.
         """
@@ -100,7 +103,7 @@ def _mean(values: Floats, weights: Floats, widening: float) -> Estimate:
 
 
 def _interval(centre: float, influence: Floats, values: Floats, weights: Floats) -> Estimate:
-    """The delta method, with two imagined runs of typical weight at the lowest and highest values in the log.
+    """An interval by the delta method, with two imagined runs of typical weight at the log's lowest and highest values.
 
     Without them, a few heavy runs that happen to agree would give an interval of no width.
     """

@@ -32,7 +32,7 @@ Cuts = Mapping[str, Sequence[float]]
 
 
 def features(policy: str, context: Context, cuts: Cuts) -> dict[int, float]:
-    """Each field by itself, and each pair of fields. What is missing, or was never seen, has no effect."""
+    """A context's features: each field by itself, and each pair. What is missing, or was never seen, has no effect."""
     found, paired = {0: 1.0}, []
     for name, value in _fields(context):
         if _is_number(value):
@@ -93,7 +93,10 @@ def is_redacted(value: object) -> bool:
 
 
 def _fields(context: Context) -> Iterator[tuple[str, Any]]:
-    """In an order that does not depend on the caller's, with earlier choices first so that they are always paired."""
+    """A context's fields, in an order that is not the caller's.
+
+    Earlier choices come first, so that they are always paired.
+    """
     return islice(sorted(_flat(context, ""), key=lambda one: (not one[0].startswith(EARLIER), one[0])), MAX_FIELDS)
 
 

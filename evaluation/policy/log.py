@@ -31,7 +31,7 @@ ORDER BY run_id DESC, seq DESC LIMIT {limit:d}
 
 
 class Pick(NamedTuple):
-    """`offered` is the options that had any chance, if the log says."""
+    """One logged choice. `offered` is the options that had any chance, if the log says."""
 
     context: Context
     option: str
@@ -53,7 +53,10 @@ class Episode(NamedTuple):
 
 @dataclass
 class Log:
-    """`episodes` explored. Those in `frozen` did not, and so say nothing about any other option."""
+    """A policy's logged runs.
+
+    `episodes` explored. Those in `frozen` did not, and so say nothing about any other option.
+    """
 
     episodes: list[Episode] = field(default_factory=list)
     frozen: list[Episode] = field(default_factory=list)
@@ -62,7 +65,7 @@ class Log:
     warnings: list[str] = field(default_factory=list)
 
     def digest(self, definition: Definition) -> str:
-        """Changes with anything that would change what is learned."""
+        """A digest that changes with anything that would change what is learned."""
         runs = [(episode.run_id, len(episode.picks), f"{episode.reward:.12g}") for episode in self.episodes]
         return sha256(json.dumps([definition.model_dump(), runs], sort_keys=True).encode()).hexdigest()
 
@@ -97,7 +100,10 @@ def read(store: Reader, definition: Definition, chosen: RunFilter) -> Log:
 
 
 def _picks(policy: str, choices: list[dict[str, Any]]) -> tuple[list[Pick], set[str]]:
-    """Also the fields that the log hides. The policy's own earlier choices are restored from its rows."""
+    """Reads a run's choices, and the fields that the log hides.
+
+    The policy's own earlier choices are restored from its rows.
+    """
     picks, hidden, earlier = [], set(), dict[str, Any]()
     for row in choices:
         context = _context(row["context"])
@@ -119,7 +125,7 @@ def _unusable(choices: list[dict[str, Any]], definition: Definition) -> str | No
 
 
 def _context(text: str | None) -> Context | None:
-    """None if it was withheld or cut."""
+    """Parses a logged context. None if it was withheld or cut."""
     try:
         context = json.loads(text or "{}", parse_constant=str)
     except (ValueError, RecursionError):
@@ -134,7 +140,10 @@ def _offered(probabilities: Mapping[str, float] | None) -> frozenset[str] | None
 
 
 def _uneven_assessment(runs: list[list[dict[str, Any]]]) -> list[str]:
-    """An option whose failures go unassessed looks better than it is, and no weighting can mend that."""
+    """Warns if options were assessed at different rates.
+
+    An option whose failures go unassessed looks better than it is, and no weighting can mend that.
+    """
     ended = [choices[0] for choices in runs if not choices[0]["unfinished"] and choices[0]["probability"] != 1]
     picked = Counter(first["option"] for first in ended)
     assessed = Counter(first["option"] for first in ended if first["reward"] is not None)

@@ -35,7 +35,7 @@ _earlier: "weakref.WeakKeyDictionary[Run, dict[str, Any]]" = weakref.WeakKeyDict
 
 @dataclass
 class Choice(Generic[T]):
-    """`option` is the name of what was picked, and `value` what the policy was given for it."""
+    """What a policy picked. `option` is the name of what was picked, and `value` what the policy was given for it."""
 
     policy: str
     option: str
@@ -104,9 +104,10 @@ class Policy(Generic[T]):
         return self._current().frozen
 
     def choose(self, context: Context | None = None, *, run: Run | None = None) -> Choice[T]:
-        """Records the choice on `run`, whose earlier choices join the context. Without one, call its `record`.
+        """Picks an option, and records that on `run`, whose earlier choices join the context.
 
-        The enclosing run is never assumed: a choice made inside it is as likely to be for a child.
+        Without a run, call the choice's `record` later. The enclosing run is never assumed: a choice made inside it is
+        as likely to be for a child.
         """
         if not isinstance(seen := plain({} if context is None else context), dict):
             raise BadInput(f"a context is a dict, such as {{'request': text}}, and not a {type(context).__name__}")
@@ -150,7 +151,10 @@ class Policy(Generic[T]):
                 self._version = shelf.latest(self._definition)
 
     def _current(self) -> Version:
-        """Trouble with the files is a warning, since the agent can go on with the version that it has."""
+        """The version to choose with, reloaded now and then.
+
+        Trouble with the files is a warning, since the agent can go on with the version that it has.
+        """
         with recorder.lock:
             if time.monotonic() >= self._next_check:
                 self._next_check = time.monotonic() + _CHECK_SECONDS

@@ -53,7 +53,7 @@ class Design:
         self.returns = np.array([value for episode in episodes for value in episode.returns(definition.costs)])
 
     def fit(self, rows: NDArray[np.bool_]) -> Floats:
-        """Weights by feature and option, from the choices in `rows`. The same rows always give the same weights."""
+        """Fits weights by feature and option to the choices in `rows`. The same rows always give the same weights."""
         options, explore = len(self.definition.options), self.definition.explore
         weights = np.zeros((len(self.features), options))
         x = self.x[rows]

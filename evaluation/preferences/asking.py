@@ -31,7 +31,7 @@ WHERE artifact_id IN {{ids:Array(String)}} AND content IS NOT NULL AND {{of_runs
 
 
 class Shown(NamedTuple):
-    """`length` is of the whole text, of which `text` may be only the start."""
+    """An artifact, as it is shown for ranking. `length` is of the whole text, of which `text` may be only the start."""
 
     artifact_id: str
     task: str | None
@@ -63,7 +63,10 @@ class Pool:
     def next_pair(
         self, judgements: Iterable[Judgement], assessor: str, passed: Iterable[tuple[str, str]]
     ) -> tuple[str, str] | None:
-        """Everyone's judgements say what is known. The assessor's own pairs, and those `passed`, are not offered."""
+        """Picks the next two artifacts to show.
+
+        Everyone's judgements say what is known. The assessor's own pairs, and those `passed`, are not offered.
+        """
         strengths, done = Strengths[str](), list(passed)
         for one in judgements:
             a, b = self._places.get(one.artifact_a), self._places.get(one.artifact_b)
@@ -76,7 +79,10 @@ class Pool:
 
 
 def texts_of(store: Reader, ids: Sequence[str], run_ids: Sequence[str] = ()) -> list[Shown]:
-    """In the order of `ids`, without any that are not stored. Knowing their runs saves reading every artifact."""
+    """Reads artifacts in the order of `ids`, without any that are not stored.
+
+    Knowing their runs saves reading every artifact.
+    """
     query = _SHOWN.replace("{of_runs}", "run_id IN {runs:Array(String)}" if run_ids else "true")
     found = {row[0]: Shown(*row) for row in store.query(query, {"ids": list(ids), "runs": list(run_ids)}).rows}
     return [found[one] for one in ids if one in found]

@@ -27,7 +27,10 @@ _PRIOR = _Belief()
 
 
 class Strengths(Generic[Text]):
-    """Updated one comparison at a time, as in Glicko, so the cost grows only with the number of comparisons."""
+    """Each text's estimated strength.
+
+    It is updated one comparison at a time, as in Glicko, so the cost grows only with the number of comparisons.
+    """
 
     def __init__(self) -> None:
         self._beliefs: dict[Text, _Belief] = {}
@@ -42,10 +45,11 @@ class Strengths(Generic[Text]):
     def best_pair(
         self, tasks: Mapping[Hashable, Sequence[Text]], closed: Container[frozenset[Text]]
     ) -> tuple[Text, Text] | None:
-        """None only if every pair is `closed`. Among equals, earlier tasks and texts come first.
+        """Picks the most informative pair.
 
-        A pair's information is divided by the root of 1 + its task's comparisons, since an evaluator learns more
-        from many tasks than from one. Only the least compared tasks, and their least known texts, are weighed.
+        None only if every pair is `closed`. Among equals, earlier tasks and texts come first. A pair's information is
+        divided by the root of 1 + its task's comparisons, since an evaluator learns more from many tasks than from one.
+        Only the least compared tasks, and their least known texts, are weighed.
         """
         best, most, weighed = None, -1.0, 0
         for task in sorted(tasks, key=lambda task: self._compared.get(task, 0)):

@@ -10,18 +10,21 @@ from aer.schemas.parts import ToolCall
 
 
 def has_result(call: ToolCall) -> bool:
-    """False if none was seen, or only its digest is kept."""
+    """Whether a call's output or error is recorded. False if none was seen, or only its digest is kept."""
     return call.output is not None or call.error is not None
 
 
 def with_result(call: ToolCall) -> ToolCall:
-    """A function that returned None was timed, and has no output. A model would have been sent empty text."""
+    """Gives empty text as the output of a call that returned None, which is what a model would have been sent."""
     returned_none = not has_result(call) and call.output_digest is None and call.duration_ms is not None
     return call.model_copy(update={"output": ""}) if returned_none else call
 
 
 class Answers:
-    """For one replay. Thread-safe. `request` is the user's first turn, unless more than a greeting came before it."""
+    """Answers one replay's calls and turns from the record.
+
+    Thread-safe. `request` is the user's first turn, unless more than a greeting came before it.
+    """
 
     def __init__(self, source: RecordedRun) -> None:
         self._calls = list(map(with_result, source.tool_calls))

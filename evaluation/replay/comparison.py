@@ -20,7 +20,10 @@ _SHOWN_CHARS = 300
 
 
 class StepComparison(NamedTuple):
-    """`step_id` is the source's, or "verdict". `equivalent` is None for a step that the replay did not reach."""
+    """One step of a replay beside its source's.
+
+    `step_id` is the source's, or "verdict". `equivalent` is None for a step that the replay did not reach.
+    """
 
     step_id: str | None
     replay_step_id: str | None
@@ -33,7 +36,10 @@ class StepComparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """A measure that the two runs cannot support is None. So are all of them after an `error`."""
+    """How a replay differs from its source.
+
+    A measure that the two runs cannot support is None. So are all of them after an `error`.
+    """
 
     replay_run_id: str | None
     source_run_id: str | None
@@ -60,7 +66,7 @@ class Comparison:
 
     @property
     def first_divergence(self) -> str | None:
-        """The source's step; or the replay's, if it added one."""
+        """The step at which the replay first went another way: the source's; or the replay's, if it added one."""
         return self.divergence and (self.divergence.step_id or self.divergence.replay_step_id)
 
 
@@ -137,7 +143,10 @@ def _convergence(
 
 
 def _with_last_message_differing(pairs: list[Pair]) -> list[Pair]:
-    """Messages are equivalent whatever their words, but for the answer by which convergence was judged."""
+    """Marks the last message as differing, since convergence was judged by it.
+
+    Others are equivalent whatever their words.
+    """
     spoken = [at for at, pair in enumerate(pairs) if pair.recorded and pair.recorded.text and not pair.recorded.calls]
     return [
         pair._replace(relation="differs") if at in spoken[-1:] and pair.relation in ("reworded", "reordered") else pair
@@ -180,7 +189,10 @@ def _overlap(recorded: Sequence[ToolCall], replayed: Sequence[ToolCall]) -> floa
 
 
 def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequence[Pair] | None) -> float | None:
-    """Step by step, the model saw and cited the recorded calls, whatever it had asked for itself."""
+    """The overlap of the calls that the two verdicts cite.
+
+    Step by step, the model saw and cited the recorded calls, whatever it had asked for itself.
+    """
     if not (source.verdict and replay.verdict):
         return None
     cited, cited_now = source.verdict.evidence_chain, replay.verdict.evidence_chain

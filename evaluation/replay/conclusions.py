@@ -11,7 +11,7 @@ _NEGATION = re.compile(r"\b(?:no|not|none|never|nothing|neither|cannot|unable|wi
 
 
 def same_conclusion(source: RecordedRun, replay: RecordedRun) -> tuple[bool | None, str | None]:
-    """The result and its method, which are None if the source concluded nothing."""
+    """Whether two runs concluded the same, and by which method. Both are None if the source concluded nothing."""
     was, now = (normal_category(run) for run in (source, replay))
     if was and now:
         return was == now, "category"
@@ -26,7 +26,7 @@ def normal_category(run: RecordedRun) -> list[str]:
 
 
 def same_answer(a: str, b: str) -> bool:
-    """Mostly the same words, the same figures and identifiers, and a negation in both or in neither."""
+    """Whether two answers have mostly the same words, the same figures and ids, and a negation in both or neither."""
     figures = [{word for word in normal(text).split() if any(map(str.isdigit, word))} for text in (a, b)]
     negated = [_NEGATION.search(text) is not None for text in (a, b)]
     return similarity(a, b) >= SHARED_WORDS and figures[0] == figures[1] and negated[0] == negated[1]

@@ -25,12 +25,15 @@ class Turn:
 
 
 def is_transcript(run: RecordedRun) -> bool:
-    """Imported from chat messages, so that each step is exactly one reply."""
+    """Whether a run was imported from chat messages, so that each step is exactly one reply."""
     return run.started.source is not None and run.verdict is None and not run.plans
 
 
 def turns_of(run: RecordedRun, *, verbatim: bool = False) -> list[Turn]:
-    """A step that holds only reasoning is no turn. `verbatim` says that each step is known to be one reply."""
+    """Splits a run into its model's replies.
+
+    A step that holds only reasoning is no turn. `verbatim` says that each step is known to be one reply.
+    """
     verbatim = verbatim or is_transcript(run)
     turns: list[Turn] = []
     heard: list[Message] = []
@@ -67,7 +70,7 @@ def opening(run: RecordedRun, turns: Sequence[Turn]) -> list[Message]:
 
 
 def greets(turns: Sequence[Turn]) -> bool:
-    """The agent spoke before the user did. That greeting is the harness's, so no model is asked for it."""
+    """Whether the agent spoke before the user did. That greeting is the harness's, so no model is asked for it."""
     return len(turns) > 1 and not (turns[0].heard or turns[0].calls) and user_said(turns[1].heard) is not None
 
 
@@ -76,7 +79,10 @@ def user_said(messages: Sequence[Message]) -> str | None:
 
 
 def with_ids(calls: Sequence[AskedCall], turn: int) -> list[AskedCall]:
-    """An id that a later reply uses again stays, as the model saw it so. Within a reply each needs its own."""
+    """Gives each call an id.
+
+    An id that a later reply uses again stays, as the model saw it so. Within a reply each needs its own.
+    """
     ids = [call.call_id for call in calls]
     return [
         call if call.call_id and ids.index(call.call_id) == at else call._replace(call_id=f"call_{turn}_{at + 1}")
@@ -102,14 +108,17 @@ def as_recorded(turn: Turn, number: int, *, labelled: bool) -> list[Message]:
 
 
 def result_of(call: ToolCall, label: str | None) -> str:
-    """`label` is the step's id, by which a verdict cites it."""
+    """A call's result, as a model is told it. `label` is the step's id, by which a verdict cites it."""
     parts = dict.fromkeys(part for part in (call.output, call.error) if part)
     text = "\n".join(parts) if has_result(with_result(call)) else _NO_RESULT
     return f"{text}\n[{label}]" if label else text
 
 
 def _briefing(run: RecordedRun) -> str:
-    """The task's name is the last resort, since it often gives the answer away."""
+    """The first message for a run that had no user, from its trigger and context.
+
+    The task's name is the last resort, since it often gives the answer away.
+    """
     trigger, context = run.started.trigger, run.started.context_snapshot
     facts = trigger.model_dump(exclude={"summary"}) if trigger else {}
     facts["context"] = context and context.system_context

@@ -20,13 +20,13 @@ _MOST_KEYS_REORDERED = 5
 
 
 def arguments_of(call: ToolCall) -> str:
-    """As a JSON object, which is all that a model can send. Any other input becomes its one argument, `input`."""
+    """A call's arguments as a JSON object, which is all that a model can send. Any other input becomes `input`."""
     text = (call.input or "").strip() or "{}"
     return text if as_object(text) is not None else as_text({"input": text})
 
 
 def is_thought(call: ToolCall) -> bool:
-    """A `think` call holds only free text, which no two runs word alike."""
+    """Whether it is a `think` call, which holds only free text that no two runs word alike."""
     values = list((as_object(call.input) or {}).values())
     return call.tool == THINKING_TOOL and len(values) == 1 and isinstance(values[0], str)
 
@@ -45,14 +45,17 @@ class Unmatched:
                 self._obscured[call.tool].append(place)
 
     def take(self, call: ToolCall) -> int | None:
-        """The place of the first such call that is left, so that a call made twice gets its results in order."""
+        """Takes the first matching call that is left, and gives its place.
+
+        A call made twice gets its results in order.
+        """
         place = next((place for place in self.places(call) if place not in self._taken), None)
         if place is not None:
             self._taken.add(place)
         return place
 
     def places(self, call: ToolCall) -> Iterator[int]:
-        """Taken or not, exact matches first."""
+        """The places of the recorded calls that match, taken or not, exact matches first."""
         yield from self._by_key.get(_key(call), ())
         if digest := _digest(call):  # a stored replay is subject to the capture mode too
             yield from (at for at, one in enumerate(self._calls) if one.tool == call.tool and digest in _digests(one))
@@ -74,14 +77,17 @@ def _key(call: ToolCall) -> str:
 
 
 def _digest(call: ToolCall) -> str | None:
-    """Of arguments that were cut, or not kept."""
+    """The recorded digest of arguments that were cut, or not kept."""
     if call.input is None:
         return call.input_digest
     return found[1] if (found := CUT.search(call.input[-200:])) else None
 
 
 def _digests(call: ToolCall) -> set[str]:
-    """A digest is of the text as it was written, so each way to write these arguments is tried."""
+    """The digests that a call's arguments could have.
+
+    A digest is of the text as it was written, so each way to write these arguments is tried.
+    """
     if kept := _digest(call):
         return {kept}
     items = list((as_object(call.input) or {}).items())
@@ -91,7 +97,7 @@ def _digests(call: ToolCall) -> set[str]:
 
 
 def _fits(recorded: Any, made: Any) -> bool:
-    """A redaction marker stands for any value, or any stretch of text."""
+    """Whether a value matches a recorded one, in which a redaction marker stands for any value or stretch of text."""
     if isinstance(recorded, dict) and isinstance(made, dict):
         return recorded.keys() == made.keys() and all(_fits(value, made[name]) for name, value in recorded.items())
     if isinstance(recorded, list) and isinstance(made, list):

@@ -38,7 +38,7 @@ def from_record(answers: Answers, tool: str, arguments: str) -> ToolCall:
 
 @dataclass
 class Replayer:
-    """`ask` adds the system prompt and the tools to the messages that it is given."""
+    """Puts a recorded run to a model. `ask` adds the system prompt and the tools to the messages that it is given."""
 
     source: RecordedRun
     tools: Toolset
@@ -46,7 +46,7 @@ class Replayer:
     record: Transcriber
 
     def free(self, max_steps: int, live: Execute | None) -> Stop:
-        """The model hears its own replies. The user's turns come in their order, whatever it said."""
+        """Replays freely: the model hears its own replies, and the user's turns in their order, whatever it said."""
         turns, answers = turns_of(self.source), Answers(self.source)
         messages = opening(self.source, turns)
         self.record.hear(messages)
@@ -130,7 +130,7 @@ class Replayer:
         return exchange(reply.text, asked, results)
 
     def _ends_on_calls(self, turns: Sequence[Turn], answers: Answers) -> bool:
-        """The source's harness ended it after a call, such as a transfer, and the model has made all its calls."""
+        """Whether the source was ended after a call, such as a transfer, and the model has made all its calls."""
         if not (turns and turns[-1].calls and is_transcript(self.source)):
             return False
         return answers.were_made(range(turns[-1].places.stop), thoughts_too=turns[-1].places)

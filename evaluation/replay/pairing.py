@@ -21,7 +21,10 @@ class Pair(NamedTuple):
 
 
 def pair_stepwise(source: Sequence[Turn], replay: Mapping[int, Turn], *, whole: bool) -> list[Pair]:
-    """`replay` is by the position of the source's turn. A `whole` replay was asked for every one."""
+    """Pairs the turns of a stepwise replay with its source's.
+
+    `replay` is by the position of the source's turn. A `whole` replay was asked for every one.
+    """
     pairs = []
     for at, recorded in enumerate(source):
         if (replayed := replay.get(at)) is None:
@@ -38,7 +41,10 @@ def pair_stepwise(source: Sequence[Turn], replay: Mapping[int, Turn], *, whole: 
 
 
 def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool) -> list[Pair]:
-    """Calls match wherever they come, and messages in their order. What follows a `cut_short` replay is not reached."""
+    """Pairs the turns of a free replay with its source's.
+
+    Calls match wherever they come, and messages in their order. What follows a `cut_short` replay is not reached.
+    """
     left = Unmatched([call for turn in source for call in turn.calls])
     owner = [at for at, turn in enumerate(source) for _ in turn.calls]
     messages = iter([at for at, turn in enumerate(source) if not turn.calls])
@@ -95,7 +101,7 @@ def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool
 
 
 def _follows(source: Sequence[Turn], made_in: Mapping[int, list[int]], reached: int, at: int) -> bool:
-    """Nothing that the replay went on to repeat lies between them."""
+    """Whether one turn follows another with nothing between them that the replay went on to repeat."""
     return all(between not in made_in or _is_thinking(source[between]) for between in range(reached + 1, at))
 
 
@@ -109,7 +115,7 @@ def _is_thinking(turn: Turn) -> bool:
 
 
 def _is_mute(recorded: Turn, replayed: Turn) -> bool:
-    """An empty reply is no rewording of a message."""
+    """Whether an empty reply stands where a message was, which is no rewording of it."""
     return not recorded.calls and bool((recorded.text or "").strip()) and not (replayed.text or "").strip()
 
 
@@ -118,7 +124,10 @@ def _is_done(turn: Turn, left: Unmatched, first: int) -> bool:
 
 
 def _wording(recorded: Turn, replayed: Turn) -> Relation:
-    """Text beside a call is not compared, since a run recorded with the SDK seldom has it."""
+    """Compares two turns' words.
+
+    Text beside a call is not compared, since a run recorded with the SDK seldom has it.
+    """
     if _is_mute(recorded, replayed):
         return "differs"
     thoughts = [[call.input for call in turn.calls if is_thought(call)] for turn in (recorded, replayed)]

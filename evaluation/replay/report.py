@@ -61,7 +61,7 @@ _MEANS: dict[str, tuple[str, Unit]] = {
 
 
 def stored_report(store: Reader, *replay_ids: str) -> Report:
-    """On replays that are in the store. Raises `BadInput` for a run that is no replay, or whose source is gone."""
+    """The report on stored replays. Raises `BadInput` for a run that is no replay, or whose source is gone."""
     return report_of(list(stored_comparisons(store, replay_ids)))
 
 
@@ -81,7 +81,10 @@ def stored_comparisons(store: Reader, replay_ids: Sequence[str]) -> Iterator[Com
 
 
 def report_of(comparisons: Sequence[Comparison]) -> Report:
-    """Its tables are summary, replays and steps. The steps lead for one replay, and the summary for several."""
+    """The report on some comparisons.
+
+    Its tables are summary, replays and steps. The steps lead for one replay, and the summary for several.
+    """
     summary = _summary(comparisons)
     columns = [Column(name, name, "count") for name in ("replays", "errors")]
     columns += [bounded("convergence", "converged"), bounded("no_divergence", "no divergence")]

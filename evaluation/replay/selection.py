@@ -32,7 +32,10 @@ def chosen_runs(store: Reader, identifiers: Sequence[str], chosen: RunFilter, li
 
 
 def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[RecordedRun]:
-    """A user's agent starts its own children, so a `whole` source holds them, and they are not replayed apart."""
+    """Reads the runs to replay.
+
+    A user's agent starts its own children, so a `whole` source holds them, and they are not replayed apart.
+    """
     if replay := next((run for run in runs if run["origin"] == "replay"), None):
         if replay["source"] == "pairs":
             raise BadInput(
@@ -50,7 +53,7 @@ def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[Recor
 
 
 def load_tools(name: str) -> dict[str, Callable[..., Any]]:
-    """From `module:attribute`: a mapping by tool name, or functions that have their tools' names."""
+    """Loads tools from `module:attribute`: a mapping by tool name, or functions that have their tools' names."""
     found = load_object(name)
     if isinstance(found, Mapping):
         tools = dict(found)

@@ -16,7 +16,10 @@ _DEEPEST_INFERRED = 8
 
 
 class Toolset(NamedTuple):
-    """`inferred` names the tools whose parameters are known only from their recorded calls."""
+    """Tool definitions for a replay.
+
+    `inferred` names the tools whose parameters are known only from their recorded calls.
+    """
 
     definitions: list[Definition]
     added: dict[str, Added]
@@ -28,7 +31,10 @@ class Toolset(NamedTuple):
 
 
 def toolset_of(source: RecordedRun) -> Toolset:
-    """A source with plans or a verdict is given the tools and questions that ask for them."""
+    """The tools to offer in a replay of this run.
+
+    A source with plans or a verdict is given the tools and questions that ask for them.
+    """
     functions = {function["name"]: function for function in _functions(_parsed(source.started.tool_definitions))}
     calls: dict[str, list[ToolCall]] = {}
     for call in source.tool_calls:
@@ -56,7 +62,7 @@ def _parsed(text: str | None) -> Any:
 
 
 def _functions(given: Any) -> Iterator[Definition]:
-    """From the forms of OpenAI, Anthropic, Gemini, Bedrock and MCP, a list of names, or a mapping by name."""
+    """Reads tool definitions as OpenAI, Anthropic, Gemini, Bedrock and MCP write them, or as names, or by name."""
     if isinstance(given, Mapping):
         named = isinstance(given.get("name"), str) or "function" in given
         by_name = [{"name": name, **one} if isinstance(one, Mapping) else name for name, one in given.items()]
@@ -79,7 +85,7 @@ def _functions(given: Any) -> Iterator[Definition]:
 
 
 def _schema(examples: Sequence[Any], depth: int = 0) -> dict[str, Any]:
-    """Names and types alone. A recorded value would tell the model what to ask for."""
+    """Infers a tool's parameters from its calls: names and types alone, since a value would tell what to ask for."""
     kinds = {_TYPES[type(example)] for example in examples if example is not None}
     if len(kinds) != 1 or depth > _DEEPEST_INFERRED:
         return {}

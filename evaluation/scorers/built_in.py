@@ -27,7 +27,7 @@ DEFAULT = tuple(_PLAIN)
 
 
 def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
-    """Raises `BadInput` for a name that cannot be used."""
+    """The scorer of this name: built in, saved, or a user's function. Raises `BadInput` if it cannot be used."""
     if name.startswith("evaluator:"):
         return _saved(name, ask)
     if ":" in name:
@@ -46,7 +46,7 @@ def named(name: str, *, ask: Ask, judge_model: str | None = None) -> Scorer:
 
 
 def _saved(name: str, ask: Ask) -> Scorer:
-    """A user's own module may be called evaluator too."""
+    """Loads `evaluator:NAME`, or failing that a function in the user's own module called evaluator."""
     try:
         return load_evaluator(name.removeprefix("evaluator:"), ask=ask)
     except BadInput:

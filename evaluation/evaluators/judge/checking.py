@@ -35,14 +35,14 @@ class Trial(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """`errors` has one message for each pair that was left out."""
+    """How a judge did on held-out pairs. `errors` has one message for each pair that was left out."""
 
     row: dict[str, Any]
     errors: list[str]
 
 
 def split(pairs: Sequence[Pair], test: Sequence[Pair] | None, count: int) -> tuple[list[Pair], list[Pair]]:
-    """Examples, one a task and those with reasons first, and the pairs that share no task or group with them.
+    """Splits pairs into examples, one a task with reasoned ones first, and those that share no task or group with them.
 
     Without `test`, at least half of the tasks are held out.
     """
@@ -62,7 +62,7 @@ def split(pairs: Sequence[Pair], test: Sequence[Pair] | None, count: int) -> tup
 
 
 def check(judge: Judge, pairs: Sequence[Pair]) -> Checked:
-    """Takes six requests a pair. Raises `ModelUnusable`."""
+    """Measures a judge's accuracy and position bias, with six requests a pair. Raises `ModelUnusable`."""
     results = list(in_order(lambda pair: _trial(judge, pair), pairs, _THREADS))
     read = [pair for pair, result in zip(pairs, results, strict=True) if isinstance(result, Trial)]
     trials = [result for result in results if isinstance(result, Trial)]

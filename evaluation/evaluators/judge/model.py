@@ -35,7 +35,10 @@ class Judge:
     rubric: str = RUBRIC
 
     def __call__(self, attempt: Attempt) -> Score:
-        """It sees one output, so there is no side to favour. The mean over both orders of examples favours no end."""
+        """Rates an output.
+
+        It sees one output, so there is no side to favour. The mean over both orders of examples favours no end.
+        """
         if not attempt.output.strip():
             return Score(0.0, "There is no output.")
         judged = {"task": ends_of(attempt.task, TEXT_CHARS), "output to rate": ends_of(attempt.output, TEXT_CHARS)}
@@ -47,7 +50,10 @@ class Judge:
         return Score((one.value + other.value) / 2, min(one, other, key=lambda score: score.value).reason, cost)
 
     def shown(self, backwards: bool = False) -> list[dict[str, str]]:
-        """The good output comes first in every other example, and second in that one when they go backwards."""
+        """The examples, as the model is shown them.
+
+        The good output comes first in every other example, and second in that one when they go backwards.
+        """
         shown = []
         for number, (task, good, bad, reason) in enumerate(self.examples):
             outputs = [("good output", good), ("bad output", bad)][:: -1 if number % 2 != backwards else 1]

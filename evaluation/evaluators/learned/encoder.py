@@ -25,7 +25,10 @@ _LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 
 
 class Identity(NamedTuple):
-    """`name` is a hub name or a folder's full path. `digest` is of the weights and the tokenizer."""
+    """Which encoder an evaluator was trained with.
+
+    `name` is a hub name or a folder's full path. `digest` is of the weights and the tokenizer.
+    """
 
     name: str
     revision: str | None
@@ -33,7 +36,10 @@ class Identity(NamedTuple):
 
 
 class Encoder:
-    """Threads may share one. A text is never batched with another, so its vector depends on it alone."""
+    """Turns texts into vectors.
+
+    Threads may share one. A text is never batched with another, so its vector depends on it alone.
+    """
 
     def __init__(self, name: str, revision: str | None, weights: Path, tokenizer: Path) -> None:
         import onnxruntime
@@ -85,7 +91,10 @@ class Encoder:
 
 
 def open_encoder(name: str, revision: str | None = None) -> Encoder:
-    """`name` is a folder, else a name on the hub, which is asked only for what is not in its cache."""
+    """Loads an encoder.
+
+    `name` is a folder, else a name on the hub, which is asked only for what is not in its cache.
+    """
     if missing := [library for library in _LIBRARIES if find_spec(library) is None]:
         raise BadInput(
             f'a text encoder needs the "learn" extra, and {missing[0]} is not installed. Install aer-backbone[learn];'
@@ -102,7 +111,10 @@ def open_encoder(name: str, revision: str | None = None) -> Encoder:
 
 
 def reopen(identity: Identity, moved_to: str | None = None) -> Encoder:
-    """Weights that were learned over one encoder's vectors mean nothing over another's."""
+    """Loads the encoder that an evaluator was trained with, and refuses any other.
+
+    Weights that were learned over one encoder's vectors mean nothing over another's.
+    """
     found = open_encoder(moved_to) if moved_to else open_encoder(identity.name, identity.revision)
     if found.identity.digest != identity.digest:
         raise BadInput(

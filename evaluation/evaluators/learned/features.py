@@ -30,7 +30,10 @@ _PLACEHOLDER = re.compile(r"://|[<\[]\w")
 
 
 class Seen(NamedTuple):
-    """`surface` begins with the length. `words` are hashes. Without an encoder, `meaning` is empty."""
+    """The features of one output.
+
+    `surface` begins with the length. `words` are hashes. Without an encoder, `meaning` is empty.
+    """
 
     surface: Array
     words: NDArray[np.int64]

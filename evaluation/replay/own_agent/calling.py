@@ -19,7 +19,10 @@ _NAMED = ("model", "prompt", "config", "replay", "messages", "history")
 
 
 class Agent:
-    """Raises `BadInput` if the function could not be called, or would ignore something that the variant changes."""
+    """A user's function, as an agent to call.
+
+    Raises `BadInput` if the function could not be called, or would ignore something that the variant changes.
+    """
 
     def __init__(self, function: Callable[..., Any], variant: Variant) -> None:
         self.function, self.variant = function, variant
@@ -51,7 +54,10 @@ class Agent:
         return name in self.takes and self.takes[name].default is inspect.Parameter.empty
 
     def call(self, request: str, replay: Replay, messages: list[Any], history: list[Any]) -> Any:
-        """What the variant leaves alone keeps the function's default, or else is as it was recorded."""
+        """Calls the function.
+
+        What the variant leaves alone keeps the function's default, or else is as it was recorded.
+        """
         config = deepcopy(dict(self.variant.config))
         changed = {name: value for name in ("model", "prompt") if (value := getattr(self.variant, name)) is not None}
         usual = {"model": replay.model, "prompt": replay.prompt, "config": config}
@@ -123,7 +129,7 @@ class Conversation:
 
 
 def _joined(pieces: list[Any]) -> Any:
-    """A stream of text is one answer. Of any other stream, the last item is."""
+    """The answer in a stream: all of it if it is text, or else its last item."""
     return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces[-1]
 
 
@@ -134,7 +140,7 @@ def _ends_with_answer(messages: list[Any]) -> bool:
 
 
 def _answer_in(given: Any) -> str | None:
-    """Knows the results of the frameworks by their shape, so that a function can return one as it is."""
+    """Finds the answer in what a function returned. Frameworks' results are known by their shape."""
     if given is None or isinstance(given, Run):
         return None
     if isinstance(given, Mapping) and isinstance(given.get("messages"), list) and given["messages"]:

@@ -22,9 +22,10 @@ class RecordScript:
         return ToolCall(tool=tool) if call and call.output_type == _NOTHING else call
 
     def child(self, agent: str) -> "RecordScript":
-        """Children of one name answer as one, since those that run at once start in any order.
+        """The script for a child agent.
 
-        A case from a file has no children, so its outputs answer every run.
+        Children of one name answer as one, since those that run at once start in any order. A case from a file has no
+        children, so its outputs answer every run.
         """
         if self._is_fixture:
             return self
@@ -37,7 +38,7 @@ class RecordScript:
 
 
 def _ended(call: ToolCall) -> ToolCall:
-    """A function that returned None has a duration and no output."""
+    """Whether a call ended. A function that returned None has a duration and no output."""
     if has_result(call) or call.output_digest or call.duration_ms is None:
         return call
     return call.model_copy(update={"output": "", "output_type": _NOTHING})
