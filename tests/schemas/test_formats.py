@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from aer.producers.chain import MAX_EVENT_BYTES
 from aer.schemas.codec import Decoder, current_schema, encode, event_hash, to_confluent, writer_schema
-from aer.schemas.codec.avro_schemas import MESSAGES, committed, implied
+from aer.schemas.codec.avro_schemas import FOLDER, MESSAGES, committed, implied
 from aer.schemas.digests import sha256
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event, Payload
@@ -49,19 +49,19 @@ def test_the_examples_cover_every_kind_of_event():
 
 @pytest.mark.parametrize(
     ("name", "examples"),
-    [("event.v1.hex", one_of_each), ("event.v3.hex", with_decisions), ("event.v4.hex", with_progress)],
+    [("event.v3.hex", [one_of_each, with_decisions]), ("event.v4.hex", [with_progress])],
 )
 def test_frozen_events_still_read_the_same_and_keep_their_hashes(name, examples):
     events = [Decoder().decode(message, Event) for message in frozen(name)]
-    assert events == [event for event, _ in examples()]
+    assert events == [event for example in examples for event, _ in example()]
     assert [event.hash for event in events] == [event_hash(event) for event in events]
 
 
 @pytest.mark.parametrize("model", MESSAGES)
 def test_every_version_has_frozen_bytes_that_a_reader_of_the_latest_schema_resolves(model):
     latest = fastavro.parse_schema(json.loads(committed(model)[-1]))
-    for version, text in enumerate(committed(model), 1):
-        messages = frozen(f"{MESSAGES[model]}.v{version}.hex")
+    for path in FOLDER.glob(f"{MESSAGES[model]}.v*.avsc"):
+        text, messages = path.read_text(), frozen(f"{path.stem}.hex")
         assert messages
         for message in messages:
             assert message[:10] == b"\xc3\x01" + writer_schema(text).fingerprint

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from aer.schemas.codec import Decoder, to_confluent
-from aer.schemas.codec.avro_schemas import MESSAGES, committed
+from aer.schemas.codec.avro_schemas import FOLDER, MESSAGES
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event, Started
 from aer.schemas.parts import Authority, Principal
@@ -13,11 +13,10 @@ from tests.runs import make_run
 
 _FROZEN = Path(__file__).parents[2] / "schemas" / "frozen"
 _SAMPLES = [
-    (model, text, bytes.fromhex(line))
+    (model, path.read_text(), bytes.fromhex(line))
     for model, name in MESSAGES.items()
-    for version, text in enumerate(committed(model), 1)
-    for path in _FROZEN.glob(f"{name}.v{version}.hex")
-    for line in path.read_text().split()
+    for path in sorted(FOLDER.glob(f"{name}.v*.avsc"))
+    for line in (_FROZEN / f"{path.stem}.hex").read_text().split()
 ]
 _DECODER = Decoder()
 _BILLIONS = varint(5 * 10**9)
