@@ -44,7 +44,7 @@ def without_descriptions(schema):
 
 @pytest.mark.parametrize("profile", [RootCause, Coding, Security, Deployment])
 def test_a_built_in_profile_changes_only_with_a_new_version(profile):
-    """Raise its version, add a file beside the old one, and add a migration if its view needs other columns."""
+    """Raise its version, add a file beside the old one, and edit its view if that needs other columns."""
     frozen = Path(__file__).with_name("frozen") / "{}.v{}.json".format(*profile.__profile__)
     assert without_descriptions(profile.model_json_schema()) == json.loads(frozen.read_text())
 

@@ -1,4 +1,3 @@
-import hashlib
 import itertools
 import json
 
@@ -6,13 +5,11 @@ import pytest
 from hypothesis import given, settings
 
 from aer.schemas.codec import Decoder, event_hash
-from aer.schemas.errors import Halt
 from aer.schemas.events import Event, Verdict
 from aer.schemas.projections import DeadLetter, RunRow
 from aer.schemas.received import Raw, Received
 from aer.sinks.clickhouse.assessment_lookups import STANDING_OF_RUNS
 from aer.sinks.clickhouse.event_rows import event_row, stored_events
-from aer.sinks.clickhouse.migrate import MIGRATIONS, migrate, store_id
 from aer.sinks.clickhouse.results import QueryError
 from aer.sinks.clickhouse.staging import batch
 from aer.sinks.clickhouse.writer import write, write_staged
@@ -183,36 +180,6 @@ def test_a_query_that_writes_or_is_wrong_is_refused(store, query):
     with pytest.raises(QueryError):
         store.query(query)
     assert rows(store, "SELECT count() FROM runs") == [(0,)]
-
-
-def test_migrations_can_run_again_and_a_newer_store_is_refused(store):
-    identity = store_id(store)
-    store.command("ALTER TABLE aer_store.migrations DELETE WHERE number > 1 SETTINGS mutations_sync = 2")
-    migrate(store)
-    assert rows(store, "SELECT number FROM aer_store.migrations ORDER BY 1") == [(number,) for number in MIGRATIONS]
-    assert store_id(store) == identity
-    store.insert("migrations", [{"number": 9_999, "name": "future", "token": "x"}])
-    with pytest.raises(Halt, match="migration 9999, from a newer aer"):
-        migrate(store)
-
-
-def test_a_released_migration_is_never_edited():
-    """Stores in use have run these. To change a table or a view, add a migration. A release adds its digest here."""
-    digests = {number: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for number, path in MIGRATIONS.items()}
-    released = {
-        1: "05999ee1708e",
-        2: "de3021ce6729",
-        3: "c56e8c57e436",
-        4: "9163a2a7d423",
-        5: "0304d8cf04c3",
-        6: "299d3166abf1",
-        7: "fe93b4552dbf",
-        8: "5d71031e0556",
-        9: "e288787c2abf",
-        10: "216db78b669b",
-        11: "b11eb03ceacf",
-    }
-    assert released.items() <= digests.items()
 
 
 def test_a_recent_day_reads_no_earlier_steps_or_amendments(store):

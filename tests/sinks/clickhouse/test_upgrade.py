@@ -1,56 +1,133 @@
+"""Stores are brought up to date when they are opened, and a newer aer's store is refused."""
+
+import hashlib
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from aer.config.settings import load_settings
-from aer.producers.spool.segments import frame, header
-from aer.schemas.codec.avro_schemas import committed
-from aer.schemas.events import Event
-from aer.schemas.fields import now
-from aer.sinks.clickhouse import migrate
-from aer.sinks.clickhouse.event_rows import event_row, stored_events
+import pytest
+
+from aer.schemas.errors import Halt
+from aer.sinks.clickhouse import migrate as migrations
+from aer.sinks.clickhouse.migrate import MIGRATIONS, VIEWS, VIEWS_VERSION, migrate, store_id
 from aer.sinks.clickhouse.store import Store
-from tests.commands import run_cli, sql
-from tests.runs import make_run, step
-from tests.schemas.test_formats import frozen
+from tests.release.pinned import releases
 
-FIRST_RELEASE = 3
+SCHEMA = "SELECT create_table_query FROM system.tables WHERE database LIKE 'aer%' ORDER BY database, name"
 
 
-def test_a_store_and_a_spool_of_the_first_release_open_whole(home, monkeypatch):
-    events = [event for event, _ in make_run(step(1, "df"), run_id="stored")]
-    spool = load_settings().spool
-    spool.mkdir(parents=True)
-    frames = [frame(b"i1", message, now()) for message in frozen("event.v1.hex")]
-    (spool / "1-1-old.seg").write_bytes(header(committed(Event)[0]) + b"".join(frames))
-    (home / "store").mkdir()
-    with closing(Store.embedded(home / "store")) as store:
-        with monkeypatch.context() as earlier:
-            earlier.setattr(migrate, "MIGRATIONS", {n: migrate.MIGRATIONS[n] for n in range(1, FIRST_RELEASE + 1)})
-            migrate.migrate(store)
-        store.insert("events", [event_row(event) for event in events])
-        assert sql("SELECT run_id, count() FROM events GROUP BY 1 ORDER BY 1") == [("r1", len(frames)), ("stored", 3)]
-        assert sql("SELECT output, output_digest FROM tool_calls WHERE run_id = 'stored'") == [("ok", None)]
-        assert stored_events(store, "stored") == events
-        run_cli("rebuild")
-        run_cli("verify")
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store.embedded(tmp_path / "store")) as store:
+        migrate(store)
+        yield store
 
 
-def test_a_new_store_is_the_same_as_one_that_ran_every_statement_in_turn(home):
-    made = "SELECT create_table_query FROM system.tables WHERE database LIKE 'aer%' AND name != 'migrations' ORDER BY 1"
-    with closing(Store.embedded(home / "store")) as store:
-        migrate.migrate(store)
-        at_once = store.query(made).rows
-        for database in ("aer", "aer_store"):
-            store.command(f"DROP DATABASE {database} SYNC")
-            store.command(f"CREATE DATABASE {database}")
-        for path in migrate.MIGRATIONS.values():
-            for statement in migrate.statements(path):
-                store.command(statement)
-        assert store.query(made).rows == at_once
+@pytest.fixture
+def views(tmp_path, monkeypatch):
+    """The views of an aer that has only `runs` and `answer`, which reads it."""
+    folder = tmp_path / "views"
+    folder.mkdir()
+    shutil.copy(VIEWS / "runs.sql", folder)
+    monkeypatch.setattr(migrations, "VIEWS", folder)
+
+    def become(answer, version=VIEWS_VERSION, comment=""):
+        view = f"CREATE OR REPLACE VIEW aer.answer AS SELECT count() + {answer} AS n FROM aer.runs;\n"
+        (folder / "answer.sql").write_text(comment + view)
+        monkeypatch.setattr(migrations, "VIEWS_VERSION", version)
+
+    return become
 
 
-def test_a_store_keeps_its_identity_when_it_is_upgraded_under_a_clock_that_was_set_back(store):
-    """The stages' state and the sink's offsets are kept under that identity."""
-    migrate.migrate(store)
-    identity, latest = migrate.store_id(store), max(migrate.MIGRATIONS)
+def answer(store):
+    return store.query("SELECT n FROM answer").rows[0][0]
+
+
+@pytest.mark.parametrize("release", releases(), ids=lambda release: release.commit)
+def test_a_releases_store_keeps_its_id_and_gets_the_schema_of_a_new_one(release, tmp_path):
+    with closing(Store.embedded(tmp_path / "new")) as new:
+        migrate(new)
+        expected = new.query(SCHEMA).rows
+    with closing(Store.embedded(release.unpack("home", tmp_path / "release") / "home" / "store")) as store:
+        identity = store_id(store)
+        migrate(store)
+        assert (store_id(store), store.query(SCHEMA).rows) == (identity, expected)
+        digests = store.query(f"SELECT DISTINCT digest FROM aer_store.applied_views WHERE version = {VIEWS_VERSION}")
+        assert len(digests.rows) == 1, "the views have changed since this release, so raise VIEWS_VERSION"
+
+
+def test_a_released_migration_is_never_edited():
+    """Stores in use have run these. To change a table, add a migration. A release adds its digest here."""
+    digests = {number: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for number, path in MIGRATIONS.items()}
+    assert {11: "70e7816ae77e"}.items() <= digests.items()
+
+
+def test_each_view_is_in_a_commented_file_of_its_name(store):
+    made = store.query("SELECT database, name FROM system.tables WHERE database LIKE 'aer%' AND engine = 'View'").rows
+    files = {VIEWS / ("" if database == "aer" else "private") / f"{name}.sql" for database, name in made}
+    assert files == set(VIEWS.rglob("*.sql"))
+    assert all(file.read_text().startswith("-- ") for file in files)
+
+
+def test_two_processes_can_redo_an_interrupted_migration_at_once(store):
+    expected = store.query(SCHEMA).rows
+    for statement in ("TRUNCATE aer_store.migrations", "DROP TABLE aer_store.applied_views", "DROP VIEW aer.steps"):
+        store.command(statement)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(migrate, [store, store]))
+    assert store.query(SCHEMA).rows == expected
+
+
+def test_a_view_is_applied_again_whenever_its_text_changes(store, views):
+    for number in (1, 2, 1):
+        views(number)
+        migrate(store)
+        assert answer(store) == number
+
+
+def test_a_store_that_is_up_to_date_is_only_read_even_if_a_comment_has_changed(store, views, monkeypatch):
+    views(1)
+    migrate(store)
+    views(1, comment="-- Reworded; twice;\n")
+    for writing in ("command", "insert_raw"):
+        monkeypatch.delattr(Store, writing)
+    migrate(store)
+
+
+def test_an_older_aer_refuses_newer_views_and_leaves_them_alone(store, views):
+    views(2, VIEWS_VERSION + 1)
+    migrate(store)
+    views(1)
+    with pytest.raises(Halt, match="of the views, from a newer aer"):
+        migrate(store)
+    assert answer(store) == 2
+
+
+def test_the_newer_views_win_when_an_older_aer_applied_its_own_at_the_same_time(store, views):
+    def overtaken(statement):
+        del store.command
+        views(2, VIEWS_VERSION + 1)
+        migrate(store)
+        views(1)
+        store.command(statement)
+
+    views(1)
+    store.command = overtaken
+    migrate(store)
+    assert answer(store) == 1
+    views(2, VIEWS_VERSION + 1)
+    migrate(store)
+    assert answer(store) == 2
+
+
+def test_a_store_with_a_newer_migration_is_refused(store):
+    store.insert("migrations", [{"number": 9_999, "name": "future", "token": "x"}])
+    with pytest.raises(Halt, match="migration 9999, from a newer aer"):
+        migrate(store)
+
+
+def test_a_store_keeps_its_id_when_it_is_upgraded_under_a_clock_that_was_set_back(store):
+    """The stages' state and the sink's offsets are kept under that id."""
+    identity, latest = store_id(store), max(MIGRATIONS)
     store.command(f"INSERT INTO aer_store.migrations VALUES ({latest}, 'later', 'another', '2020-01-01 00:00:00')")
-    assert migrate.store_id(store) == identity
+    assert store_id(store) == identity

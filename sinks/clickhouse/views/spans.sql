@@ -1,20 +1,4 @@
--- A run made from spans is revised as they arrive. A retracted row covers an event that the run no longer has.
-ALTER TABLE aer_store.events ADD COLUMN IF NOT EXISTS retracted Bool DEFAULT false;
-
-CREATE OR REPLACE VIEW aer_store.current_events AS
-SELECT * FROM
-(
-    SELECT * FROM aer_store.events FINAL WHERE key_day > toDate(0)
-    SETTINGS do_not_merge_across_partitions_select_final = 1, use_skip_indexes_if_final_exact_mode = 0
-)
-UNION ALL
-SELECT * FROM
-(
-    SELECT * FROM aer_store.events FINAL WHERE key_day = toDate(0) AND NOT retracted
-    SETTINGS do_not_merge_across_partitions_select_final = 1
-);
-
--- A span that was received is shown in its step, or on its own while its trace has none.
+-- One row for each span. A span that was received is shown in its step, or on its own while its trace has none.
 CREATE OR REPLACE VIEW aer.spans AS
 SELECT
     nullIf(e.run_id, '') AS run_id,

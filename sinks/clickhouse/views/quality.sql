@@ -1,8 +1,3 @@
--- Both are keyed by a JSON array of evaluator, name and version.
-ALTER TABLE aer_store.metrics
-    ADD COLUMN IF NOT EXISTS scored_runs Map(String, Int64) CODEC(ZSTD(3)),
-    ADD COLUMN IF NOT EXISTS score_millionths Map(String, Int64) CODEC(ZSTD(3));
-
 -- Evaluators' scores, in the windows of the metrics view. A failure to score is counted under the evaluator's own name.
 CREATE OR REPLACE VIEW aer.quality AS
 WITH

@@ -1,0 +1,19 @@
+-- One row for each investigation, with the totals of its runs. Replays are left out.
+-- It is running while any run is. After that, it has the status of its latest top-level run.
+CREATE OR REPLACE VIEW aer.investigations AS
+SELECT
+    r.investigation_id AS investigation_id,
+    count() AS run_count,
+    sum(r.step_count) AS step_count,
+    if(countIf(r.status = 'running') > 0, 'running',
+       argMax(r.status, (r.parent_run_id IS NULL, ifNull(toUnixTimestamp64Micro(r.started_at), 0), r.run_id))) AS status,
+    min(r.started_at) AS started_at,
+    max(r.last_event_at) AS last_event_at,
+    arraySort(groupUniqArray(r.agent)) AS agents,
+    sum(r.tool_call_count) AS tool_call_count,
+    sum(r.tokens_input) AS tokens_input,
+    sum(r.tokens_output) AS tokens_output,
+    round(sum(r.cost), 9) AS cost
+FROM aer.runs AS r
+WHERE r.origin != 'replay'
+GROUP BY r.investigation_id;

@@ -1,0 +1,12 @@
+-- One row for each run, as last assembled. A replay names the run that it repeats in replay_of.
+CREATE OR REPLACE VIEW aer.runs AS
+SELECT
+    run_id, investigation_id, parent_run_id, task, agent, agent_version, model, prompt_version, status,
+    started_at, ended_at, last_event_at, duration_ms,
+    step_count, reasoned_step_count, tool_call_count, tool_error_count, plan_count, tools,
+    tokens_input, tokens_output, cost,
+    category, summary, confidence, evidence_count, alternatives_count,
+    error, delegated_by, labels, origin, source, event_count, missing_events,
+    if(origin = 'replay', nullIf(labels['aer.replay_of'], ''), NULL) AS replay_of
+FROM aer_store.runs FINAL
+SETTINGS do_not_merge_across_partitions_select_final = 1;

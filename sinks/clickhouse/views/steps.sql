@@ -1,0 +1,48 @@
+-- One row for each step, finished or not, with its amendments applied.
+-- All of a run's events have the same agent and start. Joining on them too lets a filter on either skip amendments.
+CREATE OR REPLACE VIEW aer.steps AS
+SELECT
+    s.run_id AS run_id,
+    assumeNotNull(s.investigation_id) AS investigation_id,
+    assumeNotNull(s.step_id) AS step_id,
+    assumeNotNull(s.sequence) AS sequence,
+    coalesce(a.intent, s.intent) AS intent,
+    coalesce(a.observation, s.observation) AS observation,
+    coalesce(a.inference, s.inference) AS inference,
+    if(coalesce(a.intent, a.observation, a.inference) IS NULL, assumeNotNull(s.reasoning_source), 'reported')
+        AS reasoning_source,
+    s.plan_version AS plan_version,
+    s.tools AS tools,
+    s.user_message AS user_message,
+    s.agent_message AS agent_message,
+    s.error AS error,
+    s.tokens_input AS tokens_input,
+    s.tokens_output AS tokens_output,
+    s.cost AS cost,
+    s.duration_ms AS duration_ms,
+    s.attributes AS attributes,
+    s.time AS time,
+    s.seq AS seq,
+    s.agent AS agent,
+    s.agent_version AS agent_version,
+    s.model AS model,
+    s.prompt_version AS prompt_version,
+    s.run_started_at AS run_started_at,
+    s.branch AS branch,
+    s.finished AS finished
+FROM aer_store.unamended_steps AS s
+LEFT JOIN
+(
+    SELECT
+        e.run_id AS run_id,
+        e.step_id AS step_id,
+        e.agent AS agent,
+        e.run_started_at AS run_started_at,
+        argMax(e.intent, e.seq) AS intent,  -- argMax passes over nulls, so each field has its latest value
+        argMax(e.observation, e.seq) AS observation,
+        argMax(e.inference, e.seq) AS inference
+    FROM aer_store.current_events AS e
+    WHERE e.kind = 'amended'
+    GROUP BY e.run_id, e.step_id, e.agent, e.run_started_at
+) AS a ON a.run_id = s.run_id AND a.step_id = s.step_id
+    AND a.agent = s.agent AND a.run_started_at IS NOT DISTINCT FROM s.run_started_at;
