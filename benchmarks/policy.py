@@ -22,7 +22,7 @@ import aer
 from aer.analytics.stats.intervals import Estimate, mean_interval, wilson
 from aer.evaluation import Policy
 from aer.evaluation.policy.estimating import Estimator
-from aer.evaluation.policy.registry import Shelf
+from aer.evaluation.policy.saved import SavedPolicy
 from aer.evaluation.policy.versions import Version
 from tests.evaluation.policy.policy_worlds import Dojo, Noise, Planted, dojo_tasks, frozen, trained, tried, true_value
 
@@ -111,7 +111,7 @@ def speed(_: int) -> bool:
     world = Planted()
     with tempfile.TemporaryDirectory() as home:
         aer.configure(home=home, kafka="")
-        Shelf(Path(home), "planted").add(trained(world, 0, 1, 2_000)[0], Version(definition=world.definition))
+        SavedPolicy(Path(home), "planted").add(trained(world, 0, 1, 2_000)[0], Version(definition=world.definition))
         policy, context = Policy("planted", world.definition.options), world.context(Random(0))
         with aer.start_investigation(agent="benchmark") as run:
             calls = (lambda: policy.choose(context, run=run), lambda: run.log_step("A step", observation="x" * 500))

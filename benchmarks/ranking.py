@@ -1,4 +1,4 @@
-"""Compares the Rank page's choice of pairs with random pairs, on simulated tastes, and times it on a large store.
+"""Compares the Rank page's choice of pairs with random pairs, on simulated judges, and times it on a large store.
 
     python -m benchmarks.ranking
     python -m benchmarks.ranking --artifacts 100000

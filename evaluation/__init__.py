@@ -5,7 +5,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # typing is slow to import
 
 _HOMES = {
-    "evaluators.registry": ("load_evaluator",),
+    "evaluators.saved": ("load_evaluator",),
     "policy.policy": ("Choice", "Policy"),
     "recorded": ("RecordedRun",),
     "replay.own_agent.handle": ("Replay",),
@@ -17,7 +17,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from aer.evaluation.branch_search.beam import asearch, search
     from aer.evaluation.branch_search.trails import Proposal, SearchResult, Trail
-    from aer.evaluation.evaluators.registry import load_evaluator
+    from aer.evaluation.evaluators.saved import load_evaluator
     from aer.evaluation.policy.policy import Choice, Policy
     from aer.evaluation.recorded import RecordedRun
     from aer.evaluation.replay.own_agent.handle import Replay

@@ -14,7 +14,7 @@ from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.evaluation.policy.log import Log
-    from aer.evaluation.policy.registry import Shelf
+    from aer.evaluation.policy.saved import SavedPolicy
     from aer.evaluation.policy.versions import Definition
 
 _LISTED = ["policy", "version", "frozen", "runs", "reward", "options", "saved_at"]
@@ -33,14 +33,14 @@ def policy() -> None:
 @format_option
 def ls(name: str | None, form: str) -> None:
     """List the policies, or every version of one."""
-    from aer.evaluation.policy.registry import Shelf, shelves
+    from aer.evaluation.policy.saved import SavedPolicy, saved_policies
 
     rows = []
-    for shelf in [Shelf(settings().home, name)] if name else shelves(settings().home):
-        every = [shelf.version(number) for number in shelf.numbers()] if name else []
-        for one in every or [shelf.latest(shelf.definition())]:
+    for saved in [SavedPolicy(settings().home, name)] if name else saved_policies(settings().home):
+        every = [saved.version(number) for number in saved.numbers()] if name else []
+        for one in every or [saved.latest(saved.definition())]:
             defined = one.definition
-            rows.append([shelf.name, one.number, one.frozen, one.runs, defined.reward, list(defined.options)])
+            rows.append([saved.name, one.number, one.frozen, one.runs, defined.reward, list(defined.options)])
             rows[-1].append(one.saved_at)
     advice = "There are no policies. One is saved when an agent first chooses with aer.evaluation.Policy."
     print_listing(Result(_LISTED, rows), form, advice)
@@ -65,8 +65,8 @@ def estimate(name: str, chosen: RunFilter, form: str) -> None:
     """Estimate from the log what it would earn, beside each fixed option. This changes nothing."""
     from aer.evaluation.policy.reporting import estimate_report
 
-    shelf, definition, log = _logged(name, chosen)
-    print_report(estimate_report(definition, shelf.latest(definition), log), form)
+    saved, definition, log = _logged(name, chosen)
+    print_report(estimate_report(definition, saved.latest(definition), log), form)
 
 
 @policy.command()
@@ -76,18 +76,18 @@ def estimate(name: str, chosen: RunFilter, form: str) -> None:
 def freeze(name: str, number: int | None, undo: bool) -> None:
     """Stop learning and exploring: always pick the option that is rated highest."""
     from aer.evaluation.policy import policy as policies
-    from aer.evaluation.policy.registry import Shelf
+    from aer.evaluation.policy.saved import SavedPolicy
 
-    shelf = Shelf(settings().home, name)
-    version = policies.freeze(shelf, shelf.definition(), not undo, number)
+    saved = SavedPolicy(settings().home, name)
+    version = policies.freeze(saved, saved.definition(), not undo, number)
     notice(f"{name} is at version {version.number}, and {'explores and learns' if undo else 'is frozen'}.")
 
 
-def _logged(name: str, chosen: RunFilter) -> "tuple[Shelf, Definition, Log]":
+def _logged(name: str, chosen: RunFilter) -> "tuple[SavedPolicy, Definition, Log]":
     from aer.evaluation.policy import log
-    from aer.evaluation.policy.registry import Shelf
+    from aer.evaluation.policy.saved import SavedPolicy
 
-    shelf = Shelf(settings().home, name)
-    definition = shelf.definition()
+    saved = SavedPolicy(settings().home, name)
+    definition = saved.definition()
     with connect() as store:
-        return shelf, definition, log.read(store, definition, chosen)
+        return saved, definition, log.read(store, definition, chosen)

@@ -1,25 +1,25 @@
 """Erasure in saved evaluators. A judge holds copies of its examples; a learned evaluator holds only weights."""
 
 import json
-import os
-import tempfile
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from aer.evaluation.evaluators import registry
+from aer.evaluation.evaluators import saved
 from aer.evaluation.evaluators.judge.model import Example, example_of
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import pair_sources
 from aer.schemas.errors import BadInput
+from aer.sinks import registry
 from aer.sinks.clickhouse.results import Reader
 
 
 class EvaluatorErasure:
-    """`erased` has the digests of investigations. Use it before their pairs leave the store.
+    """Finds what saved evaluators took from the investigations whose digests are `erased`.
 
+    Use it before their pairs leave the store.
     A judge that was made from a file, or by an earlier release, does not say where its examples came from. They are
     known by their text.
     """
@@ -31,7 +31,7 @@ class EvaluatorErasure:
         """Takes the erased examples out of each saved judge, and gives NAME@VERSION for those that it changed."""
         changes = dict(self._changes(home))
         for path, data in changes.items():
-            _replace(path, data)
+            registry.overwrite(path, data)
         return [*map(_reference, changes)]
 
     def has_examples(self, home: Path) -> bool:
@@ -53,14 +53,14 @@ class EvaluatorErasure:
 
     def learned_from(self, home: Path) -> Iterator[str]:
         """NAME@VERSION for each learned evaluator that was trained on a task of the erased pairs."""
-        for path in registry.shelved(home):
+        for path in saved.paths(home):
             with suppress(BadInput):
-                saved = registry.read(path)
-                if saved.kind == "learned" and self._task_marks.intersection(saved.content.get("trained_on", ())):
+                version = saved.read(path)
+                if version.kind == "learned" and self._task_marks.intersection(version.content.get("trained_on", ())):
                     yield _reference(path)
 
     def _changes(self, home: Path) -> Iterator[tuple[Path, bytes]]:
-        for path in registry.shelved(home):
+        for path in saved.paths(home):
             if (after := self.without_examples(before := path.read_bytes())) is not before:
                 yield path, after
 
@@ -83,7 +83,7 @@ class EvaluatorErasure:
 
 
 def _judge_in(data: bytes) -> dict[str, Any] | None:
-    """None for any other file, and for one that no command could load."""
+    """The manifest of a saved judge. None for any other file, and for one that no command could load."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         manifest: dict[str, Any] = json.loads(data)
         content = manifest["content"]
@@ -94,17 +94,9 @@ def _judge_in(data: bytes) -> dict[str, Any] | None:
 
 
 def _texts(example: Example) -> tuple[str, ...]:
-    """The same whichever output won, since a ranking may have changed after the judge was saved."""
+    """An example's texts, whichever output won, since a ranking may have changed after the judge was saved."""
     return example.task, *sorted((example.good, example.bad))
 
 
 def _reference(path: Path) -> str:
     return f"{path.parent.name}@{path.stem}"
-
-
-def _replace(path: Path, data: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".saving-", delete=False) as draft:
-        draft.write(data)
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(path)

@@ -4,8 +4,8 @@ from collections import Counter
 
 from aer.analytics.reports.parts.report import Column, Report, Table
 from aer.evaluation.policy.log import Log
-from aer.evaluation.policy.registry import Shelf
 from aer.evaluation.policy.reinforce import Design
+from aer.evaluation.policy.saved import SavedPolicy
 from aer.evaluation.policy.versions import Definition, Version
 from aer.schemas.errors import BadInput
 
@@ -19,10 +19,10 @@ _COLUMNS = (
 )
 
 
-def learn(shelf: Shelf, definition: Definition, log: Log) -> Report:
-    version = shelf.latest(definition)
+def learn(saved: SavedPolicy, definition: Definition, log: Log) -> Report:
+    version = saved.latest(definition)
     if version.frozen:
-        raise BadInput(f"the policy {shelf.name} is frozen; `aer policy freeze {shelf.name} --undo` lets it learn")
+        raise BadInput(f"the policy {saved.name} is frozen; `aer policy freeze {saved.name} --undo` lets it learn")
     if not log.episodes:
         said = f"{nothing_logged(definition, log)} Version {version.number} stands."
     elif (digest := log.digest(definition)) == version.log_digest:
@@ -30,10 +30,10 @@ def learn(shelf: Shelf, definition: Definition, log: Log) -> Report:
     else:
         learned = Design(definition, log.episodes).version()
         until = max(episode.time for episode in log.episodes)
-        version = shelf.add(learned.model_copy(update={"log_digest": digest, "until": until}), after=version)
+        version = saved.add(learned.model_copy(update={"log_digest": digest, "until": until}), after=version)
         said = f"Saved version {version.number}, learned from {version.runs:,} runs."
     findings = [said, *(f"Warning: {warning}" for warning in log.warnings)]
-    return Report(f"Policy {shelf.name}", log.runs, [_preferences(definition, version, log)], findings, log.coverage)
+    return Report(f"Policy {saved.name}", log.runs, [_preferences(definition, version, log)], findings, log.coverage)
 
 
 def nothing_logged(definition: Definition, log: Log) -> str:

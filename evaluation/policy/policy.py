@@ -1,6 +1,5 @@
 """The policy as an agent uses it. Choosing needs only the base install, and neither the store nor the network."""
 
-import os
 import random
 import time
 import weakref
@@ -17,7 +16,7 @@ from aer.analytics.queries.runs import RunFilter
 from aer.analytics.reports.parts.report import Report
 from aer.evaluation.policy import log
 from aer.evaluation.policy.features import Context, remember
-from aer.evaluation.policy.registry import Shelf, first_fault
+from aer.evaluation.policy.saved import SavedPolicy, first_fault
 from aer.evaluation.policy.versions import Definition, Version
 from aer.producers.replay import rehearsal
 from aer.producers.sdk.mistakes import mistakes
@@ -26,6 +25,7 @@ from aer.producers.sdk.run import Run
 from aer.producers.values import plain
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Result
+from aer.sinks.registry import default_home
 
 T = TypeVar("T")
 _CHECK_SECONDS = 1.0
@@ -127,7 +127,7 @@ class Policy(Generic[T]):
         found = log.read(_Store(), self._definition, _filter(filters))  # this names the extra if it is missing
         from aer.evaluation.policy.learning import learn
 
-        report = learn(self._saved(), self._definition, found)
+        report = learn(self._with_definition(), self._definition, found)
         self.reload()
         return report
 
@@ -136,19 +136,19 @@ class Policy(Generic[T]):
         found = log.read(_Store(), self._definition, _filter(filters))
         from aer.evaluation.policy.reporting import estimate_report
 
-        return estimate_report(self._definition, self._shelf().latest(self._definition), found)
+        return estimate_report(self._definition, self._saved().latest(self._definition), found)
 
     def freeze(self, frozen: bool = True, *, version: int | None = None) -> None:
         """Stops learning and exploring, in every process: it then always picks the option that it rates highest."""
-        freeze(self._saved(), self._definition, frozen, version)
+        freeze(self._with_definition(), self._definition, frozen, version)
         self.reload()
 
     def reload(self) -> None:
         """Takes the latest saved version now. Choosing looks for one by itself, once a second."""
-        shelf = self._shelf()
+        saved = self._saved()
         with recorder.lock:
-            if max(shelf.numbers(), default=0) != self._version.number:
-                self._version = shelf.latest(self._definition)
+            if max(saved.numbers(), default=0) != self._version.number:
+                self._version = saved.latest(self._definition)
 
     def _current(self) -> Version:
         """The version to choose with, reloaded now and then.
@@ -162,32 +162,29 @@ class Policy(Generic[T]):
                     if not self._defined and not rehearsal.is_agents():
                         self._defined = True
                         with suppress(OSError):  # a read-only home can still supply versions
-                            self._saved()
+                            self._with_definition()
                     self.reload()
                 except (OSError, BadInput) as error:
                     mistakes.report(f"the policy {self.name} goes on with version {self._version.number}: {error}")
             return self._version
 
-    def _shelf(self) -> Shelf:
-        """Found when first needed, since a policy is often made before `aer.configure` is called."""
-        if self._home is None:
-            recorder.ready()
-        home = self._home or recorder.home or Path(os.environ.get("AER_HOME") or "~/.aer").expanduser()
-        return Shelf(home, self.name)
+    def _saved(self) -> SavedPolicy:
+        """Its files. The home is found late, since a policy is often made before `aer.configure` is called."""
+        return SavedPolicy(self._home or default_home(), self.name)
 
-    def _saved(self) -> Shelf:
-        (shelf := self._shelf()).define(self._definition)
-        return shelf
+    def _with_definition(self) -> SavedPolicy:
+        (saved := self._saved()).define(self._definition)
+        return saved
 
 
-def freeze(shelf: Shelf, definition: Definition, frozen: bool, number: int | None) -> Version:
-    latest = shelf.latest(definition)
-    source = latest if number is None else shelf.version(number)
+def freeze(saved: SavedPolicy, definition: Definition, frozen: bool, number: int | None) -> Version:
+    latest = saved.latest(definition)
+    source = latest if number is None else saved.version(number)
     if source.number == latest.number and latest.frozen == frozen:
         return latest
     if not source.runs:
-        raise BadInput(f"the policy {shelf.name} has learned nothing yet; run `aer policy learn {shelf.name}` first")
-    return shelf.add(source.model_copy(update={"frozen": frozen}), after=latest)
+        raise BadInput(f"the policy {saved.name} has learned nothing yet; run `aer policy learn {saved.name}` first")
+    return saved.add(source.model_copy(update={"frozen": frozen}), after=latest)
 
 
 class _Store:

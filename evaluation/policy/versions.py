@@ -7,14 +7,17 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from aer.evaluation.policy.features import Context, features
+from aer.sinks.registry import NAME
 
-NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 MAX_OPTIONS = 100
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Definition(BaseModel):
-    """`explore` is the share of probability that is spread evenly over the options until the policy is frozen."""
+    """What a policy chooses among, and for what reward.
+
+    `explore` is the share of probability that is spread evenly over the options until the policy is frozen.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -35,7 +38,7 @@ class Definition(BaseModel):
 
 
 class Version(BaseModel):
-    """Number 0 has learned nothing. `until` is the time of the last choice learned from, in microseconds."""
+    """What a policy has learned, which at number 0 is nothing. `until` is its last choice's time, in microseconds."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -57,7 +60,7 @@ class Version(BaseModel):
         return self
 
     def probabilities(self, context: Context, definition: Definition) -> list[float]:
-        """For the options of `definition`, which may have changed since this version was learned."""
+        """The chance of each option of `definition`, which may have changed since this version was learned."""
         scores = self.scores(context, definition.options)
         if self.frozen:
             best = scores.index(max(scores))
@@ -68,7 +71,7 @@ class Version(BaseModel):
         return [floor + scale * one for one in odds]
 
     def scores(self, context: Context, options: Sequence[str]) -> list[float]:
-        """An option that is newer than this version starts just below the worst, so that frozen it is never picked."""
+        """Rates each option. One newer than this version is just below the worst, so frozen it is never picked."""
         totals = [0.0] * len(self.definition.options)
         for feature, value in features(self.definition.name, context, self.cuts).items() if self.weights else ():
             if row := self.weights.get(feature):

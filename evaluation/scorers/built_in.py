@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from aer.evaluation.evaluators.registry import load_evaluator
+from aer.evaluation.evaluators.saved import load_evaluator
 from aer.evaluation.models.chat import Ask
 from aer.evaluation.scorers.completeness import Completeness
 from aer.evaluation.scorers.measures import entity_coverage, tool_efficiency, verdict_match

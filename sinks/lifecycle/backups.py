@@ -16,11 +16,11 @@ from pydantic import BaseModel, ValidationError
 
 from aer.schemas.errors import BadInput
 from aer.schemas.fields import now, to_iso
+from aer.sinks import registry
 from aer.sinks.clickhouse.migrate import MIGRATIONS
 from aer.sinks.clickhouse.mutations import DRAFT
 from aer.sinks.clickhouse.results import Result
 from aer.sinks.clickhouse.store import Store
-from aer.sinks.lifecycle import saved_files
 
 MANIFEST = "backup.json"
 _FILE_BYTES = 256 * 2**20
@@ -74,7 +74,7 @@ def back_up(store: Store, folder: Path, home: Path) -> Result:
             name, digest = f"{table}-{number + 1}.native.gz", hashlib.sha256(data).hexdigest()
             _write(folder / name, data)
             manifest.files.append(_File(name=name, table=table, columns=columns, rows=total, sha256=digest))
-    for name in saved_files.names(home):
+    for name in registry.file_names(home):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         _write(folder / name, data := (home / name).read_bytes())
         manifest.saved[name] = hashlib.sha256(data).hexdigest()
@@ -96,9 +96,9 @@ def restore(store: Store, folder: Path) -> Result:
     return _totals(manifest)
 
 
-def restore_saved(home: Path, folder: Path, edited: Callable[[bytes], bytes]) -> saved_files.Restored:
+def restore_saved(home: Path, folder: Path, edited: Callable[[bytes], bytes]) -> registry.Restored:
     """Adds a backup's evaluators and policies to the home, once `restore` has checked them."""
-    return saved_files.put_back(home, folder, _read_manifest(folder).saved, edited)
+    return registry.restore(home, folder, _read_manifest(folder).saved, edited)
 
 
 def _insert(store: Store, file: _File, data: bytes) -> None:
@@ -126,7 +126,7 @@ def _read_manifest(folder: Path) -> _Manifest:
     for file in manifest.files:
         if file.table not in _TABLES or not all(re.fullmatch(r"\w+", name) for name in file.columns):
             raise BadInput(f"{folder / MANIFEST} is damaged: it names a table or column that no store has")
-    if not all(map(saved_files.NAME.fullmatch, manifest.saved)):
+    if not all(map(registry.FILE_NAME.fullmatch, manifest.saved)):
         raise BadInput(f"{folder / MANIFEST} is damaged: it names a file that is no evaluator or policy")
     return manifest
 

@@ -38,21 +38,21 @@ _MEASURES = {
 @format_option
 def add(name: str, function: str, form: str) -> None:
     """Save a function of your own as an evaluator. It takes an Attempt, and gives a score."""
-    from aer.evaluation.evaluators import heuristic, registry
+    from aer.evaluation.evaluators import heuristic, saved
 
     home = settings().home
-    registry.checked_name(name)
+    saved.check_name(name)
     with redirect_stdout(sys.stderr):
         content = heuristic.describe(function)
     try:
-        latest = registry.find(home, name)
+        latest = saved.find(home, name)
     except BadInput:
         latest = None
     if latest and latest.content == content:
         version = latest.version
         notice(f"{function} has not changed, so there is no new version.")
     else:
-        version = registry.save(home, name, "heuristic", content)
+        version = saved.save(home, name, "heuristic", content)
     print_rows(Result(["name", "version", "digest"], [[name, version, content["digest"]]]), form)
 
 
@@ -82,7 +82,7 @@ def judge(
     form: str,
 ) -> None:
     """Save a model as a judge, with examples from stored preferences or PAIRS, and check it for position bias."""
-    from aer.evaluation.evaluators import registry
+    from aer.evaluation.evaluators import saved
     from aer.evaluation.evaluators.accuracy import task_marks
     from aer.evaluation.evaluators.judge import checking
     from aer.evaluation.evaluators.judge.model import Judge, example_of
@@ -92,7 +92,7 @@ def judge(
     from aer.evaluation.preferences.stored import pair_sources
 
     home = settings().home
-    registry.checked_name(name)
+    saved.check_name(name)
     if pairs and agent:
         raise BadInput("--agent chooses among stored preferences; give it or PAIRS, not both")
     if max_cost is not None and not client.price(model):
@@ -115,7 +115,7 @@ def judge(
         raise BadInput(f"nothing was saved, since no pair could be judged: {errors[0]}")
     content = {**made.content(), "trained_on": sorted(set().union(*task_marks(shown)))}
     content["sources"] = [sorted(given[pair]) for pair in shown]  # by which an erasure finds each example
-    version = registry.save(home, name, "judge", content, row if row["pairs"] else {})
+    version = saved.save(home, name, "judge", content, row if row["pairs"] else {})
     _print({"name": name, "version": version, "examples": len(shown), **row}, form)
     reasoned = sum(bool(pair.reason) for pair in shown)
     spent = f" The check cost {dollars(meter.budget.spent)}." * bool(meter.budget.spent)

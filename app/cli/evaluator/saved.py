@@ -18,7 +18,7 @@ from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
-    from aer.evaluation.evaluators.registry import Evaluator, Saved
+    from aer.evaluation.evaluators.saved import Evaluator, Saved
     from aer.evaluation.models.chat import Ask
     from aer.evaluation.models.client import Client
 
@@ -30,21 +30,21 @@ encoder_option = click.option("--encoder", metavar="FOLDER", help="Where its enc
 @format_option
 def ls(form: str) -> None:
     """List every version of the saved evaluators, with its accuracy on held-out pairs when it was made."""
-    from aer.evaluation.evaluators import registry
+    from aer.evaluation.evaluators import saved
 
     rows = []
-    for path in registry.shelved(settings().home):
+    for path in saved.paths(settings().home):
         try:
-            saved = registry.read(path)
+            one = saved.read(path)
         except BadInput as error:
             notice(f"Warning: {error}")
             continue
-        figures = {name: saved.measured.get(name) for name in _MEASURES}
+        figures = {name: one.measured.get(name) for name in _MEASURES}
         figures = {name: value if isinstance(value, int | float) else None for name, value in figures.items()}
         if form == "table":
             figures = {name: share(figures, name) for name in ("accuracy", "baseline")} | {"pairs": figures["pairs"]}
-        about = {"name": path.parent.name, "version": int(path.stem), "kind": saved.kind}
-        rows.append({**about, **figures, "uses": _uses(saved), "saved_at": saved.saved_at})
+        about = {"name": path.parent.name, "version": int(path.stem), "kind": one.kind}
+        rows.append({**about, **figures, "uses": _uses(one), "saved_at": one.saved_at})
     names = list(rows[0]) if rows else ["name", "version", "kind", *_MEASURES, "uses", "saved_at"]
     advice = "No evaluator is saved. Make one with `aer evaluator train`."
     print_listing(Result(names, [list(row.values()) for row in rows]), form, advice, optional=("uses", "saved_at"))
@@ -79,7 +79,7 @@ def score(
 
 
 def opened(reference: str | Path, ask: "Ask", encoder: str | None) -> "Evaluator":
-    from aer.evaluation.evaluators.registry import load_evaluator
+    from aer.evaluation.evaluators.saved import load_evaluator
 
     with redirect_stdout(sys.stderr):
         evaluator = load_evaluator(reference, home=settings().home, ask=ask, encoder=encoder)

@@ -59,13 +59,13 @@ def train(
 
     A file is JSON, JSON Lines or CSV, with the fields task, a, b and winner (a, b or tie).
     """
-    from aer.evaluation.evaluators import accuracy, registry
+    from aer.evaluation.evaluators import accuracy, saved
     from aer.evaluation.evaluators.learned import training
     from aer.evaluation.evaluators.learned.encoder import DEFAULT, open_encoder
     from aer.evaluation.preferences.files import read_pairs
 
     home = settings().home
-    registry.checked_name(name)
+    saved.check_name(name)
     _check_writable(predictions, path, test)
     pairs = _pairs(path, agent, columns)
     training.check_trainable(pairs)
@@ -76,10 +76,10 @@ def train(
     used = None if encoder == "none" else open_encoder(encoder or DEFAULT)
     notice(f"Learning from {counted(len(pairs), 'pair')} of {counted(max(accuracy.clusters(pairs)) + 1, 'task')}.")
     sights = training.look_at([*pairs, *tested], used)
-    taste = training.train(pairs, sights)
-    scores = training.scored(taste, tested, sights) if test else training.cross_validated(pairs, sights)
+    model = training.train(pairs, sights)
+    scores = training.scored(model, tested, sights) if test else training.cross_validated(pairs, sights)
     rows = accuracy.measure(name, tested if scores else [], scores or [])
-    version = registry.save(home, name, "learned", {**taste.content(used), "trained_on": marks}, rows[0])
+    version = saved.save(home, name, "learned", {**model.content(used), "trained_on": marks}, rows[0])
     notice(f"Saved {name}@{version}. Use it with --scorer evaluator:{name}.")
     if scores is None:
         notice("It was not measured: all the pairs are of one task, so none can be held out. Add tasks, or --test.")
@@ -109,18 +109,18 @@ def test(
     form: str,
 ) -> None:
     """Measure a saved evaluator of any kind on the stored preferences, or on the file PAIRS."""
-    from aer.evaluation.evaluators import accuracy, registry
+    from aer.evaluation.evaluators import accuracy, saved
     from aer.evaluation.experiments.budget import Budget, Meter
 
     _check_writable(predictions, path)
-    saved = registry.find(settings().home, reference)
+    found = saved.find(settings().home, reference)
     pairs = _pairs(path, agent, columns, unlabelled=True)
     evaluator = opened(reference, Meter(client, client.price, Budget(max_cost)), encoder)
-    _warn_of_overlap(pairs, set(saved.content.get("trained_on", ())))
+    _warn_of_overlap(pairs, set(found.content.get("trained_on", ())))
     with scoring(evaluator):
         scores, errors = accuracy.score_pairs(evaluator, pairs, _JUDGING_THREADS)
     _write(predictions, scores)
-    _print(accuracy.measure(saved.name, pairs, scores), saved.version, form, f"on {path or 'the stored preferences'}")
+    _print(accuracy.measure(found.name, pairs, scores), found.version, form, f"on {path or 'the stored preferences'}")
     if errors:
         raise click.ClickException(f"it failed on {counted(len(errors), 'output')}, left without a score: {errors[0]}")
 

@@ -91,7 +91,7 @@ def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer
     """With its version, and the model that it asks."""
     from aer.evaluation.evaluators.heuristic import source_digest
     from aer.evaluation.evaluators.judge.model import Judge
-    from aer.evaluation.evaluators.registry import Evaluator, load_evaluator
+    from aer.evaluation.evaluators.saved import Evaluator, load_evaluator
     from aer.evaluation.scorers import built_in
     from aer.evaluation.scorers.completeness import Completeness
 

@@ -1,4 +1,4 @@
-"""Fits a `Taste` to pairs, choosing the strength of each block of features by cross-validation among them."""
+"""Fits a `PreferenceModel` to pairs, choosing the strength of each block of features by cross-validation among them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from aer.evaluation.evaluators.learned.features import OF_TASK, Array, Seen
-from aer.evaluation.evaluators.learned.model import Taste, nearness, standardised, word_weight
+from aer.evaluation.evaluators.learned.model import PreferenceModel, nearness, standardised, word_weight
 
 Numbers = NDArray[np.int64]
 
@@ -81,7 +81,7 @@ def folds(tasks: Sequence[int] | Numbers, count: int, seed: int) -> Numbers:
     return (np.random.RandomState(seed).permutation(len(distinct)) % count)[positions]
 
 
-def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numbers) -> Taste:
+def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numbers) -> PreferenceModel:
     """`a` and `b` are positions in `outputs`, all of which are trained on."""
     if len(set(tasks.tolist())) < _INNER_FOLDS:  # too few to hold out, so each pair stands for one
         tasks = np.arange(len(won))
@@ -107,8 +107,8 @@ def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numb
     length, linear, curve, meaning = of_parts
     linear = np.concatenate([length, linear, np.zeros(OF_TASK)])
     by_word = dict(zip(vocabulary.tolist(), of_words.tolist(), strict=True))
-    taste = Taste(centre, spread, landmarks, linear, whitening @ curve, meaning, by_word, strengths=strengths)
-    return replace(taste, typical=float(np.mean(dense @ weights[: len(blocks)] + words @ of_words)))
+    model = PreferenceModel(centre, spread, landmarks, linear, whitening @ curve, meaning, by_word, strengths=strengths)
+    return replace(model, typical=float(np.mean(dense @ weights[: len(blocks)] + words @ of_words)))
 
 
 def _words(outputs: Sequence[Seen], a: Numbers, b: Numbers, tasks: Numbers) -> tuple[Numbers, sparse.csr_array]:
@@ -148,7 +148,7 @@ def _tuned(rows: _Differences, blocks: Sequence[str]) -> dict[str, float]:
         move = min((move for move in moves if max(map(abs, move)) <= _MOST_STEPS), key=surprise)
         return move if surprise(move) < surprise(best) - _WORTH_A_STEP else best
 
-    # A taste for one thing is hard to reach a step at a time, so each block is first tried nearly alone.
+    # A preference for one thing is hard to reach a step at a time, so each block is first tried nearly alone.
     places = range(len(_STRENGTHS))
     alone = (tuple(step if at == one else -2 for at in places) for one in places for step in (1, 3))
     best = better((0,) * len(places), alone)

@@ -18,9 +18,10 @@ _ARRAYS = ("centre", "spread", "landmarks", "surface", "curve", "meaning")
 
 
 @dataclass(frozen=True)
-class Taste:
-    """An output's worth is a sum: of its surface features, its nearness to landmarks among them, its vector, its words.
+class PreferenceModel:
+    """Scores an output by how much people would prefer it.
 
+    Its worth is a sum: of its surface features, its nearness to landmarks among them, its vector and its words.
     `centre` and `spread` standardise the surface features. `typical` is the mean worth of the outputs trained on.
     """
 
@@ -60,13 +61,13 @@ class Taste:
 
 @dataclass(frozen=True)
 class Learned:
-    taste: Taste
+    model: PreferenceModel
     encoder: Encoder | None
     name: str = "learned"
 
     def __call__(self, attempt: Attempt) -> float:
         texts = (attempt.task, attempt.output)
-        return self.taste.score(seen(*texts, *(self.encoder.vector(t) if self.encoder else np.zeros(0) for t in texts)))
+        return self.model.score(seen(*texts, *(self.encoder.vector(t) if self.encoder else np.zeros(0) for t in texts)))
 
 
 def load(content: Mapping[str, Any], encoder: str | None = None) -> Learned:
@@ -77,8 +78,8 @@ def load(content: Mapping[str, Any], encoder: str | None = None) -> Learned:
         raise BadInput(f"this evaluator was trained with {used}; leave out --encoder")
     arrays: dict[str, Any] = {name: np.array(content[name], dtype=float) for name in _ARRAYS}
     words = {int(word): float(weight) for word, weight in content["words"]}
-    taste = Taste(**arrays, words=words, typical=float(content["typical"]), strengths=content["strengths"])
-    learned = Learned(taste, reopen(Identity(**content["encoder"]), encoder) if content["encoder"] else None)
+    model = PreferenceModel(**arrays, words=words, typical=float(content["typical"]), strengths=content["strengths"])
+    learned = Learned(model, reopen(Identity(**content["encoder"]), encoder) if content["encoder"] else None)
     with np.errstate(all="ignore"):
         if not math.isfinite(learned(Attempt("A task", "An output")) + sum(words.values())):
             raise ValueError("a weight is not a number")

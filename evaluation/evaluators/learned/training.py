@@ -1,4 +1,4 @@
-"""From pairs of texts to a `Taste`, and to scores of pairs that it was not trained on."""
+"""From pairs of texts to a `PreferenceModel`, and to scores of pairs that it was not trained on."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from aer.evaluation.evaluators.accuracy import Scores, clusters
 from aer.evaluation.evaluators.learned.encoder import Encoder
 from aer.evaluation.evaluators.learned.features import Seen, seen
 from aer.evaluation.evaluators.learned.fitting import fit, folds
-from aer.evaluation.evaluators.learned.model import Taste
+from aer.evaluation.evaluators.learned.model import PreferenceModel
 from aer.evaluation.preferences.pairs import SHARE_OF_A, Pair
 from aer.schemas.errors import BadInput
 
@@ -34,7 +34,7 @@ def look_at(pairs: Sequence[Pair], encoder: Encoder | None) -> Sights:
     return {(task, output): seen(task, output, vectors[task], vectors[output]) for task, output in _outputs(pairs)}
 
 
-def train(pairs: Sequence[Pair], sights: Sights) -> Taste:
+def train(pairs: Sequence[Pair], sights: Sights) -> PreferenceModel:
     """Pairs and their sides are first put in one order, so that not even rounding depends on the order given."""
     outputs = _outputs(pairs)
     position = {output: at for at, output in enumerate(outputs)}
@@ -45,8 +45,8 @@ def train(pairs: Sequence[Pair], sights: Sights) -> Taste:
     return fit([sights[output] for output in outputs], *map(np.array, zip(*sorted(rows), strict=True)))
 
 
-def scored(taste: Taste, pairs: Sequence[Pair], sights: Sights) -> list[Scores]:
-    return [(taste.score(sights[pair.task, pair.a]), taste.score(sights[pair.task, pair.b])) for pair in pairs]
+def scored(model: PreferenceModel, pairs: Sequence[Pair], sights: Sights) -> list[Scores]:
+    return [(model.score(sights[pair.task, pair.a]), model.score(sights[pair.task, pair.b])) for pair in pairs]
 
 
 def cross_validated(pairs: Sequence[Pair], sights: Sights, seed: int = 0) -> list[Scores] | None:
@@ -54,10 +54,10 @@ def cross_validated(pairs: Sequence[Pair], sights: Sights, seed: int = 0) -> lis
     fold = folds(clusters(pairs), FOLDS, seed).tolist()
     if not max(fold):
         return None
-    tastes = {
+    models = {
         held: train([pair for pair, at in zip(pairs, fold, strict=True) if at != held], sights) for held in set(fold)
     }
-    return [scored(tastes[at], [pair], sights)[0] for pair, at in zip(pairs, fold, strict=True)]
+    return [scored(models[at], [pair], sights)[0] for pair, at in zip(pairs, fold, strict=True)]
 
 
 def _outputs(pairs: Sequence[Pair]) -> list[tuple[str, str]]:

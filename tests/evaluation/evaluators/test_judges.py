@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from aer.evaluation import Attempt, load_evaluator
-from aer.evaluation.evaluators import registry
+from aer.evaluation.evaluators import saved
 from aer.evaluation.evaluators.judge.checking import split
 from aer.evaluation.evaluators.judge.model import Judge, example_of
 from aer.evaluation.models.chat import Reply
@@ -142,13 +142,13 @@ def test_a_heuristic_can_neither_spoil_the_json_nor_end_the_command_as_a_success
 
 @pytest.mark.parametrize("edit", [{"trained_on": None}, {"trained_on": [[]]}, {"model": None}, {"rubric": 5}])
 def test_a_wrongly_edited_file_is_refused(home, edit):
-    registry.save(home, "j", "judge", Judge(None, "m", []).content() | edit)
+    saved.save(home, "j", "judge", Judge(None, "m", []).content() | edit)
     with pytest.raises(BadInput, match="not a usable evaluator"):
         load_evaluator("j", home=home)
 
 
 def test_a_copied_file_goes_by_its_new_name_and_number(home):
-    registry.save(home, "j", "judge", Judge(None, "m", []).content())
+    saved.save(home, "j", "judge", Judge(None, "m", []).content())
     (home / "evaluators/j/1.json").rename(home / "evaluators/j/7.json")
     (home / "evaluators/j").rename(home / "evaluators/k")
-    assert registry.find(home, "k")[:2] == ("k", 7)
+    assert saved.find(home, "k")[:2] == ("k", 7)

@@ -1,4 +1,4 @@
-"""The learned evaluator, its shelf and its commands. Tastes here are planted in simulated pairs."""
+"""The learned evaluator, its saved files and its commands. Preferences here are planted in simulated pairs."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from statistics import fmean
 import pytest
 
 from aer.evaluation import Attempt, load_evaluator
-from aer.evaluation.evaluators import accuracy, registry
+from aer.evaluation.evaluators import accuracy, saved
 from aer.evaluation.evaluators.learned import encoder
 from aer.evaluation.evaluators.learned.model import Learned
 from aer.evaluation.evaluators.learned.training import cross_validated, look_at, scored, train
@@ -71,7 +71,7 @@ def minilm():
     ],
     ids=["shorter", "a word", "a Chinese word"],
 )
-def test_it_learns_tastes_that_the_longer_answer_does_not_explain(worth, words, between):
+def test_it_learns_preferences_that_the_longer_answer_does_not_explain(worth, words, between):
     assert held_out(planted(50, worth, words, between), planted(60, worth, words, between, start=100)) >= 0.95
 
 
@@ -209,15 +209,15 @@ def test_a_missing_encoder_or_extra_says_what_to_do(monkeypatch):
 
 def test_saves_at_the_same_time_each_get_a_version(home):
     with ThreadPoolExecutor(4) as pool:
-        versions = list(pool.map(lambda n: registry.save(home, "e", "learned", {"n": n}), range(12)))
-    assert [registry.find(home, f"e@{version}").content["n"] for version in versions] == list(range(12))
-    assert registry.find(home, "e").version == registry.find(home, home / "evaluators" / "e").version == 12
+        versions = list(pool.map(lambda n: saved.save(home, "e", "learned", {"n": n}), range(12)))
+    assert [saved.find(home, f"e@{version}").content["n"] for version in versions] == list(range(12))
+    assert saved.find(home, "e").version == saved.find(home, home / "evaluators" / "e").version == 12
 
 
 @pytest.mark.parametrize("name", ["../up", "", ".hidden", "a@1", "a/b", "correct", "e.json"])
 def test_a_name_that_could_be_misread_is_refused(home, name):
     with pytest.raises(BadInput, match="evaluator"):
-        registry.save(home, name, "learned", {})
+        saved.save(home, name, "learned", {})
     assert not home.exists()
 
 

@@ -12,7 +12,7 @@ import aer
 from aer.analytics.queries.fleet import fleet
 from aer.analytics.queries.runs import RunFilter
 from aer.config.settings import load_settings
-from aer.evaluation.evaluators import registry
+from aer.evaluation.evaluators import saved
 from aer.evaluation.evaluators.judge.model import Judge
 from aer.producers.spool.writer import Spool
 from aer.web.routes.prometheus import Exposition
@@ -79,7 +79,7 @@ def test_falling_quality_shows_in_metrics_and_raises_drift_and_survives_a_rebuil
     run_cli("rebuild")
     assert (sql(QUALITY), sql(FALLS)) == before
 
-    registry.save(home, "number", "heuristic", registry.find(home, "number").content)
+    saved.save(home, "number", "heuristic", saved.find(home, "number").content)
     assert (watch(), watch("--again")) == ((0, 0, 0, 0), (65, 0, 0, 0))
     assert sql(QUALITY) == [("2", 65, 43.75, 0)]
 
@@ -118,7 +118,7 @@ def test_what_is_scored_what_is_left_out_and_what_fails(store):
 
 def test_a_judge_keeps_within_the_days_cap_across_restarts(store, home):
     record(*"abcd")
-    registry.save(home, "j", "judge", Judge(None, "m", []).content())
+    saved.save(home, "j", "judge", Judge(None, "m", []).content())
     with ModelServer(lambda _: "4") as server:
         capped = ["--price=0,100", "--max-cost=0.413"]  # a reply costs 0.001, and could cost 0.4096
         assert watch(*capped, name="j", status=1) == (2, 0, 0, 2)

@@ -9,8 +9,8 @@ import aer
 from aer.evaluation import Policy
 from aer.evaluation.policy.estimating import Estimator
 from aer.evaluation.policy.log import Episode, Pick
-from aer.evaluation.policy.registry import Shelf
 from aer.evaluation.policy.reinforce import Design
+from aer.evaluation.policy.saved import SavedPolicy
 from aer.evaluation.policy.versions import Definition, Version
 from aer.producers.replay import rehearsal
 from tests.commands import rows, run_cli, sql
@@ -137,11 +137,11 @@ def test_a_renamed_folder_does_not_learn_from_another_policys_log(home):
 
 
 def test_slow_learning_cannot_undo_a_freeze(home):
-    shelf, start = Shelf(home, "two"), Version(definition=TWO)
-    shelf.add(frozen(start), after=start)
+    saved, start = SavedPolicy(home, "two"), Version(definition=TWO)
+    saved.add(frozen(start), after=start)
     with pytest.raises(ValueError, match="another process changed"):
-        shelf.add(start, after=start)
-    assert shelf.latest(TWO).frozen
+        saved.add(start, after=start)
+    assert saved.latest(TWO).frozen
 
 
 @pytest.mark.parametrize(

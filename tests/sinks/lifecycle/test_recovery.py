@@ -8,7 +8,6 @@ from aer.producers.spool.segments import frame
 from aer.producers.spool.writer import Spool
 from aer.schemas.fields import now
 from aer.sinks.clickhouse.mutations import mutate
-from aer.sinks.lifecycle import saved_files
 from tests.commands import rows, run_cli, sql, status
 from tests.data import data_dir
 from tests.metrics_from_events import assert_metrics_equal_sql_over_the_events
@@ -114,7 +113,8 @@ def test_a_backup_restores_whole_and_once_and_a_damaged_one_not_at_all(home, mon
             said = run_cli("restore", "backup").stderr
             assert "Run `aer rebuild`" in said
             assert "evaluators/tone was not restored" in said
-            assert [Path("new", name).read_text() for name in saved_files.names(Path("new"))] == ["another", *SAVED[2:]]
+            files = sorted([*Path("new").glob("evaluators/*/*"), *Path("new").glob("policies/*/*")])
+            assert [file.read_text() for file in files] == ["another", *SAVED[2:]]
             assert everything() == before
         run_cli("rebuild")
         record(unfinished[3:], looping_run("b", "b"))
