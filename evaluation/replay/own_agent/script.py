@@ -38,7 +38,7 @@ class RecordScript:
 
 
 def _ended(call: ToolCall) -> ToolCall:
-    """Whether a call ended. A function that returned None has a duration and no output."""
+    """Gives a result to a call whose function returned None, which was recorded with a duration and no output."""
     if has_result(call) or call.output_digest or call.duration_ms is None:
         return call
     return call.model_copy(update={"output": "", "output_type": _NOTHING})
