@@ -12,7 +12,10 @@ DEFAULT_CAPTURE_LIMIT = 2_048
 
 @dataclass(frozen=True)
 class Privacy:
-    """With no arguments it changes nothing. `Settings.privacy` gives the one that a user chose."""
+    """What is removed from events, and how they are signed.
+
+    With no arguments it changes nothing. `Settings.privacy` gives the one that a user chose.
+    """
 
     signing_key: str | None = field(default=None, repr=False)
     redactor: Redactor | None = None
@@ -24,11 +27,11 @@ class Privacy:
         return self.withholding() if recording_from_callback() else self
 
     def withholding(self) -> "Privacy":
-        """Keeps no text. Nor does it keep digests of raw data, which would be those of the marker."""
+        """A copy that keeps no text. Nor does it keep digests of raw data, which would be those of the marker."""
         return replace(self, redactor=(self.redactor or Redactor()).withholding(), capture="full")
 
     def apply(self, datum: dict[str, Any]) -> bool:
-        """Changes a dumped event in place; False if it is as it was. Digests are taken after redaction."""
+        """Redacts and reduces a dumped event in place; False if it is as it was. Digests are taken after redaction."""
         changed = self.redactor is not None and self.redactor.payload(datum["payload"])
         if self.capture == "full":
             return changed
@@ -36,7 +39,7 @@ class Privacy:
         return True
 
     def message(self, text: str) -> str:
-        """A warning or notice, which may quote what it is about."""
+        """Redacts a warning or notice, which may quote what it is about."""
         return self.redactor.message(text) if self.redactor else text
 
 

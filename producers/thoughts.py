@@ -12,7 +12,7 @@ _ONLY_CALLS = re.compile(r"(?:\s*+(?:<function=(?>.*?</function>)|<tool_call>(?>
 def lifted_intent(
     thinking: Iterable[object], think_calls: Iterable[Mapping[str, Any]], beside: str | None
 ) -> str | None:
-    """Stated thinking and the arguments of `think` calls, else the text `beside` a tool call."""
+    """The intent in a reply: stated thinking and the arguments of `think` calls, else the text `beside` a tool call."""
     argued = (arguments.get("thought") or next(iter(arguments.values()), None) for arguments in think_calls)
     if stated := "\n\n".join(
         thought for thought in (*thinking, *argued) if isinstance(thought, str) and thought.strip()

@@ -24,7 +24,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan
 
 
 def as_text(value: object) -> str:
-    """Text stays as it is; anything else becomes compact JSON."""
+    """A value as text: text stays as it is, and anything else becomes compact JSON."""
     if isinstance(value, str):
         return str.__str__(value) if value.isascii() else clean(value)
     try:
@@ -50,7 +50,7 @@ def without_none(**fields: object) -> dict[str, Any]:
 
 
 def clean(text: str) -> str:
-    """UTF-8 cannot hold half a surrogate pair, so one is written as its escape."""
+    """A text that UTF-8 can hold: half a surrogate pair is written as its escape."""
     if text.isascii():
         return str.__str__(text)
     try:

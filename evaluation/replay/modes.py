@@ -78,7 +78,7 @@ class Replayer:
         return "step_limit"
 
     def stepwise(self) -> Stop:
-        """Each request holds the recorded calls and messages so far, and none of the recorded reasoning."""
+        """Replays step by step: each request holds the recorded calls and messages so far, but no reasoning."""
         turns = turns_of(self.source)
         history = opening(self.source, turns)
         self.record.hear(history)

@@ -138,7 +138,10 @@ def type_of(name: str, attributes: Mapping[str, Any]) -> str:
 
 
 def _undeclared_type(name: str, attributes: Mapping[str, Any]) -> str:
-    """Libraries copy the provider, agent and conversation onto every span, so those say nothing of its type."""
+    """Infers the type of a span that declares none.
+
+    Libraries copy the provider, agent and conversation onto every span, so those say nothing of its type.
+    """
     operation = name.partition(" ")[0]
     if operation == "execute_tool" or pick(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name"):
         return "tool"

@@ -49,7 +49,10 @@ def text(value: object) -> str | None:
 
 
 def table_text(table: Mapping[str, Any]) -> str:
-    """What `as_text` gives, by a quicker encoder if the table is flat and has no float that needs an exponent."""
+    """A table as JSON text, as `as_text` gives it.
+
+    It is quicker if the table is flat and no float needs an exponent.
+    """
     if type(table) is not dict:
         return as_text(table)
     for name, value in table.items():
@@ -90,7 +93,7 @@ def unflattened(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
 
 
 class _Branch(dict[str, Any]):
-    """Told apart from an attribute's own object, which must not be written to."""
+    """A node made while unflattening, as against an attribute's own object, which must not be written to."""
 
 
 def _in_order(numbered: dict[str, Any]) -> list[Any]:

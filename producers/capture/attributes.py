@@ -48,7 +48,7 @@ def safe_attributes(reducer: Reducer, path: str, table: Any, event: str = "") ->
 
 
 def safe_records(reducer: Reducer, path: str, records: Any) -> Any:
-    """A span's events, or its links."""
+    """Reduces what is not known to be safe in a span's events, or its links."""
     if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
         return reducer.value(path, records)
     return [{name: _part(reducer, path, record, name) for name in record} for record in records]
@@ -62,7 +62,10 @@ def _part(reducer: Reducer, path: str, record: Table, name: str) -> Any:
 
 
 def safe_span_name(reducer: Reducer, path: str, name: str) -> str:
-    """Of a name such as `GET /users/ann` or a whole SQL statement, only the first word is kept."""
+    """Reduces a span's name.
+
+    Of a name such as `GET /users/ann` or a whole SQL statement, only the first word is kept.
+    """
     if is_operation(name):
         return name
     verb = word[0] if (word := _FIRST_WORD.match(name)) else ""

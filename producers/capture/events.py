@@ -43,7 +43,10 @@ def reduce_tool_data(datum: dict[str, Any], limit: int | None) -> None:
 
 
 def _reduce_words(reducer: Reducer, payload: Table) -> None:
-    """Messages are kept, but not the calls that they spell out, as they do where a model has no function calling."""
+    """Reduces the tool data in an event's messages.
+
+    Messages are kept, but not the calls that they spell out, as they do where a model has no function calling.
+    """
     traced = any(span.get("type") == "model" for span in payload.get("spans") or ())
     if traced and reducer.datum.get("origin") in _FOREIGN:  # a span's prompt may be one text, with the results in it
         payload["user_message"] = reducer.value("user_message", payload.get("user_message"))
@@ -62,7 +65,7 @@ def _without_calls(reducer: Reducer, path: str, words: str, inputs: list[str]) -
 
 
 def _reduce_call(reducer: Reducer, path: str, call: Table) -> None:
-    """A tool call, a late result or a nested span."""
+    """Reduces a tool call, a late result or a nested span."""
     if error := call.get("error"):
         reduce = reducer.value if error == call.get("output") else reducer.error
         call["error"] = reduce(f"{path}error", error)
@@ -79,7 +82,7 @@ def _reduce_call(reducer: Reducer, path: str, call: Table) -> None:
 
 
 def _reduce_span(reducer: Reducer, span: Table) -> None:
-    """A received span's prompts and messages go with its tool data, since they repeat it."""
+    """Reduces a received span. Its prompts and messages go with its tool data, since they repeat it."""
     _reduce_call(reducer, "", span)
     reduce_json(reducer, span, "resource", "resource", safe_attributes)
     for name in ("events", "links"):
@@ -96,7 +99,7 @@ def _reduce_artifact(reducer: Reducer, artifact: Table) -> None:
 
 
 def _context(reducer: Reducer, path: str, context: Any) -> Any:
-    """It stays an object, with its numbers, so that a policy can still learn."""
+    """Reduces a choice's context. It stays an object, with its numbers, so that a policy can still learn."""
     if not isinstance(context, dict):
         return reducer.value(path, context)
     return {name: _unless_number(reducer, f"{path}.{name}", value) for name, value in context.items()}
@@ -107,7 +110,7 @@ def _unless_number(reducer: Reducer, path: str, value: Any) -> Any:
 
 
 def _own_attributes(reducer: Reducer, path: str, table: Any) -> Any:
-    """The agent chose these itself, and they stay. What aer set aside among them does not."""
+    """Reduces what aer set aside among an event's attributes. Those that the agent chose itself stay."""
     if not isinstance(table, dict):
         return table
     kept = {
@@ -118,7 +121,7 @@ def _own_attributes(reducer: Reducer, path: str, table: Any) -> Any:
 
 
 def _foreign_attributes(reducer: Reducer, path: str, table: Any) -> Any:
-    """These are whatever else a file held, and the spans after an imported run's last step."""
+    """Reduces the attributes of an imported event: whatever else its file held, and the spans after its last step."""
     if not isinstance(table, dict):
         return reducer.value(path, table)
     known = _invalid(reducer, path, table)

@@ -76,7 +76,7 @@ def is_safe_attribute(name: str, value: Any, event: str = "") -> bool:
 
 
 def is_safe_event(name: object) -> bool:
-    """Logging bridges put the whole message in an event's name."""
+    """Whether a span event's name is known to hold no data. Logging bridges put the whole message there."""
     return isinstance(name, str) and (name in _OTHER_EVENTS or _MESSAGE_EVENT.fullmatch(name) is not None)
 
 
@@ -99,7 +99,7 @@ def _is_name(value: object) -> bool:
 
 
 def _is_measure(value: object, levels: int = 3) -> bool:
-    """A number, or a table of them."""
+    """Whether a value is a number, or a table of them."""
     if levels and (table := fields_of(value)):
         return all(is_plain_key(name) and _is_measure(item, levels - 1) for name, item in table.items())
     return value is None or isinstance(value, int | float) or amount(value) is not None

@@ -49,7 +49,7 @@ class Reducer:
         return cut(self.datum, path, text, self.limit) if len(kept.encode()) > self.limit else value
 
     def error(self, path: str, error: Any) -> Any:
-        """Keeps the class of an exception. Its message may quote what a tool was given or returned."""
+        """Reduces an error to its exception's class, since the message may quote what a tool was given or returned."""
         if error in _OWN_ERRORS:
             return error
         if self.limit is None and isinstance(error, str) and (named := _ERROR_CLASS.match(error)):

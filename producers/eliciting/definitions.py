@@ -16,7 +16,7 @@ def as_dict(value: Any) -> Any:
 
 
 def offered(definitions: Iterable[object]) -> dict[str, Added]:
-    """By name, what was added to each function tool. Tools of other kinds, and in other forms, are left out."""
+    """What was added to each function tool, by name. Tools of other kinds, and in other forms, are left out."""
     functions = filter(None, map(_function, definitions))
     return {it["name"]: added_to(it.get("description"), it.get(_schema_key(it))) for it in functions}
 
@@ -36,7 +36,7 @@ def asking(definition: Mapping[str, Any]) -> Definition:
 
 
 def in_the_form_of(definitions: Iterable[Mapping[str, Any]], tool: OwnTool) -> Definition:
-    """`tool` in the same dialect as `definitions`, one of which must be a function tool."""
+    """Writes `tool` in the same dialect as `definitions`, one of which must be a function tool."""
     outer, function = next((one, found) for one in definitions if (found := _function(one)))
     own: Definition = {"name": tool.name, "description": tool.description, _schema_key(function): tool.schema}
     if function.get("strict") is not None:

@@ -38,7 +38,10 @@ class Added:
         return _ACKNOWLEDGEMENTS[self.role]
 
     def strip(self, arguments: Any) -> Any:
-        """Returns a mapping or JSON text, as given. What cannot be read is left for the tool to refuse."""
+        """Takes the reasoning out of a call's arguments, which stay a mapping or JSON text.
+
+        What cannot be read is left for the tool to refuse.
+        """
         given = as_object(arguments)
         if given is None or given.keys().isdisjoint(self.parameters.values()):
             return arguments

@@ -67,7 +67,7 @@ Outcome = ImportedRun | Problem | Notice
 
 
 def without_the_run(fault: Problem) -> Problem:
-    """For a fault in one part of a run. Storing the other parts would keep the mended run out, or count it twice."""
+    """A part's fault as the whole run's. Storing the other parts would keep the mended run out, or count it twice."""
     return Problem(fault.where, f"{fault.reason}; the run was not imported")
 
 

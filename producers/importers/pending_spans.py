@@ -49,7 +49,10 @@ class NoAgent(Notice):
 
 
 class PendingTraces:
-    """The spans are in a temporary SQLite file that has no name, so memory holds one trace at a time."""
+    """Gathers spans by trace.
+
+    The spans are in a temporary SQLite file that has no name, so memory holds one trace at a time.
+    """
 
     def __init__(self, options: ImportOptions) -> None:
         self._options = options
@@ -145,7 +148,10 @@ class PendingTraces:
                 raise BadRecord(f"{span.reason}; the run was not imported")
 
     def _may_lack_a_record(self, trace: Trace) -> bool:
-        """Such a run would keep the mended one out, since a recorded run never changes."""
+        """Whether a record that could not be read may be part of a trace.
+
+        Such a run would keep the mended one out, since a recorded run never changes.
+        """
         for in_pieces, damaged, first, last, file in self._db.execute(_FAULTS_NEAR, (trace.trace_id,)).fetchall():
             among = "SELECT 1 FROM faults WHERE trace IS NULL AND file = ? AND record BETWEEN ? AND ?"
             if damaged and (
@@ -155,7 +161,7 @@ class PendingTraces:
         return False
 
     def _find_missing_trace_ids(self) -> None:
-        """A LangSmith run that names no trace belongs to that of its furthest ancestor."""
+        """Gives each LangSmith run that names no trace that of its furthest ancestor."""
         about = "SELECT max(trace), max(parent) FROM parts WHERE id = ?"
         while unplaced := self._db.execute("SELECT id FROM parts WHERE trace IS NULL LIMIT 1").fetchone():
             path, run_id, trace_id = set(), unplaced[0], None

@@ -21,7 +21,7 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def content_id(record: object) -> str:
-    """The same for a record whatever its file's name, encoding, spacing or order of keys."""
+    """An id from a record's content, whatever its file's name, encoding, spacing or order of keys."""
     return hashlib.sha256(_canonical(record).encode()).hexdigest()[:24]
 
 
@@ -52,7 +52,7 @@ def number(value: Any) -> float | None:
 
 
 def whole(value: object) -> object:
-    """Data frames write the id 7 as 7.0."""
+    """A whole float as an int, since data frames write the id 7 as 7.0."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -25,7 +25,10 @@ class Result(NamedTuple):
 
 @dataclass
 class Prompt:
-    """`user_message` and `results` are what is new since the model last spoke. `has_past` is true if it ever has."""
+    """What a model was sent.
+
+    `user_message` and `results` are what is new since the model last spoke. `has_past` is true if it ever has.
+    """
 
     user_message: str | None = None
     results: list[Result] = field(default_factory=list)

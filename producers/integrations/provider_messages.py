@@ -11,7 +11,7 @@ Item = Mapping[str, Any]
 
 
 def read_reply(response: Any) -> tuple[Dialect, Reply]:
-    """Takes a whole response, its message, or its list of items or blocks."""
+    """Reads a reply from a whole response, its message, or its list of items or blocks."""
     whole: Any = {"output": response} if isinstance(response, list | tuple) else as_dict(response)
     if not isinstance(whole, Mapping) or whole.keys().isdisjoint(
         ("choices", "output", "content", "role", "tool_calls")
@@ -42,7 +42,7 @@ def read_reply(response: Any) -> tuple[Dialect, Reply]:
 
 
 def read_history(messages: Any) -> Prompt:
-    """The reply that is being read may already be at the end of `messages`."""
+    """Reads the prompt from a conversation. The reply that is being read may already be at the end of `messages`."""
     if isinstance(messages, str):
         return Prompt(messages)
     prompt, said = Prompt(), list[str | None]()
@@ -102,7 +102,7 @@ def _call(item: Item, outputs: Mapping[Any, Any]) -> Ask | None:
 
 
 def read_usage(usage: object) -> dict[str, int] | None:
-    """Anthropic counts cached input apart; OpenAI does not."""
+    """Reads a provider's token counts. Anthropic counts cached input apart; OpenAI does not."""
     counts = {name: n for name, n in usage.items() if isinstance(n, int)} if isinstance(usage, Mapping) else {}
     if counts.keys().isdisjoint(("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")):
         return None

@@ -17,7 +17,7 @@ class Span:
         self._started = (now(), time.perf_counter()) if timed else None
 
     def join(self, step_id: str) -> None:
-        """The spans around it join the step too, unless they are in one already."""
+        """Puts the span in a step, and the spans around it too, unless they are in one already."""
         span: Span | None = self
         while span is not None and span.step_id is None:
             span.step_id, span = step_id, span.parent

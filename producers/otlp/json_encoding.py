@@ -32,7 +32,7 @@ TimeReader = Callable[[Any], int | None]
 
 
 def read_id(value: Any, size: int) -> bytes | str:
-    """Hex, as the specification has it, or base64, as protobuf's own JSON has it. size is in bytes."""
+    """Reads an id in hex, as the specification has it, or base64, as protobuf's own JSON has it. size is in bytes."""
     if value is None:
         return b""
     if isinstance(value, str):
@@ -58,9 +58,10 @@ def _nanos(value: Any) -> int | None:
 def read_spans(
     document: dict[str, Any], *, ids: IdReader = read_id, times: TimeReader = _nanos
 ) -> Iterator[Span | Rejected]:
-    """Raises ValueError, before giving any span, if the document is not OTLP. `{}` is an empty request.
+    """Reads the spans of an OTLP JSON document.
 
-    ids and times are for files, which are less strict than the protocol.
+    Raises ValueError, before giving any span, if the document is not OTLP. `{}` is an empty request. ids and times are
+    for files, which are less strict than the protocol.
     """
     if not isinstance(document, dict) or (document and document.keys().isdisjoint(RESOURCE_LISTS)):
         raise ValueError("this is not an OTLP trace document: expected an object with resourceSpans")

@@ -16,7 +16,7 @@ from aer.schemas.events import Span
 
 
 def read_spans(body: bytes) -> Iterator[Span | Rejected]:
-    """Raises ValueError for bytes that are not such a request."""
+    """Reads the spans of a request. Raises ValueError for bytes that are not such a request."""
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError as error:

@@ -19,14 +19,14 @@ class TooManySpans(ValueError):
 
 
 class Taken(NamedTuple):
-    """`rejected` has the reason for each span that has no event."""
+    """The events made from a request. `rejected` has the reason for each span that has no event."""
 
     events: list[Sealed]
     rejected: list[str]
 
 
 def seal_request(body: bytes, is_json: bool, privacy: Privacy) -> Taken:
-    """Raises ValueError for a body that is not a trace request."""
+    """Seals a request's spans as events. Raises ValueError for a body that is not a trace request."""
     events, rejected = taken = Taken([], [])
     for number, span in enumerate(_from_json(body) if is_json else protobuf_encoding.read_spans(body)):
         if number == _MAX_SPANS:

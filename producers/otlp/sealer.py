@@ -11,7 +11,7 @@ _LARGE_BYTES = 2**16
 
 
 class Sealer:
-    """Gives what `seal_request` does. Whenever the second process is starting, long busy or gone, this one does it."""
+    """Seals requests as `seal_request` does, in a second process unless that is starting, long busy or gone."""
 
     def __init__(self, privacy: Privacy, *, share: bool) -> None:
         """`share` must be False when redaction has a user's callback, which has to run where it was loaded."""

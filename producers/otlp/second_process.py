@@ -28,7 +28,10 @@ _PATIENCE_SECONDS = 60.0  # several times what the largest request takes
 
 
 class SecondProcess(Generic[Job, Done]):
-    """It starts with the first job. `work`, its jobs and its results are pickled; `doing` names it in a warning."""
+    """Runs one function in another process.
+
+    It starts with the first job. `work`, its jobs and its results are pickled; `doing` names it in a warning.
+    """
 
     def __init__(self, work: Callable[[Job], Done], doing: str) -> None:
         self._work, self._doing = work, doing
@@ -39,7 +42,10 @@ class SecondProcess(Generic[Job, Done]):
         self.process: subprocess.Popen[bytes] | None = None
 
     def do(self, job: Job) -> Done | None:
-        """None if the process is starting, busy, stuck or gone, or the work raised. It is then the caller's to do."""
+        """Runs a job in the second process, and returns its result.
+
+        None if the process is starting, busy, stuck or gone, or the work raised. It is then the caller's to do.
+        """
         if not (self._usable and self._lock.acquire(timeout=_TURN_SECONDS)):
             return None
         try:

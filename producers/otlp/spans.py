@@ -43,7 +43,7 @@ def make_span(
     events: Iterable[Mapping[str, Any]] = (),
     links: Iterable[Mapping[str, Any]] = (),
 ) -> Span:
-    """Raises ValueError for an unusable trace or span id. A time of 0, or out of range, is unknown.
+    """Builds a Span. Raises ValueError for an unusable trace or span id. A time of 0, or out of range, is unknown.
 
     Ids given as bytes must have OTLP's lengths, and become hex; text is kept. kind and status_code are OTLP's numbers
     or names. An event is {"name", "time_ns", "attributes"} and a link {"trace_id", "span_id", "attributes"}.

@@ -120,7 +120,10 @@ class _Assignment:
         return self._form == "spoken" and (name[0] == "-" or _follows_command(self._before))
 
     def _hides(self, value: str, *, quoted: bool) -> bool:
-        """Where the link may be chance, as a space or a comma may, the value must look like a secret too."""
+        """Whether the value is a secret.
+
+        Where the link may be chance, as a space or a comma may, the value must look like a secret too.
+        """
         field = self._field
         if not field.hides(value):
             return False

@@ -12,7 +12,7 @@ log = logging.getLogger("aer")
 
 
 class CallbackFailed(Exception):
-    """The text must be withheld."""
+    """The user's redaction callback failed, so the text must be withheld."""
 
 
 class _Calling(threading.local):
@@ -25,7 +25,10 @@ _failures: Counter[str] = Counter()
 
 
 def recording_from_callback() -> bool:
-    """Asked for each new event. Giving such an event's text to the callback could go on for ever."""
+    """Whether this thread is inside the user's redaction callback.
+
+    Asked for each new event. Giving such an event's text to the callback could go on for ever.
+    """
     if _calling.active:
         _calling.recorded = True
     return _calling.active

@@ -55,7 +55,7 @@ def quoted_span(text: str, quote: re.Match[str]) -> tuple[int, int]:
 
 
 def _closing_bracket(text: str, start: int) -> int:
-    """The end of the text, if the value was cut short."""
+    """Where a bracketed value ends: at the end of the text, if it was cut short."""
     depth, quote = 0, None
     for match in _BRACKET_OR_QUOTE.finditer(text, start):
         sign = match[0]

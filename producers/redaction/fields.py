@@ -44,7 +44,7 @@ class Field(NamedTuple):
         return self.kind not in (Kind.TOKEN, Kind.KEY, Kind.HINT)
 
     def hides(self, value: Any) -> bool:
-        """`value` is text or parsed JSON, with its numbers as floats."""
+        """Whether this field's value is a secret. `value` is text or parsed JSON, with its numbers as floats."""
         if value in (None, "", [], {}) or _is_schema(value) or (isinstance(value, str) and MARKER.fullmatch(value)):
             return False
         if self.kind is Kind.OWN or isinstance(value, bool):
@@ -56,7 +56,10 @@ class Field(NamedTuple):
         return self._hides_text(value if isinstance(value, str) else f"{value:.0f}")
 
     def _hides_member(self, name: str, value: Any) -> bool:
-        """A password policy is an object under a secret's name, and so is a reference to a secret."""
+        """Whether a member of this field's object is a secret.
+
+        A password policy is an object under a secret's name, and so is a reference to a secret.
+        """
         if name.lower().endswith("value"):
             return self.hides(value)
         return self.is_telling and not (isinstance(value, float) or is_about(name)) and self.hides(value)
@@ -92,7 +95,7 @@ def _is_token(value: str) -> bool:
 
 
 def _is_schema(value: Any) -> bool:
-    """A tool's definition describes its password argument, and holds no password."""
+    """Whether a value is a JSON schema. A tool's definition describes its password argument, and holds no password."""
     if not isinstance(value, dict):
         return False
     return value.keys() <= _SCHEMA_WORDS and not _SCHEMA_SIGNS.isdisjoint(value) and not value.get("default")
@@ -158,7 +161,10 @@ def built_in_names(text: str) -> Iterator[Mention]:
 
 
 def _places_of_stems(text: str) -> list[int]:
-    """Looking for each by itself is several times faster than one expression for them all."""
+    """Where the stems of secrets' names begin in a text.
+
+    Looking for each by itself is several times faster than one expression for them all.
+    """
     places = []
     for start, end in suspect_stretches(text):
         lower = text[start : end + 8].encode("ascii", "replace").lower()
@@ -170,7 +176,7 @@ def _places_of_stems(text: str) -> list[int]:
 
 
 def _starts_a_word(text: str, at: int) -> bool:
-    """A user's `pin` ends `cardPin`, and not `spin`."""
+    """Whether a word starts at this place. A user's `pin` ends `cardPin`, and not `spin`."""
     before = text[max(0, at - 2) : at]
     if not before[-1:].isalpha() or before[-2:-1] == "\\":
         return True

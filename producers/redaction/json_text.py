@@ -29,7 +29,7 @@ _PAIR_CLOSES = re.compile(r"\s*+\]")
 
 
 def is_json(text: str) -> bool:
-    """True for an object, an array or a string."""
+    """Whether a text is a JSON object, array or string."""
     if not (opening := _OPENING.match(text)):
         return False
     try:
@@ -43,7 +43,10 @@ def quoted(text: str) -> str:
 
 
 def redact_json(text: str, fields: Fields, redact: Callable[[str], str]) -> str:
-    """`redact` is given each key, string and number, decoded. A number that it changes becomes a string."""
+    """Redacts JSON text in place of its values.
+
+    `redact` is given each key, string and number, decoded. A number that it changes becomes a string.
+    """
     redact, named = cache(redact), cache(fields.named)
     is_manifest = fields.built_in and _KUBERNETES_SECRET.search(text)
     pieces, copied, at = [], 0, 0

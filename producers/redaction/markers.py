@@ -20,7 +20,10 @@ WITHHELD = marker("withheld")
 
 
 def replaced(text: str, found: Iterable[Found]) -> str:
-    """Secrets that overlap become one marker. Markers already there stay, so redacting twice changes nothing."""
+    """The text with a marker in place of each secret.
+
+    Secrets that overlap become one marker. Markers already there stay, so redacting twice changes nothing.
+    """
     secrets = sorted(found, key=lambda secret: (secret[0], -secret[1]))
     if not secrets:
         return text

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 
 class Kind(Enum):
-    """From the most telling name to the least. fields.py says which values each of them hides."""
+    """How strongly a name suggests a secret, from most to least. fields.py says which values each kind hides."""
 
     OWN = auto()  # the user listed it
     PASSWORD = auto()
@@ -84,7 +84,10 @@ _IN_THE_MIDDLE = re.compile(f"{_PASSWORD}|secret")
 
 @lru_cache(maxsize=2_048)
 def kind_of(name: str) -> Kind | None:
-    """None if the name suggests no secret. It ignores case and separators, so `X-Api-Key` is `apiKey`."""
+    """How strongly a name suggests a secret.
+
+    None if the name suggests no secret. It ignores case and separators, so `X-Api-Key` is `apiKey`.
+    """
     words = _words(name)
     while words[1:] and _VARIANT.fullmatch(words[-1]):
         words.pop()
@@ -104,7 +107,7 @@ def kind_of(name: str) -> Kind | None:
 
 
 def is_about(name: str) -> bool:
-    """True for a name such as `secretName` or `type`, whose value describes a secret."""
+    """Whether a name's value describes a secret, as with `secretName` or `type`."""
     return any(map(_ABOUT.fullmatch, _words(name)[-1:]))
 
 

@@ -19,7 +19,10 @@ from aer.producers.redaction.shapes import SHAPES
 
 
 def _signs_of_shapes() -> str:
-    """An alternation of plain texts becomes a trie, which makes the engine's first searches much quicker."""
+    """The expression that finds every shape's sign.
+
+    An alternation of plain texts becomes a trie, which makes the engine's first searches much quicker.
+    """
     prefixes = defaultdict(list)
     for prefix, rest in (shape.sign for shape in SHAPES):
         prefixes[rest].append(re.escape(prefix))
@@ -56,7 +59,10 @@ _ANY = f"{_DISGUISE}|{_STEM}|{_SHAPES}"
 
 
 def may_hold_secret(text: str) -> bool:
-    """False only if no built-in rule can match, in the text or in any JSON that it holds."""
+    """Whether the rules need to read a text.
+
+    False only if no built-in rule can match, in the text or in any JSON that it holds.
+    """
     return _has(_ANY, text) and (_has(_NAMED, text) or _has(_SHAPES, text))
 
 

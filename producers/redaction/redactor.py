@@ -36,7 +36,7 @@ _MAX_DEPTH = 8  # of JSON within JSON strings
 
 
 class Redactor:
-    """`patterns` are (kind, expression)."""
+    """Removes secrets from events and messages. `patterns` are (kind, expression)."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Redactor:
         return changed
 
     def message(self, text: str) -> str:
-        """For a warning, which must stay readable whatever the callback does."""
+        """Redacts a warning, without the callback, since it must stay readable whatever that does."""
         return self._text(text, callback=None)
 
     def _record(self, record: dict[str, Any]) -> bool:

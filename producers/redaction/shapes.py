@@ -25,9 +25,10 @@ _COMMAND_END = re.compile(r"(?<!\\)\n|&&|[|;] ")
 
 @dataclass(frozen=True)
 class Shape:
-    """If `rest` has a group, only that is the secret. `inside` holds what may not come just before the prefix.
+    """One kind of secret, as a prefix and an expression for the rest.
 
-    `roughly` stands for `rest` in the prefilter, where `rest` looks around or could miss a text that JSON has escaped.
+    If `rest` has a group, only that is the secret. `inside` holds what may not come just before the prefix. `roughly`
+    stands for `rest` in the prefilter, where `rest` looks around or could miss a text that JSON has escaped.
     """
 
     kind: str
@@ -58,7 +59,7 @@ class Shape:
 
 
 class _ToldByItsEnd(Shape):
-    """Its prefix is so common that the prefilter is quicker with `roughly` alone."""
+    """A shape whose prefix is so common that the prefilter is quicker with `roughly` alone."""
 
     @property
     def sign(self) -> tuple[str, str]:
@@ -77,7 +78,7 @@ class _Manifest(Shape):
 
 
 def _not_words(key: str) -> bool:
-    """sk-learn-model-selection-guide is a name."""
+    """Whether a key is more than a few words joined, as sk-learn-model-selection-guide is."""
     words = re.split("[-_]", key)
     return len(words) < 3 or not all(len(word) < 16 and (word.isdigit() or _is_word(word)) for word in words)
 
@@ -107,7 +108,7 @@ def _is_random_in_both_cases(value: str) -> bool:
 
 
 def _has_long_random_part(value: str) -> bool:
-    """secret-manager-7d9f8b6c5d-x2k4p is a pod."""
+    """Whether a value has a long random part. secret-manager-7d9f8b6c5d-x2k4p is only a pod."""
     return _is_random_in_both_cases(value) or any(
         len(part) >= 20 and is_random(part) for part in re.split("[-_]", value)
     )

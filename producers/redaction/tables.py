@@ -31,7 +31,10 @@ _JSON_ROW = re.compile(rf"\[(?:\s*+(?:{_SCALAR.pattern})\s*+,?)*+\]\s*+,?\s*+")
 
 
 def find_in_columns(text: str, named: Named) -> Iterator[Found]:
-    """In CSV, TSV, Markdown and the output of SQL shells. A table ends at a line with another number of cells."""
+    """Finds secrets in the columns of CSV, TSV, Markdown and SQL shells' output.
+
+    A table ends at a line with another number of cells.
+    """
     at = 0
     while heading := _HEADING.search(text, at):
         sign, at = heading["sign"] or "|", heading.end()
@@ -73,5 +76,8 @@ def _secret_columns(names: list[str], named: Named) -> list[tuple[int, Field]]:
 
 
 def _hides(field: Field, value: str) -> bool:
-    """The heading may be the first of several pairs, with more names below it, so a value must look like a secret."""
+    """Whether a cell is a secret.
+
+    The heading may be the first of several pairs, with more names below it, so a value must look like a secret.
+    """
     return is_mixed(value) and field.hides(value) and not _IDENTIFIER.fullmatch(value)

@@ -53,7 +53,7 @@ def is_placeholder(value: str) -> bool:
 
 
 def is_ordinary(value: str) -> bool:
-    """True for what stands under a secret's name and is none: a placeholder, a state, a place or a message."""
+    """Whether a value under a secret's name is plainly none: a placeholder, a state, a place or a message."""
     if len(value := value.strip()) >= _READ:
         return False
     if not value or is_placeholder(value) or _STATE.fullmatch(value):
@@ -63,13 +63,13 @@ def is_ordinary(value: str) -> bool:
 
 
 def is_mixed(value: str) -> bool:
-    """One word that has digits or signs among its letters, as most passwords have."""
+    """Whether a value is one word that has digits or signs among its letters, as most passwords have."""
     value = value[:_READ]
     return len(value) >= 6 and " " not in value and (_MIXED.search(value) is not None or is_random(value))
 
 
 def is_random(value: str) -> bool:
-    """True if it has a stretch of 12 characters that is not made of words, or is long and hexadecimal."""
+    """Whether a value has a stretch of 12 characters that is not made of words, or is long and hexadecimal."""
     value = value[:_READ]
     if is_hex(value):
         return not value.replace("-", "").isdigit()
@@ -78,7 +78,7 @@ def is_random(value: str) -> bool:
 
 
 def is_hex(value: str) -> bool:
-    """As digests and UUIDs are."""
+    """Whether a value is hexadecimal, as digests and UUIDs are."""
     return _HEX.fullmatch(value[:_READ]) is not None
 
 

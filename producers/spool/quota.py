@@ -27,9 +27,10 @@ _LOCK_TRIES = 20
 
 @dataclass
 class Counters:
-    """`claimed` is what the folder held when it was last `measured`, plus what writers have claimed since.
+    """A spool folder's size and losses.
 
-    The last four are the OTLP receiver's. A sender is asked to try a deferred request again, and not a rejected one.
+    `claimed` is what the folder held when it was last `measured`, plus what writers have claimed since. The last four
+    are the OTLP receiver's. A sender is asked to try a deferred request again, and not a rejected one.
     """
 
     measured: int = 0
@@ -57,7 +58,7 @@ def read_counters(folder: Path) -> Counters:
 
 
 class Quota:
-    """One process's dealings with the counters. It claims room in pieces, so most events cost only a subtraction."""
+    """Keeps one process within the folder's limit. It claims room in pieces, so most events cost only a subtraction."""
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.limit = limit
@@ -68,7 +69,7 @@ class Quota:
         self._saving = threading.RLock()  # flush saves outside the recorder's lock
 
     def take(self, size: int) -> bool:
-        """False if `size` more bytes would put the folder over its limit."""
+        """Takes room for `size` more bytes. False if they would put the folder over its limit."""
         if size > self._room:
             self._room += self._claim(size - self._room)
             if size > self._room:
@@ -82,7 +83,10 @@ class Quota:
             self.save_counts()
 
     def save_counts(self) -> bool:
-        """False if the disk would not take the count. It is kept, and goes with the next one."""
+        """Writes the unsaved counts to the folder.
+
+        False if the disk would not take them; they then go with the next.
+        """
         with self._saving, suppress(OSError):
             if self._unsaved != Counters():
                 with self._edited(must_lock=True) as counters:
@@ -131,7 +135,7 @@ class Quota:
 
 
 def _lock(fd: int) -> bool:
-    """Gives up soon, since the holder may be stopped in a debugger."""
+    """Locks the counters, giving up soon, since the holder may be stopped in a debugger."""
     for _ in range(_LOCK_TRIES):
         with suppress(BlockingIOError):
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

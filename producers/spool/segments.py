@@ -95,7 +95,7 @@ class Segment:
                 position = batch.end
 
     def confirm(self, batch: Batch) -> None:
-        """Call once the destination has the batch safe. It is then not read again."""
+        """Marks a batch as delivered, so that it is not read again. Call it once the destination has the batch safe."""
         self._confirmed = batch.end
         if self.schema is not None:
             os.pwrite(self._fd, batch.end.to_bytes(8, "little"), _CONFIRMED_AT)
@@ -133,7 +133,10 @@ class Segment:
         return True
 
     def _read_header(self) -> tuple[str | None, int]:
-        """A damaged header gives no schema and offset 0: the records behind it are still found by their markers."""
+        """Reads the segment's header.
+
+        A damaged header gives no schema and offset 0: the records behind it are still found by their markers.
+        """
         with suppress(struct.error, zlib.error, UnicodeDecodeError, BadMessage):
             magic, version, schema_size, confirmed = _HEADER.unpack(os.pread(self._fd, _HEADER.size, 0))
             if magic == _MAGIC and _VERSION < version < 256:
@@ -195,7 +198,7 @@ def _unpack_schema(packed: bytes) -> str:
 
 
 def segments_in(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """A folder's segment files, oldest first."""
     try:
         with os.scandir(folder) as found:
             names = [entry.name for entry in found if entry.name.endswith(SUFFIX) and entry.is_file()]

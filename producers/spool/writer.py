@@ -35,7 +35,10 @@ class Spool:
         self._unsynced: list[Path] = []
 
     def append(self, events: Iterable[Sealed], written_at: int | None = None) -> None:
-        """On return the events are with the kernel, so they survive the death of this process."""
+        """Writes events to the active segment.
+
+        They are then with the kernel, so they survive the death of this process.
+        """
         at = now() if written_at is None else written_at
         self.append_frames(b"".join(frame(event.key.encode(), event.message, at) for event in events))
 
@@ -55,7 +58,7 @@ class Spool:
         self._room -= len(frames)
 
     def sync(self) -> None:
-        """On return, what was appended survives the loss of power too."""
+        """Syncs what was appended to the disk, so that it survives the loss of power too."""
         paths = list(self._unsynced)
         for path in paths:
             was_finished = path != self.active

@@ -29,7 +29,7 @@ class Act:
         return None
 
     def call(self) -> CallDigest:
-        """Each field is that of the first span to have it."""
+        """The call as all its spans show it. Each field is that of the first span to have it."""
         if len(self.spans) == 1:
             return self.spans[0].call or CallDigest()
         calls = [asdict(span.call) for span in reversed(self.spans) if span.call]
@@ -39,7 +39,10 @@ class Act:
 
 
 def tool_key(name: str | None) -> str:
-    """Equal for the spellings of one tool's name. A hand-off's span is named otherwise than the call that made it."""
+    """A key that is equal for the spellings of one tool's name.
+
+    A hand-off's span is named otherwise than the call that made it.
+    """
     words = (name or "").lower()
     if words.startswith("handoff to "):
         words = words.replace("handoff", "transfer", 1)
@@ -48,7 +51,7 @@ def tool_key(name: str | None) -> str:
 
 
 def acts_of(tree: Tree) -> list[Act]:
-    """In order of time."""
+    """A trace's model calls and tool calls, in order of time."""
     same_as = _phases(tree) | _nested_models(tree) | _nested_tools(tree)
     scopes = tree.nearest(lambda span: span.type in ("agent", "tool") and not span.phase)
     groups: defaultdict[str, list[SpanDigest]] = defaultdict(list)
@@ -87,7 +90,10 @@ def _phases(tree: Tree) -> dict[str, str]:
 
 
 def _nested_models(tree: Tree) -> dict[str, str]:
-    """A model span round others is a second record of the last of them, unless it ran a tool before the first."""
+    """Finds the model spans that repeat another.
+
+    A model span round others is a second record of the last of them, unless it ran a tool before the first.
+    """
     holder = tree.holders
     inside = defaultdict(list)
     for span in tree.spans:

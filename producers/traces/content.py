@@ -52,7 +52,7 @@ class Content:
 
     @property
     def may_hold_setup(self) -> bool:
-        """False if it has neither a system prompt nor tool definitions."""
+        """Whether the span may have a system prompt or tool definitions."""
         layout = self.layout
         return bool(layout.request or layout.system_prompt or layout.tool_definitions or self._spelled_out)
 
@@ -162,7 +162,7 @@ class Content:
 
 
 def _messages_in(source: object, role: str) -> list[Message]:
-    """None at all, unless one of them holds something."""
+    """The messages in a value, or none at all unless one of them holds something."""
     found = read_messages(source, role) if source else []
     for message in found:
         if message.texts or message.calls or message.results or message.thoughts:
@@ -197,7 +197,7 @@ def _bare_arguments(given: object) -> object:
 
 
 def _literal(value: object) -> object:
-    """LangChain writes arguments as Python prints them."""
+    """Parses arguments that are JSON, or that are written as Python prints them, as LangChain's are."""
     if not (isinstance(value, str) and value.startswith("{'") and len(value) <= _MAX_LITERAL):
         return decoded(value)
     try:

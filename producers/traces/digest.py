@@ -16,7 +16,7 @@ _LAST_WORD = re.compile(r"[^\s\"',]{1,200}\Z")
 
 
 class Text(NamedTuple):
-    """size is that of the whole text in bytes, of which `kept` may be only the beginning."""
+    """A text of a trace. size is that of the whole text in bytes, of which `kept` may be only the beginning."""
 
     size: int
     kept: str
@@ -48,7 +48,7 @@ class Texts(dict[str, Text]):
 
 
 def _cut(beginning: str, size: int, digest: str) -> str:
-    """Drops a broken last word, which may be part of a secret that redaction would no longer know."""
+    """Cuts a text, dropping a broken last word, which may be part of a secret that redaction would no longer know."""
     return f"{beginning[:-200]}{_LAST_WORD.sub('', beginning[-200:])}… [cut: {size} bytes, sha256 {digest}]"
 
 
@@ -76,11 +76,12 @@ class Turn:
 
 @dataclass(slots=True)
 class SpanDigest:
-    """Of a model's prompt only the end is kept: its own last turn (`echo`), and the `said` and `results` since.
+    """What is kept of one span.
 
-    turns counts the model's turns in the prompt. A reply of None was not recorded. phase is set where one call is
-    reported as several spans. dropped counts the attributes, events and links that the exporter dropped. An
-    incomplete span may have lost calls or tokens. size is this digest's own, in bytes.
+    Of a model's prompt only the end is kept: its own last turn (`echo`), and the `said` and `results` since. turns
+    counts the model's turns in the prompt. A reply of None was not recorded. phase is set where one call is reported as
+    several spans. dropped counts the attributes, events and links that the exporter dropped. An incomplete span may
+    have lost calls or tokens. size is this digest's own, in bytes.
     """
 
     span_id: str

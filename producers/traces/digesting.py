@@ -95,7 +95,7 @@ def _read(span: Span, digest: SpanDigest, texts: Texts) -> None:
 
 
 def _parsed(stored: str | None) -> object:
-    """Raises ValueError for a span's JSON that was cut to fit an event, or is too long to parse."""
+    """Parses a span's stored JSON. Raises ValueError if it was cut to fit an event, or is too long to parse."""
     if isinstance(value := decoded(stored), str):
         raise ValueError("its attributes or events are over the size limit")
     return value
@@ -127,7 +127,7 @@ def _count(stated: Iterable[object]) -> float:
 
 
 def _error(content: Content) -> str:
-    """For a span whose status says only that it failed."""
+    """The error of a span whose status says only that it failed, from its events and attributes."""
     raised = [fields_of(event.get("attributes")) for event in content.other_events if event["name"] == "exception"]
     detail = [
         as_text(raised[-1][key]) for key in ("exception.type", "exception.message") if raised and raised[-1].get(key)
@@ -218,7 +218,7 @@ def _results(messages: list[Message], content: Content, texts: Texts) -> list[Ca
 
 
 def _is_broken(raw: str) -> bool:
-    """JSON that a length limit cut, or the mark of a capture mode. Neither is anyone's words."""
+    """Whether a text is JSON that a length limit cut, or the mark of a capture mode. Neither is anyone's words."""
     return raw.startswith(("[{", '{"', NOT_CAPTURED)) and isinstance(decoded(raw), str)
 
 
@@ -243,7 +243,10 @@ def _turn(messages: list[Message], texts: Texts) -> Turn | None:
 
 
 def _last_words(content: Content, texts: Texts, limit: int) -> tuple[Ref | None, Ref | None]:
-    """An agent or chain is given and returns whole conversations, of which the last words are kept."""
+    """An agent's or chain's input and output.
+
+    It is given and returns whole conversations, of which the last words are kept.
+    """
     prompt, reply = content.prompt(), content.reply()
     asked = next((message.text for message in reversed(prompt) if message.role == "user" and message.text), None)
     given, returned = asked if prompt else content.raw_input(), reply[-1].text if reply else content.raw_output()

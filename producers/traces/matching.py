@@ -100,7 +100,10 @@ def _by_name(call: CallDigest) -> Hashable:
 
 
 def _match(drafts: list[Draft], waiting: dict[int, Act], key: Callable[[CallDigest], Hashable]) -> None:
-    """Ids get reused, so a span answers the newest request before it, and there the first that fits."""
+    """Matches a tool span to the request that it answers.
+
+    Ids get reused, so a span answers the newest request before it, and there the first that fits.
+    """
     requests: defaultdict[Hashable, list[tuple[int, Use]]] = defaultdict(list)
     for draft in drafts:
         for use in draft.uses:
@@ -154,7 +157,7 @@ def _place_unasked(tree: Tree, drafts: list[Draft], waiting: dict[int, Act], tex
 
 
 def _renamed(use: Use, name: str) -> bool:
-    """One side may put a server's or a plugin's name before the tool's."""
+    """Whether a request is for this tool under another name. One side may put a server's or plugin's name first."""
     if use.act or not use.asked or (asked := tool_key(use.asked.tool)) == name:
         return False
     return asked.endswith(name) or name.endswith(asked)

@@ -105,7 +105,7 @@ def read_call(raw: object) -> Call | None:
 
 
 def arguments(value: object) -> str | None:
-    """Compact JSON if they are JSON, as the chat importers store them."""
+    """A call's arguments as text: compact JSON if they are JSON, as the chat importers store them."""
     value = decoded(value)
     return table_text(value) if isinstance(value, dict) else text(value)
 
@@ -117,7 +117,7 @@ def read_result(raw: dict[str, Any]) -> Result:
 
 
 def result_text(content: object) -> str:
-    """A result made only of text blocks is their text."""
+    """A tool's result as text. One made only of text blocks is their text."""
     blocks = [fields_of(block) for block in content] if isinstance(content, list) else []
     blocks = [fields_of(block.get("message_content")) or block for block in blocks]
     if blocks and all(isinstance(block.get("text"), str) and block.keys() <= {"type", "text"} for block in blocks):
@@ -126,7 +126,7 @@ def result_text(content: object) -> str:
 
 
 def _first(raw: dict[str, Any], *names: str) -> Any:
-    """Unlike `pick`, it takes an empty value."""
+    """The value of the first of these names that is there. Unlike `pick`, it takes an empty value."""
     for name in names:
         if name in raw:
             return raw[name]
@@ -166,7 +166,10 @@ def _message(raw: dict[str, Any], role: str) -> Message:
 
 
 def _blocks(content: object) -> list[Any]:
-    """Text is taken for a list of blocks only if each is plainly one: an answer may be JSON too."""
+    """A message's content as a list of blocks.
+
+    Text is taken for a list of blocks only if each is plainly one: an answer may be JSON too.
+    """
     if not isinstance(content, str):
         return items_of(content)
     parsed = decoded(content)

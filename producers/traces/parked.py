@@ -13,7 +13,10 @@ _MAX_WAITING_BYTES = 2**19
 
 
 class ParkedTrace(BaseModel):
-    """A stored format: add only fields with defaults. room is the number of spans that may wait beside the trace."""
+    """A compressed trace, and the spans that have come since.
+
+    A stored format: add only fields with defaults. room is the number of spans that may wait beside the trace.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)
 
@@ -27,7 +30,7 @@ class ParkedTrace(BaseModel):
         return cls(packed=zlib.compress(trace.model_dump_json(exclude_defaults=True).encode(), 1), room=room)
 
     def with_spans(self, spans: Sequence[Span]) -> Self | None:
-        """None if they do not fit."""
+        """A copy with more spans waiting, or None if they do not fit."""
         if len(self.waiting) + len(spans) > self.room:
             return None
         size = self.waiting_bytes + sum(len(span.model_dump_json(exclude_none=True).encode()) for span in spans)

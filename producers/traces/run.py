@@ -22,7 +22,7 @@ class _Header(RunHeader):
 
 
 class TracedRun:
-    """Where spans disagree about the run, the outermost is believed."""
+    """Makes a run's events from a trace. Where spans disagree about the run, the outermost is believed."""
 
     def __init__(self, trace_id: str, tree: Tree, texts: Texts) -> None:
         self._trace_id, self._tree, self._texts = trace_id, tree, texts
@@ -66,7 +66,10 @@ class TracedRun:
         return next(filter(None, names), "unknown_service")
 
     def started(self, source: str, digest: str, suite: str | None, limited: dict[str, int]) -> Started:
-        """`limited` says what the trace's own limits cost. The attributes have that, and what else is absent."""
+        """The run's Started payload.
+
+        `limited` says what the trace's own limits cost. The attributes have that, and what else is absent.
+        """
         counts = limited | {
             CALLS_LEFT_OUT: self._steps.calls_left_out,
             SPANS_INCOMPLETE: sum(span.incomplete for span in self._tree.spans),
@@ -134,5 +137,5 @@ def _name_in(span_name: str) -> str:
 
 
 def _json(text: str | None) -> str | None:
-    """A list that was cut is no longer JSON, and is kept as one JSON text."""
+    """A text as JSON. A list that was cut is no longer JSON, and is kept as one JSON text."""
     return as_text([text]) if isinstance(decoded(text), str) else text

@@ -56,7 +56,10 @@ class Steps:
             yield well_formed(Step, step) or Step(**step), _earliest(own)
 
     def _placed(self) -> list[list[SpanDigest]]:
-        """A span goes with its call; else with its first step; else with the call it is in; else by its time."""
+        """The spans to nest in each step.
+
+        A span goes with its call; else with its first step; else with the call it is in; else by its time.
+        """
         tree = self._tree
         own = {span.span_id: n for n, draft in enumerate(self._drafts) for act in draft.acts for span in act.spans}
         place = dict(own)
@@ -111,7 +114,10 @@ class Steps:
         )
 
     def _tool_call(self, use: Use) -> Dumped:
-        """The span says what ran, so its arguments come first; the request has the name that the model knows."""
+        """Makes a tool call from its request and its span.
+
+        The span says what ran, so its arguments come first; the request has the name that the model knows.
+        """
         read, known = self._texts.read, use.known
         merged = CallDigest()
         for call in (use.act and use.act.call(), use.asked, use.shown):
@@ -132,7 +138,10 @@ class Steps:
         )
 
     def _nested(self, span: SpanDigest) -> Dumped:
-        """A model's or tool's words are on the step, so its span does not repeat them."""
+        """A span as it is nested in its step.
+
+        A model's or tool's words are on the step, so its span does not repeat them.
+        """
         read = self._texts.read
         attributes = read(span.attributes)
         if attributes and attributes[-1] != "}":  # an object that was cut ends in a note, and is no longer JSON
@@ -158,7 +167,7 @@ def _tokens(read: int, written: int) -> Dumped:
 
 
 def _is_exported(draft: Draft) -> bool:
-    """aer's own spans hold exactly what their step held, and no history."""
+    """Whether a step was exported by aer, whose spans hold exactly what their step held, and no history."""
     return draft.model is not None and STEP_ID in draft.model.main.stated
 
 

@@ -30,11 +30,12 @@ Rank = tuple[int, int, str]
 
 
 class Trace(BaseModel):
-    """A stored format: add only fields with defaults. It depends on the set of spans, not on how they arrived.
+    """The digests of a trace's spans.
 
-    Dump it without defaults, which is how its size is reckoned. text_limit is the number of bytes kept of each text.
-    Once even the least is too much, spans from the rank `frontier` on are left out, and left_out has their marks so
-    that each is counted once.
+    A stored format: add only fields with defaults. It depends on the set of spans, not on how they arrived. Dump it
+    without defaults, which is how its size is reckoned. text_limit is the number of bytes kept of each text. Once even
+    the least is too much, spans from the rank `frontier` on are left out, and left_out has their marks so that each is
+    counted once.
     """
 
     format: int = 1
@@ -81,7 +82,7 @@ class Trace(BaseModel):
         return len(covers) == 1 and None not in covers
 
     def with_spans(self, spans: Iterable[Span]) -> "Trace":
-        """A span id that was seen before is passed over, whatever the span now holds."""
+        """The trace with more spans. A span id that was seen before is passed over, whatever the span now holds."""
         trace = self.model_copy(update={"spans": dict(self.spans), "texts": dict(self.texts)})
         left_out, added = set(self.left_out), 0
         for span in spans:
@@ -133,7 +134,10 @@ class Trace(BaseModel):
         )
 
     def _shown_limit(self) -> int:
-        """A text that is stored once may be shown a thousand times, as a looping agent's result is."""
+        """How much of each text its run can show.
+
+        A text that is stored once may be shown a thousand times, as a looping agent's result is.
+        """
         shown = Counter(filter(None, chain.from_iterable(map(SpanDigest.repeated_refs, self.spans.values()))))
         told = Counter([call.output for span in self.spans.values() for call in span.results])
         sizes = [(text.size, max(shown.get(key, 1), told.get(key, 1))) for key, text in self.texts.items()]
@@ -167,7 +171,7 @@ class Trace(BaseModel):
 
 
 def _rank(span: SpanDigest) -> Rank:
-    """Roots are kept before calls, and calls before the rest; within each, the earliest."""
+    """A span's priority at the limit: roots before calls, and calls before the rest; within each, the earliest."""
     return 0 if span.parent_id is None else 1 if span.is_genai or span.tokens else 2, span.start or 0, span.span_id
 
 
@@ -176,7 +180,10 @@ def _mark(span_id: str) -> str:
 
 
 def _fits(texts: Collection[Text], limit: int, room: int) -> bool:
-    """JSON takes up to six bytes for one, and is measured only when that could matter."""
+    """Whether texts cut to `limit` fit in `room`.
+
+    JSON takes up to six bytes for one, and is measured only when that could matter.
+    """
     plain = sum(min(text.size, limit) + _TEXT_OVERHEAD for text in texts)
     if 6 * plain <= room:
         return True

@@ -10,9 +10,10 @@ _NEIGHBOURS = 8  # searched for a second record of one model call
 
 
 class Tree:
-    """`spans` is in order of time and `downwards` has each parent before its children.
+    """A trace's spans with their parents.
 
-    `holders` gives a span's nearest model, tool or agent ancestor.
+    `spans` is in order of time and `downwards` has each parent before its children. `holders` gives a span's nearest
+    model, tool or agent ancestor.
     """
 
     def __init__(self, spans: Iterable[SpanDigest]) -> None:
@@ -49,7 +50,10 @@ class Tree:
         return passing - {outer[span_id].span_id for span_id in passing if span_id in outer}
 
     def _nest_twins(self) -> None:
-        """Two libraries may record one model call side by side: other names, the same tokens, one within the other."""
+        """Nests two spans that record the same model call.
+
+        Two libraries may record one model call side by side: other names, the same tokens, one within the other.
+        """
         models = sorted(
             (span for span in self.spans if span.type == "model" and span.tokens and span.start and span.end),
             key=lambda span: (span.start, -(span.end or 0), span.span_id),
@@ -78,7 +82,10 @@ class Tree:
                 del self.parent[span_id]
 
     def _adopt_orphans(self) -> None:
-        """Exports often leave out the spans between an agent and its calls. Its totals still cover them."""
+        """Puts orphaned calls under their agent.
+
+        Exports often leave out the spans between an agent and its calls. Its totals still cover them.
+        """
         tops = [span for span in self.spans if span.span_id not in self.parent]
         holders = [span for span in tops if span.type not in ("model", "tool")]
         if holders:

@@ -34,14 +34,17 @@ class Backlog:
         return total
 
     def await_follower(self, timeout: float) -> bool:
-        """True once they are in the store. It waits only while some process is taking them there."""
+        """Waits while some process is taking the events to the store. True once they are there."""
         deadline = time.monotonic() + timeout
         while not self.gone() and is_followed(self._folder) and (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, _POLL_SECONDS))
         return self.gone()
 
     def ship(self, cluster: Cluster, timeout: float) -> None:
-        """Also waits for live agents to ship their own part. Raises `Outage` when the time is up."""
+        """Ships the events to Kafka, and waits for live agents to ship their own.
+
+        Raises `Outage` when the time is up.
+        """
         if self.gone():
             return
         deadline = time.monotonic() + timeout
@@ -61,7 +64,7 @@ class Backlog:
 
 
 def retry_refused(folder: Path) -> None:
-    """Puts them back in the backlog. What Kafka refuses again is set aside again."""
+    """Puts the events that Kafka refused back in the backlog. What it refuses again is set aside again."""
     for path in segments_in(folder / REFUSED):
         with suppress(FileNotFoundError):
             path.rename(folder / path.name)

@@ -18,7 +18,10 @@ TIMEOUT_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Cluster:
-    """`options` are librdkafka properties, such as sasl.username. confluent-kafka is imported on first use."""
+    """How to reach a Kafka cluster.
+
+    `options` are librdkafka properties, such as sasl.username. confluent-kafka is imported on first use.
+    """
 
     bootstrap: str
     options: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -116,7 +119,7 @@ class Cluster:
             return bool(admin.describe_consumer_groups([name], request_timeout=TIMEOUT_SECONDS)[name].result().members)
 
     def skip_to_end(self, group: str, topic: Topic) -> None:
-        """The group must have no members."""
+        """Moves a group's offsets to the end of a topic. The group must have no members."""
         from confluent_kafka import TopicPartition
 
         ends = [TopicPartition(self.name(topic), n, unread.stop) for n, unread in self.unread(group, topic).items()]
@@ -158,7 +161,10 @@ class Cluster:
 
 
 def _watermarks(consumer: "Consumer", partition: "TopicPartition") -> tuple[int, int]:
-    """A partition has no leader for a moment after it is made or moved, and the client does not try again."""
+    """A partition's first and end offsets.
+
+    A partition has no leader for a moment after it is made or moved, and the client does not try again.
+    """
     from confluent_kafka import KafkaException
 
     deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -173,7 +179,7 @@ def _watermarks(consumer: "Consumer", partition: "TopicPartition") -> tuple[int,
 
 
 def is_mock(metadata: Any) -> bool:
-    """librdkafka's mock cluster has no controller, so it answers no request to create or describe topics."""
+    """Whether this is librdkafka's mock cluster, which answers no request to create or describe topics."""
     return str(metadata.cluster_id).startswith("mockCluster")
 
 

@@ -20,14 +20,20 @@ _SETTLING = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABL
 
 
 class TopicInfo(NamedTuple):
-    """A topic that is deleted and made again has a new `topic_id`, and its offsets start again from 0."""
+    """A topic as Kafka describes it.
+
+    One that is made again has a new `topic_id`, and its offsets start again from 0.
+    """
 
     topic_id: str
     partitions: int
 
 
 class Inspector:
-    """Topics go by their full names. Every method raises `Outage` if Kafka does not answer in `timeout` seconds."""
+    """Asks Kafka about topics and offsets.
+
+    Topics go by their full names. Every method raises `Outage` if Kafka does not answer in `timeout` seconds.
+    """
 
     def __init__(self, cluster: Cluster, timeout: float = TIMEOUT_SECONDS) -> None:
         self._cluster = cluster
@@ -36,11 +42,11 @@ class Inspector:
         self._is_mock = False
 
     def topics(self, names: Iterable[str]) -> dict[str, TopicInfo]:
-        """Leaves out those that do not exist."""
+        """Describes the topics, leaving out those that do not exist."""
         return self._ask(partial(self._describe, sorted(names)))
 
     def first_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """The oldest that retention has left."""
+        """Each partition's oldest offset that retention has left."""
         return self._ask(partial(self._offsets, partitions, _FIRST)) if partitions else {}
 
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:

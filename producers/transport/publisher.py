@@ -25,7 +25,7 @@ _kind = attrgetter("topic", "schema")
 
 
 class Outgoing(NamedTuple):
-    """With a `schema`, `value` is single-object Avro. Partition -1 means by key."""
+    """A message to publish. With a `schema`, `value` is single-object Avro. Partition -1 means by key."""
 
     topic: Topic
     key: bytes
@@ -51,7 +51,7 @@ class Publisher:
         self._registry_ids: dict[tuple[str, bytes], int | None] = {}
 
     def publish(self, messages: Sequence[Outgoing]) -> dict[int, str]:
-        """Returns, by index, the reason for each message that Kafka will never accept. The rest are acknowledged.
+        """Sends messages and waits for Kafka. Returns, by index, the reason for each that it will never accept.
 
         After `Outage` any of them may or may not have arrived, and the caller must send them all again.
         """
@@ -69,7 +69,7 @@ class Publisher:
             raise
 
     def abandon(self) -> None:
-        """For a forked child, where destroying the producer would wait for threads that no longer exist."""
+        """Leaks the producer, in a forked child, where destroying it would wait for threads that no longer exist."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._producer))
 
     def _framed(self, topic: Topic, schema: WriterSchema | None, messages: Iterable[Outgoing]) -> Iterable[Outgoing]:
@@ -116,7 +116,7 @@ class Publisher:
         return {index: failure.str() for index, failure in errors.items()}
 
     def _describe(self) -> dict[str, TopicInfo] | None:
-        """None if Kafka does not say."""
+        """Describes the publisher's topics. None if Kafka does not say."""
         try:
             return Inspector(self._cluster, _DESCRIBE_SECONDS).topics(map(self._cluster.name, self._topics))
         except Outage:

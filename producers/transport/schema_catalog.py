@@ -66,5 +66,5 @@ class SchemaCatalog:
 
 
 def decoder_for(cluster: Cluster | None) -> Decoder:
-    """Without a cluster, it knows only the schemas that this release ships."""
+    """A decoder that finds schemas in the cluster. Without one, it knows only those that this release ships."""
     return SchemaCatalog(cluster).decoder() if cluster else Decoder()

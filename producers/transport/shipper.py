@@ -37,7 +37,7 @@ class Shipper:
             self._wanted.set()
 
     def wait(self, timeout: float | None) -> bool:
-        """True once Kafka has everything that was spooled before the call."""
+        """Waits until Kafka has everything that was spooled before the call. False if the time runs out."""
         with self._progress:
             round_needed = self._rounds_begun + 1
             self._wanted.set()
@@ -72,13 +72,13 @@ class Shipper:
                 self._wanted.wait(_IDLE_SECONDS)
 
     def _pause(self) -> bool:
-        """False once it has been stopped."""
+        """Waits between rounds. False once the shipper has been stopped."""
         if not self.failure:
             self._hurried.wait(_LINGER_SECONDS)
         return not self._stopped.wait(_IDLE_SECONDS if self.failure else 0)
 
     def _ship_all(self) -> bool:
-        """False if another process is still shipping a segment that this one wrote."""
+        """Ships the backlog once. False if another process is still shipping a segment that this one wrote."""
         elsewhere: list[Segment] = []
 
         def ours_to_ship(segment: Segment) -> bool:

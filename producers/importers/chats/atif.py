@@ -76,7 +76,10 @@ def _is_copy(step: dict[str, Any]) -> bool:
 
 
 class _Steps:
-    """Only the agent's own turns are steps. `delegations` gives the step that started each embedded sub-agent."""
+    """Reads a trajectory's steps.
+
+    Only the agent's own turns are steps. `delegations` gives the step that started each embedded sub-agent.
+    """
 
     def __init__(self, steps: list[dict[str, Any]]) -> None:
         self.talk = Conversation()

@@ -72,7 +72,7 @@ class Dialogues:
         self._released: set[int] = set()  # a hash of each conversation's messages, to notice one that goes on
 
     def add(self, entry: Entry) -> Iterator[Entry | Problem | Notice]:
-        """Gives back the conversation that has been silent longest, once too many are open."""
+        """Adds an exchange to its conversation. Once too many are open, it gives back the one silent longest."""
         try:
             request, asked = _read_request(entry.value["request"])
         except BadRecord as error:
@@ -156,7 +156,10 @@ def _read_request(raw: object) -> tuple[dict[str, Any], list[str]]:
 
 
 def _digest(raw: object) -> str:
-    """Leaves out what a client changes when it repeats a message, such as cache marks and reasoning."""
+    """A digest of a message.
+
+    Leaves out what a client changes when it repeats a message, such as cache marks and reasoning.
+    """
     message = read_message(raw)
     calls = [(call.call_id, call.tool) for call in message.calls]
     results = [result.call_id for result in message.results]

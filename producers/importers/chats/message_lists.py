@@ -44,7 +44,7 @@ def read_message_list(entry: Entry) -> Transcript:
 
 
 def dialect(record: dict[str, Any]) -> str:
-    """Plain text messages are the same in both, and count as OpenAI's."""
+    """Tells OpenAI's messages from Anthropic's. Plain text messages are the same in both, and count as OpenAI's."""
     contents = (message.get("content") for message in record["messages"])
     blocks = (mapping(block).get("type") for content in contents if isinstance(content, list) for block in content)
     return "anthropic" if "system" in record or any(kind in _ANTHROPIC_BLOCKS for kind in blocks) else "openai"

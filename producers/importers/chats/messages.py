@@ -31,7 +31,7 @@ class Call:
 
 @dataclass
 class Result:
-    """tool and input are set when the message repeats the call that it answers."""
+    """A tool's result. tool and input are set when the message repeats the call that it answers."""
 
     output: str
     structured: bool

@@ -28,7 +28,10 @@ class Conversation:
 
 
 def read_conversation(messages: object, *, error_prefix: str | None = None) -> Conversation:
-    """error_prefix is for formats that mark a failed call only by how its result begins."""
+    """Reads chat messages into steps.
+
+    error_prefix is for formats that mark a failed call only by how its result begins.
+    """
     if not isinstance(messages, list):
         raise BadRecord("its messages are missing or not a list")
     talk = Conversation()
@@ -100,7 +103,10 @@ def _read_all(messages: list[Any]) -> list[tuple[int, Message]]:
 
 
 def _same_turn(last: Message, message: Message) -> bool:
-    """The Responses API splits one turn into items: reasoning, then text, then each call. Only text has a role."""
+    """Whether a message continues the turn before it.
+
+    The Responses API splits one turn into items: reasoning, then text, then each call. Only text has a role.
+    """
     return "role" not in message.raw or ("role" not in last.raw and not last.text and not last.calls)
 
 

@@ -36,7 +36,10 @@ def _is_attempt(record: dict[str, Any]) -> bool:
 
 
 def read_swe_agent(entry: Entry) -> Trajectory:
-    """A file with several attempts repeats the chosen one at its top, with the totals of them all."""
+    """Reads a .traj file.
+
+    A file with several attempts repeats the chosen one at its top, with the totals of them all.
+    """
     record, digest = entry.value, content_id(entry.value)
     instance = entry.path.name.partition(".traj")[0] if ".traj" in entry.path.suffixes else None
     attempts = objects(record.get("attempts"), "attempt")
@@ -70,7 +73,7 @@ def _attempt(record: dict[str, Any], digest: str, instance: str | None) -> Traje
 
 
 def _spent(record: dict[str, Any]) -> tuple[Fields | None, object]:
-    """total_cost is of the whole batch that the instance was in."""
+    """A run's tokens and cost. total_cost is not used: it is of the whole batch that the instance was in."""
     stats = mapping(mapping(record.get("info")).get("model_stats"))
     spent = {own: stats.get(theirs) for own, theirs in _STATS.items()}
     cost = spent.pop("cost")
@@ -78,14 +81,17 @@ def _spent(record: dict[str, Any]) -> tuple[Fields | None, object]:
 
 
 def _as_object(value: object) -> dict[str, Any]:
-    """Some versions write these as JSON text."""
+    """A field as an object. Some versions write these as JSON text."""
     with suppress(ValueError):
         return mapping(parse(value) if isinstance(value, str) else value)
     return {}
 
 
 def _conversation(record: dict[str, Any]) -> Conversation:
-    """The trajectory has the steps. The history adds the prompts, and the names and ids of function calls."""
+    """Reads a run's steps.
+
+    The trajectory has the steps. The history adds the prompts, and the names and ids of function calls.
+    """
     talk = Conversation()
     history = [one for one in objects(record.get("history"), "history message") if not one.get("is_demo")]
     turns = [n for n, message in enumerate(history) if message.get("role") == "assistant"]
@@ -116,7 +122,7 @@ def _conversation(record: dict[str, Any]) -> Conversation:
 
 
 def _from_history(history: list[dict[str, Any]], turn: int) -> dict[str, Any]:
-    """Demonstrations may have no trajectory."""
+    """Makes a step from the history alone, since demonstrations may have no trajectory."""
     after = next((one for one in history[turn + 1 : turn + 2] if one.get("role") != "assistant"), {})
     return {**history[turn], "response": history[turn].get("content"), "observation": after.get("content")}
 
@@ -126,7 +132,10 @@ def _action(step: dict[str, Any]) -> str:
 
 
 def _calls(step: dict[str, Any], message: dict[str, Any]) -> list[Fields]:
-    """A step runs one command. Without function calling its first word is the tool, and the whole is the input."""
+    """A step's tool calls.
+
+    A step runs one command. Without function calling its first word is the tool, and the whole is the input.
+    """
     action = _action(step)
     if not action.strip():
         return []

@@ -31,7 +31,7 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
 
 
 def add_step(talk: Conversation, time: object, **fields: object) -> Fields:
-    """The step takes what was said since the last one."""
+    """Adds a step, which takes what was said since the last one."""
     sequence = len(talk.steps) + 1
     step = {
         "step_id": f"step_{sequence:03d}",

@@ -76,7 +76,10 @@ def to_run(run: Transcript, options: ImportOptions, where: str, warn: Warn) -> I
 
 
 def about(run_id: str, payloads: Iterable[tuple[Standalone, int | None]], privacy: Privacy) -> list[Sealed]:
-    """Ids come from the text before redaction, so importing again under other privacy settings adds nothing."""
+    """Seals the events about a run that are outside its chain.
+
+    Ids come from the text before redaction, so importing again under other privacy settings adds nothing.
+    """
     events = (standalone_event(payload, run_id=run_id, time=time, origin="import") for payload, time in payloads)
     return [as_backfill(seal(event, privacy).event) for event in events]
 

@@ -18,7 +18,10 @@ class _Member(tarfile.TarInfo):
 
 
 class _Finite:
-    """To pass over a member, tarfile reads as many blocks as it claims, even after the end of the stream."""
+    """A stream that refuses reads past its end.
+
+    To pass over a member, tarfile reads as many blocks as it claims, even after the end of the stream.
+    """
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -33,7 +36,10 @@ class _Finite:
 
 
 def members(stream: Stream) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """No content comes with what is not a regular file, nor with a sparse one, whose holes can be of any size."""
+    """Yields each member of an archive with its content.
+
+    No content comes with what is not a regular file, nor with a sparse one, whose holes can be of any size.
+    """
     try:
         with tarfile.open(fileobj=cast(IO[bytes], _Finite(stream)), mode="r|", tarinfo=_Member) as archive:
             while member := archive.next():

@@ -23,7 +23,10 @@ _MAX_HELD_FILE = 2**30
 
 @dataclass(frozen=True)
 class File:
-    """Decompressed content, readable until the walk moves on. named is True if the user gave this very path."""
+    """A file that a walk has found.
+
+    Decompressed content, readable until the walk moves on. named is True if the user gave this very path.
+    """
 
     where: str
     path: PurePath
@@ -33,7 +36,7 @@ class File:
 
 @dataclass(frozen=True)
 class RecordFolder:
-    """doubt says why the folder may have more files than these."""
+    """A record folder that a walk has found. doubt says why the folder may have more files than these."""
 
     where: str
     files: dict[str, Callable[[], IO[bytes]]]

@@ -119,7 +119,10 @@ def read_unchained(records: Records, where: str, options: ImportOptions) -> Iter
 
 
 def _within(investigation_id: str | None, run_id: str | None) -> str | None:
-    """An id such as "run-1" is unique only in its investigation. A child renames its parent the same way."""
+    """Scopes a run's id to its investigation.
+
+    An id such as "run-1" is unique only in its investigation. A child renames its parent the same way.
+    """
     if not investigation_id or not run_id or run_id == investigation_id or unique_id(run_id):
         return run_id
     return run_id if run_id.startswith(f"{investigation_id}:") else as_name(f"{investigation_id}:{run_id}")

@@ -16,7 +16,7 @@ from aer.schemas.verification import Checked, Fault, Keys, Unreadable, check_run
 
 
 def verify_folders(path: Path, keys: Keys) -> Iterator[Checked]:
-    """Every record folder under `path`, which may be an archive. Other files are passed over."""
+    """Verifies every record folder under `path`, which may be an archive. Other files are passed over."""
     for source in walk(path):
         if isinstance(source, RecordFolder):
             yield _verify(source, keys)._replace(where=source.where)
@@ -63,7 +63,10 @@ def _seq(record: Any) -> int | None:
 
 
 def _out_of_order(records: Records, run_id: str | None) -> Fault | None:
-    """The chain does not depend on the order of lines, but whoever reads the files does."""
+    """Finds lines that are out of order.
+
+    The chain does not depend on the order of lines, but whoever reads the files does.
+    """
     for name in (layout.PLANS, layout.STEPS, layout.EXTRAS):
         placed = [(seq, entry.where) for entry in records[name] if (seq := _seq(entry.value)) is not None]
         if late := [(seq, where, before) for (before, _), (seq, where) in pairwise(placed) if seq < before]:
@@ -73,7 +76,10 @@ def _out_of_order(records: Records, run_id: str | None) -> Fault | None:
 
 
 def _misstated(events: list[Event | Unreadable], records: Records) -> Fault | None:
-    """The status is the store's at the time, so it may still be that of an open run."""
+    """Finds a status in the metadata that the events contradict.
+
+    The status is the store's at the time, so it may still be that of an open run.
+    """
     stated = next((entry.value.get("status") for entry in records[layout.METADATA]), None)
     payloads = (event.payload for event in events if isinstance(event, Event))
     closed_as = next((payload.status for payload in payloads if isinstance(payload, Closed)), None)

@@ -21,7 +21,10 @@ _NAMESPACES = ("gen_ai", "llm", "openinference", "tool", "input", "output", "ses
 
 
 def any_id(value: object, size: int) -> str:
-    """OpenTelemetry's ids become lower-case hex, as the receiver has them. Any other is kept as it is."""
+    """Reads a trace or span id.
+
+    OpenTelemetry's ids become lower-case hex, as the receiver has them. Any other is kept as it is.
+    """
     if value is None:
         return ""
     if type(value) is int and value >= 0:
@@ -51,7 +54,7 @@ def nanos(value: object) -> int | None:
 
 
 def stated_nanos(value: object) -> int | None:
-    """For a field whose name says nanoseconds."""
+    """Reads a time from a field whose name says nanoseconds."""
     return int(value) if isinstance(value, int | str) and _WHOLE.fullmatch(str(value)) else nanos(value)
 
 
@@ -71,7 +74,7 @@ def _flattened(holder: dict[str, Any], prefix: str) -> dict[str, Any]:
 
 
 def converted(convert: Callable[[dict[str, Any]], Span], raw: object, trace_id: object) -> Span | Rejected:
-    """A span that cannot be read is named, with its trace if that is known."""
+    """Converts a record to a span. One that cannot be read is named, with its trace if that is known."""
     if not isinstance(raw, dict):
         return Rejected("a span is not an object", _known(trace_id))
     try:

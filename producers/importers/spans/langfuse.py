@@ -36,7 +36,7 @@ def read_langfuse(record: Record) -> Iterator[Span | Rejected]:
 
 
 def _observations(record: Record) -> list[Any]:
-    """A download lists them twice, and within `trace` without their input and output."""
+    """A record's observations. A download lists them twice, and within `trace` without their input and output."""
     listed = record.get("observations") or mapping(record.get("trace")).get("observations")
     return listed if isinstance(listed, list) else []
 
@@ -82,14 +82,17 @@ def _span(trace_id: object, trace: Record, raw: Record) -> Span:
 
 
 def _value(given: object) -> object:
-    """Text may have been encoded as JSON once more."""
+    """An input or output, decoded if it is text that was encoded as JSON once more."""
     if isinstance(given, str) and given.startswith('"') and isinstance(inner := decoded(f"[{given}]"), list):
         return inner[0] if len(inner) == 1 else given
     return given
 
 
 def _usage(raw: Record) -> Record:
-    """Cached and reasoning tokens are listed apart from `input` and `output`, unless those two make up the total."""
+    """An observation's token counts, as attributes.
+
+    Cached and reasoning tokens are listed apart from `input` and `output`, unless those two make up the total.
+    """
     details = {
         name: amount(count) or 0 for name, count in fields_of(first(raw, "usageDetails", "usage_details")).items()
     }

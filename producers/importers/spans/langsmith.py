@@ -68,7 +68,7 @@ def _root_of(dotted_order: object) -> str | None:
 
 
 def span_of(trace_id: str, parts: list[Record]) -> Span | Rejected:
-    """parts are one run's, the post first."""
+    """Merges the parts of one run, the post first, into a span."""
     run: Record = {}
     for part in parts:
         extra = fields_of(run.get("extra")) | fields_of(part.get("extra"))
@@ -123,7 +123,7 @@ def _usage(counts: Record) -> Record:
 
 
 def _usage_within(value: object) -> Record:
-    """A reply states its usage in up to three places, of which the first counts."""
+    """Finds the usage in a run's outputs. A reply states its usage in up to three places, of which the first counts."""
     if isinstance(value, list):
         return next(filter(None, map(_usage_within, value)), {})
     fields = mapping(value)

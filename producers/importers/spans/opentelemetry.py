@@ -171,7 +171,10 @@ def _link(raw: Record) -> Record:
 
 
 def _logged(events: list[Record], attributes: Record) -> Record:
-    """AWS's distribution moves a span's input and output to the body of a log record, and may drop its type."""
+    """Attributes from a span's log records.
+
+    AWS's distribution moves a span's input and output to the body of a log record, and may drop its type.
+    """
     found: Record = {}
     for body in (mapping(event.get("body")) for event in events):
         for side in ("input", "output"):

@@ -141,7 +141,10 @@ class Callbacks(BaseCallbackHandler):
     on_llm_error = on_tool_error = on_chain_error
 
     def _parent(self, event: dict[str, Any]) -> Node | None:
-        """With LangSmith on, the stated parent may be one of its own runs, which no callback tells of."""
+        """The node that a callback's run is inside.
+
+        With LangSmith on, the stated parent may be one of its own runs, which no callback tells of.
+        """
         stated = event.get("parent_run_id")
         return stated and (self.nodes.get(stated) or self.enclosing())
 
@@ -169,7 +172,7 @@ class Callbacks(BaseCallbackHandler):
         return node
 
     def _end(self, run_id: UUID, error: BaseException | None = None) -> None:
-        """Ends what is still running inside it too, since a cancelled task may never report."""
+        """Ends a node, and what is still running inside it, since a cancelled task may never report."""
         if (node := self.nodes.pop(run_id, None)) is None:
             return
         for child in list(node.children):
@@ -191,12 +194,15 @@ class Callbacks(BaseCallbackHandler):
 
 
 def fault(error: BaseException | None) -> BaseException | None:
-    """LangGraph raises to pause and to jump, and Python to close a stream. None of those is a failure."""
+    """The error, if it is a real failure.
+
+    LangGraph raises to pause and to jump, and Python to close a stream. None of those is a failure.
+    """
     return None if _is(error, "GraphBubbleUp") or isinstance(error, GeneratorExit) else error
 
 
 def _is(error: BaseException | None, name: str) -> bool:
-    """By name, because LangChain can be used without LangGraph."""
+    """Whether an error is of a class, by its name, because LangChain can be used without LangGraph."""
     return any(kind.__name__ == name for kind in type(error).__mro__)
 
 
@@ -205,7 +211,10 @@ def _agent_name(name: str) -> str | None:
 
 
 def _found_graph(graph: Node) -> None:
-    """A graph is known only when its first node starts. One that runs inside another is a sub-agent."""
+    """Marks a node as a graph.
+
+    A graph is known only when its first node starts. One that runs inside another is a sub-agent.
+    """
     graph.is_graph = True
     if graph.owns_invocation:
         return

@@ -46,7 +46,10 @@ def read_reply(response: LLMResult) -> Reply:
 
 
 def excuse_slips(response: LLMResult, offer: Mapping[str, Added]) -> None:
-    """A reply whose only call is not valid JSON ends an agent, which a plan or verdict must never do."""
+    """Mends malformed plan and verdict calls.
+
+    A reply whose only call is not valid JSON ends an agent, which a plan or verdict must never do.
+    """
     for message in (getattr(one, "message", None) for candidates in response.generations for one in candidates):
         if isinstance(message, AIMessage):
             for call in list(message.invalid_tool_calls):
@@ -60,7 +63,7 @@ def result_of(message: ToolMessage) -> Result:
 
 
 def tool_messages(output: object) -> Iterator[ToolMessage]:
-    """Those in what a tool or node returned: a message, a state update, a Command, or a list of them."""
+    """The tool messages in what a tool or node returned: a message, a state update, a Command, or a list of them."""
     if isinstance(output, ToolMessage):
         yield output
     elif isinstance(output, list):

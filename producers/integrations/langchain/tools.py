@@ -19,7 +19,10 @@ latest_tag: ContextVar[tuple[str | None, str]] = ContextVar("aer_latest_tag", de
 
 
 def elicit(tools: Iterable[Any], *, plan: bool, verdict: bool) -> list[Any]:
-    """A dict is a provider's own tool, or one that something else runs, and is left as it is."""
+    """Copies of the tools that ask for reasoning, and the plan and verdict tools.
+
+    A dict is a provider's own tool, or one that something else runs, and is left as it is.
+    """
     given = [tool if isinstance(tool, Mapping) else _asking(tool) for tool in tools]
     present = {tool.name: _added(tool) for tool in given if isinstance(tool, BaseTool)}
     own = own_tools(present, plan=plan, verdict=verdict)
@@ -72,7 +75,10 @@ def _tagged(tool: BaseTool, output: Any) -> Any:
 
 
 def _own(tool: OwnTool) -> BaseTool:
-    """Its arguments are not validated, and were recorded when the model gave them."""
+    """The plan or verdict tool, for LangChain.
+
+    Its arguments are not validated, and were recorded when the model gave them.
+    """
 
     def acknowledge(**_: Any) -> str:
         return tool.added.acknowledgement

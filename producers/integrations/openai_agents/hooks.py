@@ -70,7 +70,10 @@ class _Recording:
             self._tag(input_items)
 
     def _tag(self, items: list[Any]) -> None:
-        """The list is this request's own, so guardrails, sessions and the result keep what the tools returned."""
+        """Labels each tool result in a request with its step.
+
+        The list is this request's own, so guardrails, sessions and the result keep what the tools returned.
+        """
         tags = self._chain[-1].tags()
         for position, item in enumerate(items):
             if item.get("type") == "function_call_output" and (tag := tags.get(item.get("call_id"))):

@@ -138,7 +138,10 @@ def _result(part: object) -> Result | None:
 
 
 def _read_reply(response: parts.ModelResponse, context: ModelRequestContext) -> Reply:
-    """A call to an output tool is how the model gives a structured answer, so it is recorded as what it said."""
+    """Reads a model's response.
+
+    A call to an output tool is how the model gives a structured answer, so it is recorded as what it said.
+    """
     answers = {tool.name for tool in context.model_request_parameters.output_tools}
     calls = [part for part in response.parts if isinstance(part, parts.BaseToolCallPart)]
     native = {part.tool_call_id: part.content for part in response.parts if isinstance(part, parts.BaseToolReturnPart)}

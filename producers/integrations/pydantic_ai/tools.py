@@ -15,7 +15,7 @@ _CHOICES = "_aer_elicit"
 
 
 def elicit(agent: Agent[Any, Any], *, plan: bool, verdict: bool) -> None:
-    """Takes effect in the runs that are recorded."""
+    """Has an agent state its reasoning, in the runs that are recorded."""
     setattr(agent, _CHOICES, {"plan": plan, "verdict": verdict})
 
 
@@ -33,7 +33,10 @@ class Eliciting(AbstractCapability[Any]):
         return FunctionToolset([_own(tool) for tool in self._own])
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        """An external tool's arguments go to the caller as the model gave them, so it is asked for nothing."""
+        """Adds the questions to each tool.
+
+        An external tool's arguments go to the caller as the model gave them, so it is asked for nothing.
+        """
         return [
             tool
             if tool.kind == "external"

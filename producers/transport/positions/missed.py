@@ -54,7 +54,10 @@ class Subscription(NamedTuple):
 
 
 class MissedMessages:
-    """For one thread. Every method raises `Outage` if Kafka does not answer, and can then be called again."""
+    """Finds and announces gaps.
+
+    For one thread. Every method raises `Outage` if Kafka does not answer, and can then be called again.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self.inspector = Inspector(cluster)
@@ -62,7 +65,7 @@ class MissedMessages:
         self._cluster = cluster
 
     def count(self, reader: Subscription) -> dict[Place, int]:
-        """All that the group has ever missed. It writes nothing."""
+        """How many messages the group has ever missed in each place. It writes nothing."""
         gaps = defaultdict(list, {place: [gap] for place, gap in self._open_gaps(reader).items()})
         for (place, start), stop in self.position_log.gaps[reader.group].items():
             gaps[place].append(range(start, stop))
@@ -143,7 +146,7 @@ class MissedMessages:
         return gaps | {place: range(known[place], self.position_log.furthest(place)) for place in deleted}
 
     def _announce(self, reader: Subscription, gaps: Gaps, *, always_log: bool) -> None:
-        """One alert stands for all the gaps that open while a group is stopped, so it pages once."""
+        """Raises one alert for all the gaps that open while a group is stopped, so it pages once."""
         ids = sorted(derived_id(MISSED_MESSAGES, reader.group, *place, gap.start) for place, gap in gaps.items() if gap)
         if not ids:
             return

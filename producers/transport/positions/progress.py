@@ -13,9 +13,10 @@ from aer.producers.transport.positions.position_log import Place, position_entry
 
 
 class Progress:
-    """Records at once what the group missed while it was stopped. Every method outlasts an outage.
+    """Keeps a consumer's positions in the position log.
 
-    `topics` are as the consumer's `TopicWatch` found them.
+    Records at once what the group missed while it was stopped. Every method outlasts an outage. `topics` are as the
+    consumer's `TopicWatch` found them.
     """
 
     def __init__(
@@ -39,12 +40,12 @@ class Progress:
             retry_outages(partial(self._explain, skips), self._stop)
 
     def reached(self, offsets: Mapping[Partition, int]) -> None:
-        """Call it before the same offsets are committed."""
+        """Records the offsets that the consumer has reached. Call it before the same offsets are committed."""
         entries = [position_entry(self._reader.group, self._place(each), offset) for each, offset in offsets.items()]
         retry_outages(partial(self._missed.position_log.write, entries), self._stop)
 
     def saved_before_deletion(self, offsets: Mapping[Partition, int]) -> None:
-        """As `reached`, for offsets that may be those of a successor, so none counts beyond the known end."""
+        """Records offsets that may be those of a topic's successor, so none counts beyond the known end."""
         retry_outages(self._missed.position_log.refresh, self._stop)
         self.reached(
             {each: min(at, self._missed.position_log.furthest(self._place(each))) for each, at in offsets.items()}
@@ -56,7 +57,10 @@ class Progress:
         return len({place.topic_id for place in known if place.topic == topic} - {self._topics[topic].topic_id})
 
     def _explain(self, skips: Mapping[Partition, range]) -> None:
-        """Offsets are also skipped for a transaction's markers, and for what another member of the group has read."""
+        """Records the skips that retention caused.
+
+        Offsets are also skipped for a transaction's markers, and for what another member of the group has read.
+        """
         alive = self._missed.inspector.topics({topic for topic, _ in skips})
         firsts = self._missed.inspector.first_offsets([each for each in skips if each[0] in alive])
         if any(first > skips[partition].start for partition, first in firsts.items()):
