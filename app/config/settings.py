@@ -35,6 +35,7 @@ from aer.producers.capture import Capture
 from aer.producers.privacy import DEFAULT_CAPTURE_LIMIT, Privacy
 from aer.producers.private_files import make_folder
 from aer.producers.redaction import Redactor
+from aer.producers.text_files import text_of
 from aer.producers.transport.cluster import Cluster
 from aer.producers.values import describe
 from aer.schemas.fields import Seconds
@@ -278,7 +279,7 @@ def _read(path: Path, on_problem: Callable[[str], None]) -> dict[str, tuple[Any,
     data = None
     try:
         data = path.read_bytes()
-        table = tomllib.loads(data.decode("utf-8-sig"))
+        table = tomllib.loads(text_of(data))
     except (OSError, ValueError) as error:
         problem = f"{path} is not a readable UTF-8 TOML file: {error}"
         harmless = data is not None and not re.search(b"redact|capture", data.replace(b"\0", b""))

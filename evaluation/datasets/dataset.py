@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from aer.analytics.queries.runs import RunFilter, list_runs
-from aer.evaluation.datasets.rows import HEADINGS, CaseRow, case_row
+from aer.evaluation.datasets.rows import CONTENTS, HEADINGS, CaseRow, case_row
 from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.row_files import bad_rows, read_rows
-from aer.producers.importers.assessment_sheet import heading_key
+from aer.producers.importers.files.csv_table import heading_key
 from aer.producers.values import as_text
 from aer.schemas.digests import sha256
 from aer.schemas.errors import BadInput
@@ -75,7 +75,7 @@ def pinned_dataset(store: Reader, name: str) -> Dataset:
 def file_dataset(store: Reader, path: Path) -> Dataset:
     """Raises `BadInput`, naming each bad row. The store is asked only about rows that have a run_id."""
     rows, problems = [], []
-    for row in read_rows(path, HEADINGS):
+    for row in read_rows(path, HEADINGS, CONTENTS):
         try:
             rows.append((row.line, case_row(row)))
         except ValueError as error:

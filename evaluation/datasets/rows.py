@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from aer.evaluation.row_files import Row
-from aer.producers.importers.assessment_sheet import heading_key
+from aer.producers.importers.files.csv_table import REMARKS, Contents, heading_key
 from aer.producers.importers.files.json_text import parse
 from aer.producers.importers.outcomes import BadRecord
 from aer.producers.repair import tool_call_fields
@@ -37,6 +37,13 @@ _NAMES = {
     **{name: (name,) for name in ("critical", "run_id", "tool_calls", "category", "entities", "tool_budget")},
 }
 HEADINGS = (*_NAMES["input"], "run_id")
+CONTENTS = Contents(
+    prose={
+        *REMARKS,
+        *(heading_key(name) for role in ("input", "expected", "system_prompt") for name in _NAMES[role]),
+    },
+    numbers={heading_key(name) for name in _NAMES["expected"]},
+)
 _ALWAYS_TEXT = ("id", "input", "run_id", "system_prompt")
 _YES = ("true", "yes", "y", "1", "1.0", "x", "critical", "wahr", "vrai", "verdadero")
 _NO = ("false", "no", "n", "0", "0.0", "-", "falsch", "faux", "falso")
@@ -54,7 +61,7 @@ class CaseRow(NamedTuple):
 
 
 def case_row(row: Row) -> CaseRow:
-    """Raises ValueError, saying what is wrong."""
+    """The case that a row describes. Raises ValueError, saying what is wrong."""
     fields = _fields(row)
     case_id, run_id, prompt = (_text(name, fields.pop(name, None)) for name in ("id", "run_id", "system_prompt"))
     asked = fields.pop("input", None)

@@ -9,7 +9,7 @@ from typing import Any
 from aer.evaluation.preferences.pairs import Pair, Winner
 from aer.evaluation.preferences.winners import HOW_TO_STATE, code, coding, majority
 from aer.evaluation.row_files import Row, bad_rows, read_rows
-from aer.producers.importers.assessment_sheet import heading_key
+from aer.producers.importers.files.csv_table import Contents, heading_key
 from aer.schemas.errors import BadInput
 
 Columns = Mapping[str, str | Sequence[str]]
@@ -54,8 +54,10 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 
 
 def _rows(path: Path, named: Mapping[str, list[str]]) -> list[Row]:
+    keys = {field: [heading_key(name) for name in names] for field, names in named.items()}
+    contents = Contents(prose=[*keys["task"], *keys["a"], *keys["b"], *keys["reason"]], checked=keys["winner"])
     try:
-        rows = read_rows(path, [*named["a"], *named["b"], *named["winner"]])
+        rows = read_rows(path, [*named["a"], *named["b"], *named["winner"]], contents)
     except BadInput as error:
         advice = ". Name the file's columns with --task, --a, --b and --winner" * ("is a header" in str(error))
         raise BadInput(f"{error}{advice}") from None

@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import normalize
 
 from aer.evaluation.preferences.pairs import Winner
-from aer.producers.importers.assessment_sheet import heading_key
+from aer.producers.importers.files.csv_table import heading_key
 from aer.schemas.errors import BadInput
 
 _SIDES: tuple[Winner, ...] = ("a", "b", "tie")

@@ -1,29 +1,35 @@
 """Judgements in a CSV file, as a spreadsheet saves it."""
 
-import csv
-import io
-import json
 import math
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from aer.producers.importers.files.csv_table import (
+    HEADER_WITHIN,
+    REMARKS,
+    Contents,
+    Table,
+    find_table,
+    heading_key,
+    table_text,
+)
+from aer.schemas.errors import BadInput
 from aer.schemas.events import Assessment
 from aer.schemas.fields import explain
 
-_HEADER_WITHIN = 50
 _HEADINGS = {
     "run_id": ("runid", "run", "id"),
     "name": ("name", "assessment"),
     "value": ("value", "score"),
     "assessor": ("assessor", "reviewer"),
-    "reason": ("reason", "comment", "note", "notes"),
+    "reason": REMARKS,
 }
+_PROSE = (*_HEADINGS["name"], *_HEADINGS["assessor"], *REMARKS)
 # Spreadsheets write TRUE and FALSE in their own language.
 _WORDS = {
     **dict.fromkeys(("true", "yes", "y", "right", "correct", "pass", "wahr", "vrai", "verdadero"), 1.0),
@@ -31,11 +37,6 @@ _WORDS = {
 }
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,4})?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,. '’])\d{3}((?P=mark)\d{3})*(?P<fraction>(?!(?P=mark))[.,]\d+)?")
-_GUARDED = re.compile(r"^'(?=[ \n]*[=+\-@\t\r])")  # what aer's own CSV puts before a formula
-
-
-class BadSheet(ValueError):
-    """No row of the file can be trusted."""
 
 
 class Judgement(NamedTuple):
@@ -52,7 +53,7 @@ class Sheet:
 
 
 def judgement(name: str, value: str, assessor: str, reason: str | None, *, decimal_comma: bool = False) -> Assessment:
-    """Raises ValueError, saying what is wrong."""
+    """An assessment from its cells, as they were written. Raises ValueError, saying what is wrong."""
     name = "correct" if heading_key(name) == "correct" else name  # "Correct." would silently count in no report
     number = _number(value, unsure="" if name == "correct" else ",." if decimal_comma else ",")
     if name == "correct" and not 0 <= number <= 1:
@@ -64,21 +65,18 @@ def judgement(name: str, value: str, assessor: str, reason: str | None, *, decim
 
 
 def read_sheet(data: bytes, names: Sequence[str] = (), assessor: str = "unknown", reason: str | None = None) -> Sheet:
-    """`names` are columns of values, or the name for a `value` column. The others fill in what a row leaves blank."""
-    lines = io.StringIO(sheet_text(data), newline="").readlines()
-    start, delimiter, header = _header(lines, names)
-    columns = {role: _position(header, headings) for role, headings in _HEADINGS.items()}
-    valued = _value_columns(header, names, columns)
-    rows = [(line, cells) for line, cells in sheet_rows(lines, start, delimiter) if any(cells)]
-    commas = any(re.search(r"\d,\d", cell) for _, cells in rows for at, _ in valued for cell in cells[at : at + 1])
-    sheet = Sheet()
-    for line, cells in rows:
-        if [heading_key(cell) for cell in cells] == header:  # files that were joined end to end
-            continue
-        if any(cells[len(header) :]):
-            sheet.problems.append((line, f"it has more cells than the header; quote text that has {delimiter!r} in it"))
-            continue
-        cells += [""] * len(header)
+    """Reads a file's judgements, and names its bad rows. Raises `BadInput` if no row can be trusted.
+
+    `names` are columns of values, or the name for a `value` column. The others fill in what a row leaves blank.
+    """
+    table = _table(table_text(data), names)
+    columns = {role: _position(table.keys, headings) for role, headings in _HEADINGS.items()}
+    valued = _value_columns(table.keys, names, columns)
+    values = [table.keys[at] for at, _ in valued]
+    rows, problems = table.rows(Contents(_PROSE, numbers=values, checked=[table.keys[min(valued)[0]]]))
+    commas = any(re.search(r"\d,\d", row.cells[at]) for row in rows for at, _ in valued)
+    sheet = Sheet(problems=problems)
+    for line, cells, *_ in rows:
         row = {role: "" if at is None else cells[at] for role, at in columns.items()}
         for at, name in valued:
             try:
@@ -93,11 +91,12 @@ def read_sheet(data: bytes, names: Sequence[str] = (), assessor: str = "unknown"
                 sheet.judgements.append(Judgement(line, row["run_id"], found))
             except ValueError as error:
                 sheet.problems.append((line, str(error)))
+    sheet.problems.sort()
     return sheet
 
 
 def _number(written: str, unsure: str) -> float:
-    """`unsure` has the marks that could be either a decimal point or a separator of thousands."""
+    """Reads a value. `unsure` has the marks that could be either a decimal point or a separator of thousands."""
     text = " ".join(written.casefold().replace("−", "-").lstrip("'").split())
     if text in _WORDS:
         return _WORDS[text]
@@ -115,44 +114,21 @@ def _number(written: str, unsure: str) -> float:
     raise ValueError(f"the value {written[:40]!r} is not a number, a percentage, true, false, yes or no")
 
 
-def sheet_text(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")):
-        raise BadSheet("it is a workbook or another binary file; save it as CSV")
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise BadSheet(f"it is not valid {encoding} at byte {error.start}; save it again as CSV") from None
-        return data.decode("cp1252", errors="replace")
-
-
-def heading_key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold())
-
-
-def _header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
-    """How many lines end with the header, its delimiter and its headings. A title or a sep= line may come first."""
-    csv.field_size_limit(2**31 - 1)
-    values = {*_HEADINGS["value"], *map(heading_key, names or ["correct"])}
-    lacking = f"no line among the first {_HEADER_WITHIN} is a header with a run_id column"
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        for delimiter in ",;\t|":
-            header = [
-                heading_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            if set(_HEADINGS["run_id"]).intersection(header):
-                if values.intersection(header):
-                    return number, delimiter, header
-                wanted = " or ".join(map(repr, ["value", *(names or ["correct"])]))
-                lacking = f"the header on line {number} has no column called {wanted}; add one, or give --name COLUMN"
-    raise BadSheet(lacking if any(map(str.strip, lines)) else "it is empty")
+def _table(text: str, names: Sequence[str]) -> Table:
+    """The table under a header that has a run's id and a value."""
+    ids, values = set(_HEADINGS["run_id"]), {*_HEADINGS["value"], *map(heading_key, names or ["correct"])}
+    if table := find_table(text, lambda keys: keys & ids and keys & values):
+        return table
+    if table := find_table(text, ids.intersection):
+        wanted = " or ".join(map(repr, ["value", *(names or ["correct"])]))
+        raise BadInput(f"the header on line {table.line} has no column called {wanted}; add one, or give --name COLUMN")
+    raise BadInput(f"no line among the first {HEADER_WITHIN} is a header with a run_id column")
 
 
 def _position(header: list[str], headings: Sequence[str]) -> int | None:
     found = next((heading for heading in headings if heading in header), None)
     if found and header.count(found) > 1:
-        raise BadSheet(f"it has {header.count(found)} columns called {found!r}; keep one")
+        raise BadInput(f"it has {header.count(found)} columns called {found!r}; keep one")
     return header.index(found) if found else None
 
 
@@ -164,18 +140,7 @@ def _value_columns(header: list[str], names: Sequence[str], columns: dict[str, i
     if value is not None and not found and len(own) == 1:
         return [(value, next(iter(own)) if names or columns["name"] is None else "")]
     if missing := [name for name, at in own.items() if at is None]:
-        raise BadSheet(f"it has no column called {missing[0]!r}")
+        raise BadInput(f"it has no column called {missing[0]!r}")
     if value is not None and not names:
-        raise BadSheet(f"it has both {header[value]!r} and 'correct' columns; remove one, or give --name COLUMN")
+        raise BadInput(f"it has both {header[value]!r} and 'correct' columns; remove one, or give --name COLUMN")
     return found
-
-
-def sheet_rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield line, [_GUARDED.sub("", cell).strip() for cell in cells]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise BadSheet(f"the quotation marks in the row on line {line} do not pair up ({error})") from None

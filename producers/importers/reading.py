@@ -18,6 +18,7 @@ from aer.producers.importers.outcomes import BadRecord, ImportedRun, ImportOptio
 from aer.producers.importers.pending_spans import NoAgent, PendingTraces
 from aer.producers.importers.record_folders.chained import read_folder
 from aer.producers.importers.spans.formats import span_format_of
+from aer.producers.text_files import wide_text_problem
 from aer.producers.values import clean, describe
 from aer.schemas.fields import explain
 
@@ -120,6 +121,8 @@ def _unknown(value: object) -> str:
 
 def _unrecognised(file: File, faults: list[Problem]) -> Problem | Notice:
     if not file.named and not _JSON_SUFFIXES.intersection(suffix.lower() for suffix in file.path.suffixes):
+        if problem := wide_text_problem(file.stream.head):
+            return Notice(file.where, f"passed over: {problem}")
         damage = next((fault for fault in faults if fault.where == file.where), None)
         return damage or Notice(file.where, "passed over: it holds no agent runs")
     if not faults:

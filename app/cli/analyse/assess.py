@@ -15,7 +15,7 @@ from aer.cli.options.shared import connect, format_option
 from aer.cli.options.values import Named
 from aer.cli.output import notice, print_rows
 from aer.producers.chain import standalone
-from aer.producers.importers.assessment_sheet import BadSheet, Judgement, judgement, read_sheet
+from aer.producers.importers.assessment_sheet import Judgement, judgement, read_sheet
 from aer.producers.wording import counted, listed, shortened
 from aer.schemas.errors import BadInput
 from aer.schemas.events import Assessment
@@ -121,7 +121,7 @@ def _assess_file(path: str, names: Sequence[str], assessor: str, reason: str | N
         sheet = read_sheet(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), names, assessor, reason)
     except OSError as error:
         raise click.UsageError(f"{where} cannot be read: {error.strerror}. {_USAGE}") from None
-    except BadSheet as error:
+    except BadInput as error:
         notice(f"Error: {where}: {error}. Nothing was recorded.")
         sys.exit(2)
     with connect(lengthy=True) as store:

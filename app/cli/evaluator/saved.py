@@ -12,6 +12,7 @@ from aer.cli.options.help import Sectioned
 from aer.cli.options.models import model_options
 from aer.cli.options.shared import format_option, settings
 from aer.cli.options.usage import refuse
+from aer.cli.options.values import piped_text
 from aer.cli.output import notice, print_listing, print_rows
 from aer.producers.values import describe
 from aer.schemas.errors import BadInput
@@ -67,7 +68,7 @@ def score(
     from aer.evaluation.scoring import Attempt, scores_of
 
     evaluator = opened(reference, client, encoder)
-    piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if "-" in outputs else ""
+    piped = piped_text() if "-" in outputs else ""
     rows: list[list[Any]] = []
     with scoring(evaluator):
         for output in outputs:

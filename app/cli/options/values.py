@@ -1,11 +1,14 @@
 """The kinds of value that options take. Each has one name in help, and one way of refusing."""
 
 import math
+import sys
 from datetime import datetime
 from typing import Any
 
 import click
 
+from aer.producers.text_files import text_of
+from aer.schemas.errors import BadInput
 from aer.schemas.fields import MAX_NAME_CHARS, age_seconds, now, parse_duration, to_micros
 
 
@@ -101,3 +104,11 @@ def _number(value: Any) -> float:
         return float(value)
     except ValueError:
         return math.nan
+
+
+def piped_text() -> str:
+    """The text on standard input, for an argument of -."""
+    try:
+        return text_of(sys.stdin.buffer.read())
+    except BadInput as error:
+        raise BadInput(f"standard input: {error}") from None

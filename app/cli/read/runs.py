@@ -1,6 +1,5 @@
 """`aer ls`, `aer show` and `aer sql`."""
 
-import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ from aer.analytics.queries.runs import RunFilter, list_runs, named_runs, related
 from aer.cli.data.table_files import FORMATS, write_tables
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option, limit_option, settings
+from aer.cli.options.values import piped_text
 from aer.cli.output import notice, print_json, print_newest, print_rows
 from aer.producers.wording import counted
 from aer.sinks.clickhouse.results import Reader, Result
@@ -134,8 +134,7 @@ def sql(query: str | None, out: Path | None, form: str) -> None:
     if out is not None and out.suffix.lower() not in FORMATS:
         raise click.BadParameter(f"the name must end in {' or '.join(FORMATS)}", param_hint="--out")
     if query == "-" or (query is None and not sys.stdin.isatty()):
-        data = sys.stdin.buffer.read()
-        query = data.decode(json.detect_encoding(data), errors="replace")
+        query = piped_text()
     if not (query or "").strip():
         raise click.UsageError('Give a query, such as: aer sql "SELECT agent, count() FROM runs GROUP BY agent"')
     if out is not None:

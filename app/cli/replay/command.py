@@ -1,6 +1,7 @@
 """`aer replay`."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from aer.cli.options.values import Count, Duration, Named
 from aer.cli.output import notice, with_progress
 from aer.cli.read.runs import read_run
 from aer.cli.replay.printing import print_replays, print_together
+from aer.producers.text_files import text_of
 from aer.schemas.errors import BadInput, Outage
 from aer.sinks.clickhouse.results import Reader
 
@@ -151,7 +153,7 @@ def _rerunner(mode: str, options: dict[str, Any]) -> "Callable[[RecordedRun], Re
 
 
 def read_prompt(given: str | None) -> tuple[str | None, str | None]:
-    """Its text, and a file's name. One word that looks like a path must be one, or a slip would become the prompt."""
+    """The prompt's text, and its file's name if any. A word like a path must be one, or a slip would be the prompt."""
     if given is None:
         return None, None
     if not os.path.exists(given):  # noqa: PTH110 - Path.exists raises for text that is too long to be a name
@@ -159,9 +161,9 @@ def read_prompt(given: str | None) -> tuple[str | None, str | None]:
             raise click.BadParameter(f"there is no file {given}", param_hint="--prompt")
         return given, None
     try:
-        return Path(given).read_text(encoding="utf-8-sig"), Path(given).name
-    except (OSError, UnicodeError) as error:
-        raise click.BadParameter(f"{given} cannot be read as UTF-8 text: {error}", param_hint="--prompt") from None
+        return re.sub(r"\r\n?", "\n", text_of(Path(given).read_bytes())), Path(given).name
+    except (OSError, BadInput) as error:
+        raise click.BadParameter(f"{given} cannot be read: {error}", param_hint="--prompt") from None
 
 
 def _narrate(store: Reader, runs: Sequence[Row], form: str, table: str | None, full: bool) -> Callable[[], None]:

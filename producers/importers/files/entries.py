@@ -12,6 +12,7 @@ from aer.producers.importers.files.json_text import Cursor
 from aer.producers.importers.files.streams import Stream, explain_damage
 from aer.producers.importers.outcomes import BadRecord, Problem
 from aer.producers.importers.spans.formats import SPAN_LISTS, stands_alone
+from aer.producers.text_files import wide_text_problem
 
 RESULTS = "simulations"  # the list that is the bulk of a tau2-bench file
 
@@ -38,6 +39,8 @@ Piece = Entry | Boundary | Problem
 
 
 def read_entries(stream: Stream, where: str, path: PurePath) -> Iterator[Piece]:
+    if problem := wide_text_problem(stream.head):
+        return iter([Problem(where, problem)])
     return _Reader(stream, where, path).pieces()
 
 

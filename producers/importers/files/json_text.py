@@ -12,6 +12,7 @@ from typing import Any
 
 from aer.producers.importers.files.streams import READ_ERRORS, Stream
 from aer.producers.importers.outcomes import BadRecord
+from aer.producers.text_files import ENCODING
 
 MAX_RECORD_CHARS = 64 * 2**20
 MAX_DEPTH = 200
@@ -83,12 +84,10 @@ def _within_depth(value: Any) -> Any:
 
 
 class Cursor:
-    """Text from the mark on is kept, so that reading can resume there after an error. line is the mark's line."""
+    """Reads JSON values from a stream. Text from the mark, on `line`, is kept so that reading can resume there."""
 
     def __init__(self, stream: Stream) -> None:
-        encoding = json.detect_encoding(stream.head)
-        errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
-        self._decode = codecs.getincrementaldecoder(encoding)(errors).decode
+        self._decode = codecs.getincrementaldecoder(ENCODING)("surrogateescape").decode  # bad bytes cost one record
         self._stream = stream
         self._text = ""
         self._mark = self._at = 0
@@ -219,7 +218,7 @@ class Cursor:
             try:
                 data = self._stream.read(_CHUNK)
                 parts.append(self._decode(data, not data))
-            except (*READ_ERRORS, UnicodeError) as error:
+            except READ_ERRORS as error:
                 data, self.damage = b"", error
             self._ended = not data
             wanted -= len(data)

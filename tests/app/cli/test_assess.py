@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 import aer
-from aer.producers.importers.assessment_sheet import BadSheet, judgement, read_sheet
+from aer.producers.importers.assessment_sheet import judgement, read_sheet
+from aer.schemas.errors import BadInput
 from tests.app.cli.owning import owned
 from tests.commands import rows, run_cli, sql
 
@@ -20,7 +21,7 @@ def read(data, *names):
 @pytest.mark.parametrize(
     "data",
     [
-        *(PLAIN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(PLAIN.encode(encoding) for encoding in ("utf-8", "utf-8-sig")),
         *(PLAIN.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n,,,,\n")),
         f"sep=;\n{SEMICOLONS}",
         f"Review, week 3;;;;\n;;;;\n{SEMICOLONS}",
@@ -57,6 +58,8 @@ def test_bad_rows_are_named_by_their_line():
     [
         ("", "empty"),
         (b"PK\x03\x04", "save it as CSV"),
+        (PLAIN.encode("cp1252"), r"line 2 is not UTF-8 \(byte 0xEB\); save it as UTF-8"),
+        *((PLAIN.encode(wide), "UTF-16 or UTF-32.*save it as UTF-8") for wide in ("utf-16", "utf-16-le", "utf-32-be")),
         ("r1,1", "run_id column"),
         ("run_id,agent\nr1,a", "no column called 'value' or 'correct'"),
         ("run_id,value,Value\nr1,1,0", "2 columns"),
@@ -65,8 +68,30 @@ def test_bad_rows_are_named_by_their_line():
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused_whole(data, cause):
-    with pytest.raises(BadSheet, match=cause):
+    with pytest.raises(BadInput, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        ("run_id,value,reason\nINC-7,0,5", [2]),
+        ("run_id,value,reason\na,0,5\nb,1,fine\nc,0,75%,", [2, 4]),
+        ("run_id,name,value,assessor,reason\na,cost,1,dana\nb,cost,12,50", [3]),
+        ("run_id,correct,team\na,1,core\nb,0,5", [3]),
+        ("run_id,correct,steps\na,1,12\nb,1,3\nc,0,5,", [4]),
+        ("run_id,value,reason,assessor\na,1,slow, but right\nb,1,fine,dana", [2]),
+        ('run_id,value,reason\na,0,"5"\nb,"0,5"\nc,0.5,5\nd,0,5 retries\ne,1, fine', []),
+        ("run_id;value;reason\na;0;5", []),
+        ("run_id,value,assessor\na,0,17\nb,1,42", []),
+        ("run_id,correct,steps\na,0,5\nb,1,", []),
+        ("run_id, value, reason, assessor\na, 1, slow, dana", []),
+    ],
+)
+def test_a_comma_that_slides_a_cell_into_an_optional_column_is_named(data, lines):
+    found, problems = read(data)
+    assert [line for line, problem in problems if "slid into" in problem] == lines
+    assert len(found) == data.count("\n") - len(lines)
 
 
 def test_columns_can_be_assessments():

@@ -111,7 +111,7 @@ def test_a_bad_exchange_holds_back_only_conversations_it_may_belong_to(
 def check_that_another_record_with_the_id_is_refused():
     record = {"id": UUID, "note": {"a": 1, "b": 2}, "messages": chat()[:4]}
     write(Path("first.json"), record)
-    write(Path("same.json"), json.dumps(record | {"note": {"b": 2, "a": 1}}).encode("utf-16"))
+    write(Path("same.json"), json.dumps(record | {"note": {"b": 2, "a": 1}}).encode("utf-8-sig"))
     write(Path("grown.json"), record | {"messages": chat()})
     assert imported("first.json", "grown.json", "same.json", status=2) == (1, 1, 1)
     assert imported("same.json", "--model", "other") == (0, 1, 0)

@@ -9,6 +9,7 @@ import pytest
 from aer.evaluation.datasets.dataset import file_dataset
 from aer.evaluation.experiments.matrix import configurations, named_variants
 from aer.evaluation.row_files import read_rows
+from aer.producers.importers.files.csv_table import Contents
 from aer.schemas.errors import BadInput
 
 CASES = [
@@ -27,12 +28,12 @@ SEMICOLONS = (
 )
 JSONL = "".join(json.dumps(case) + "\n\n" for case in CASES)
 SAVED = {
-    "cases.json": json.dumps(CASES, indent=2, ensure_ascii=False).encode("utf-16"),
+    "cases.json": json.dumps(CASES, indent=2, ensure_ascii=False).encode("utf-8-sig"),
     "wrapped.json": json.dumps({"tags": ["a"], "cases": CASES}, indent=2).encode(),
     "cases.jsonl.gz": gzip.compress(JSONL.encode("utf-8-sig")),
     "cases.csv": CSV.encode(),
-    "excel.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
-    "unicode.txt": SEMICOLONS.encode("utf-16"),
+    "excel.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
+    "unicode.txt": SEMICOLONS.encode("utf-8-sig"),
 }
 
 
@@ -97,6 +98,10 @@ def test_every_bad_row_is_named_by_its_line():
         ("a.csv", 'id,input\n1,"a\n', "line 2 do not pair up"),
         ("a.csv", "input,Input\na,b\n", "more than one column"),
         ("a.csv", "name,text\na,b\n", "header with one of: input"),
+        ("a.csv", "id,input,expected\n1,Add 2 and 2,4\n2,Hello, world\n", "line 3: 'Hello, world' may be one cell"),
+        ("a.csv", "input,expected,category\nHalf?,0,5\nSum?,4,maths\n", "line 2: '0,5' may be one cell"),
+        ("a.csv", CSV.encode("cp1252"), "a.csv: line 4 is not UTF-8.*save it as UTF-8"),
+        ("a.json", JSONL.encode("utf-16"), "a.json: it is UTF-16.*save it as UTF-8"),
         ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
         ("a.gz", gzip.compress(b"input\na\n" * 99, mtime=0)[:-9], "cut short"),
     ],
@@ -108,7 +113,7 @@ def test_a_file_that_cannot_be_read_says_why(name, content, said):
 
 def test_rows_have_the_lines_on_which_they_begin():
     Path("a.csv").write_text(SEMICOLONS)
-    assert [row.line for row in read_rows(Path("a.csv"), ["input"])] == [4, 6]
+    assert [row.line for row in read_rows(Path("a.csv"), ["input"], Contents())] == [4, 6]
 
 
 def test_each_key_of_a_configuration_is_an_axis():

@@ -84,3 +84,10 @@ def test_a_caller_may_allow_no_winner():
     assert read_pairs(path, {"winner": "label"}, unlabelled=True) == [Pair("t", "x", "y", None)]
     with pytest.raises(BadInput, match=r"no column 'winner'\. It has 'task', 'a', 'b'"):
         read_pairs(path)
+
+
+def test_a_reason_that_slides_into_the_group_is_named_and_an_answer_may_start_with_a_space(tmp_path):
+    path = tmp_path / "slid.csv"
+    path.write_text("task,a,b,winner,reason,group\nName a city, Paris,Rome,a,,\nz,1,2,b,short, but right\n")
+    with pytest.raises(BadInput, match=r"^[^\n]*line 3: 'short, but right' may be one cell that slid into 'group'"):
+        read_pairs(path)

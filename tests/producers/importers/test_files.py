@@ -33,8 +33,6 @@ SPELLINGS = {
     "joined with boms": b"".join(lines([record]).encode("utf-8-sig") for record in THREE),
     "crlf": lines(THREE).replace("\n", "\r\n"),
     "blank lines": "\n" + lines(THREE).replace("\n", "\n \n"),
-    "utf-16": lines(THREE).encode("utf-16"),
-    "utf-16 without a bom": lines(THREE).encode("utf-16-be"),
     "indented objects in a row": "".join(json.dumps(record, indent=1) for record in THREE),
     "gzip": gzip.compress(lines(THREE).encode()),
     **{
@@ -192,3 +190,12 @@ def test_no_shape_of_record_is_unforeseen(tmp_path_factory, outer, inner, role):
     runs, problems, _ = read(write(tmp_path_factory.getbasetemp() / "junk.json", records))
     assert "record 3" in " ".join(run.where for run in runs)
     assert not [problem for problem in problems if "bug" in problem]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_a_file_of_wide_text_is_refused_once_with_the_way_out(tmp_path, encoding):
+    for name in ("runs.jsonl", "runs.txt"):
+        write(tmp_path / "saved" / name, lines(THREE).encode(encoding))
+    runs, [problem], [notice] = read(tmp_path / "saved")
+    assert runs == []
+    assert all("UTF-16 or UTF-32, not UTF-8; save it as UTF-8" in str(said) for said in (problem, notice))

@@ -134,10 +134,9 @@ def test_each_swe_agent_attempt_counts_once(tmp_path):
 
 
 @pytest.mark.parametrize("record", [atif(acting("é")), swe("é")])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_encodings_and_line_ends_change_nothing(tmp_path, record, encoding):
+def test_a_byte_order_mark_and_line_ends_change_nothing(tmp_path, record):
     text = "\r\n" + json.dumps(record, indent=1, ensure_ascii=False).replace("\n", "\r\n\r\n")
-    clean, saved = write(tmp_path / "a" / "t.traj", record), write(tmp_path / "b" / "t.traj", text.encode(encoding))
+    clean, saved = write(tmp_path / "a" / "t.traj", record), write(tmp_path / "b" / "t.traj", text.encode("utf-8-sig"))
     assert messages_of([only_run(saved)]) == messages_of([only_run(clean)])
 
 

@@ -170,10 +170,9 @@ def test_each_shape_gives_the_same_run(read, shape):
 
 
 @pytest.mark.parametrize("shape", ["otlp lines", "jaeger", "spans from the console", "langfuse page", "langsmith runs"])
-def test_encodings_line_ends_and_blank_lines_change_nothing(read, shape):
+def test_a_byte_order_mark_line_ends_and_blank_lines_change_nothing(read, shape):
     text = SHAPES[shape]
-    saved = [text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be")]
-    for content in (*saved, text.replace("\n", "\r\n"), "\n" + text.replace("\n", "\n \n\n")):
+    for content in (text.encode("utf-8-sig"), text.replace("\n", "\r\n"), "\n" + text.replace("\n", "\n \n\n")):
         assert messages(read(content)) == messages(read(text))
 
 
