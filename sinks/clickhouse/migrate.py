@@ -40,13 +40,13 @@ def store_id(store: Reader) -> str:
 
 
 def _migrate_tables(store: Store) -> None:
-    ledger = "SELECT max(number) FROM aer_store.migrations"
+    last_applied = "SELECT max(number) FROM aer_store.migrations"
     try:
-        ((latest,),) = store.query(ledger).rows
+        ((latest,),) = store.query(last_applied).rows
     except (QueryError, Outage):  # a new store; if it was an outage, the next command says so
         for statement in ("CREATE DATABASE IF NOT EXISTS aer", "CREATE DATABASE IF NOT EXISTS aer_store", _LEDGER):
             store.command(statement)
-        ((latest,),) = store.query(ledger).rows
+        ((latest,),) = store.query(last_applied).rows
     if latest > max(MIGRATIONS):
         raise _from_newer_aer(store, f"migration {latest}")
     if pending := {number: path for number, path in MIGRATIONS.items() if number > latest}:

@@ -24,7 +24,7 @@ class TraceState(BaseModel):
     revised_at: int = 0  # the count of spans then
     raised: dict[str, Alert] = {}  # by rule
     erased: bool = False
-    shelf: ParkedTrace | None = None  # in place of a long trace, between its revisions
+    shelf: ParkedTrace | None = None  # a long trace between its revisions; the name is part of the stored format
     summary: RunSummary | None = None  # of a closed run, until it is counted
     ended: str | None = None  # in place of an ended trace: its JSON, which only a straggler needs read
 

@@ -107,8 +107,8 @@ class Traces:
         heard_at = max(stored.heard_at, at)
         late = stored.phase in _ENDED and heard_at >= stored.heard_at + _pause(stored)
         may_wait = not late and all(span.parent_span_id for span in spans)
-        if stored.shelf and may_wait and (shelf := stored.shelf.with_spans(spans)):
-            return stored.model_copy(update={"shelf": shelf, "heard_at": heard_at}), []
+        if stored.shelf and may_wait and (parked := stored.shelf.with_spans(spans)):
+            return stored.model_copy(update={"shelf": parked, "heard_at": heard_at}), []
         before = stored.opened()
         if before.trace is None:
             return state, []
