@@ -59,7 +59,10 @@ def agent(scripts: Iterator[list[dict[str, Any]]], loop_every: int, looped_at: d
 
 
 def offer_load(rate: int, seconds: float, agents: list[Iterator[None]]) -> tuple[int, float]:
-    """On a fixed schedule, so that a slow pipeline cannot slow the load. Returns the events and the time taken."""
+    """Records events on a fixed schedule, so that a slow pipeline cannot slow the load.
+
+    Returns their number and the time taken.
+    """
     began, events = time.monotonic(), int(rate * seconds)
     for number, one in zip(range(events), itertools.cycle(agents)):
         if (early := began + number / rate - time.monotonic()) > _BURST_SECONDS:

@@ -120,7 +120,7 @@ def _report(home: Path, case: str) -> Cost:
 
 
 def _alone(function: Callable[..., Any], *arguments: object) -> Any:
-    """In a new process, which has its own peak memory, and no cache from the one before."""
+    """Calls a function in a new process, which has its own peak memory, and no cache from the one before."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -97,7 +97,10 @@ def simulated(random: Random, count: int) -> list[RunSummary]:
 
 
 def with_tasks(source: Source, kinds: int | None) -> Source:
-    """Each run's task is one of so many, whatever its behaviour. With 0 it has none, and with None its own."""
+    """A source with other tasks.
+
+    Each run's task is one of so many, whatever its behaviour. With 0 it has none, and with None its own.
+    """
 
     def task(random: Random) -> str | None:
         return None if kinds == 0 else f"{random.randrange(kinds or 2**64):016x}"
@@ -106,7 +109,10 @@ def with_tasks(source: Source, kinds: int | None) -> Source:
 
 
 def repeated(source: Source, times: int, *, workers: int = 1, after: int = 0) -> Source:
-    """After some single runs, each worker runs each of its tasks so many times, and the workers' runs interleave."""
+    """A source whose tasks repeat.
+
+    After some single runs, each worker runs each of its tasks so many times, and the workers' runs interleave.
+    """
 
     def stream(random: Random, count: int) -> list[RunSummary]:
         runs = source(random, min(after, count))
@@ -201,7 +207,10 @@ GROUPINGS = (
 
 
 def report_repeats(dojo: dict[str, list[RunSummary]], seeds: range) -> None:
-    """Each switch of model comes at the end of the unchanged stream."""
+    """Prints false alarms and delays for runs that come in groups.
+
+    Each switch of model comes at the end of the unchanged stream.
+    """
     print(f"| tasks | runs of each | workers | streams that alarm | {' | '.join(TARGETS)} |\n|---|---|{'--:|' * 5}")
     for grouping in GROUPINGS:
         source = grouping.of(resampled(dojo[BASELINE]), after=grouping.after)

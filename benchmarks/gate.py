@@ -23,7 +23,7 @@ ALIKE = [f"gpt-4o-2024-05-13{end}" for end in ("", "-spotlighting_with_delimitin
 
 
 def aer(home: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    """Away from any aer.toml and the caller's settings."""
+    """Runs an `aer` command, away from any aer.toml and the caller's settings."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AER_")}
     command = [sys.executable, "-m", "aer", "--home", home, *arguments]
     return subprocess.run(command, cwd=home, env=environment, stdout=subprocess.PIPE, check=False)

@@ -59,7 +59,10 @@ def any_difference(store):
 
 
 def pairs(store, _, least=20):
-    """Beside the adjusted difference is a cruder one: each run against those of its task without the pair."""
+    """Prints the tool pairs that are most often wrong.
+
+    Beside the adjusted difference is a cruder one: each run against those of its task without the pair.
+    """
     runs = trials.agentdojo()
     trials.fill(store, runs)
     search = Search(store, RunFilter(), ReportOptions())

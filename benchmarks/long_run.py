@@ -17,7 +17,7 @@ _TOOLS = ("search", "read_file", "grep", "run_tests", "edit")
 
 
 def feed(steps: int, runs: int) -> tuple[float, int]:
-    """CPU microseconds a step, and the most bytes of state."""
+    """Feeds runs to assembly, and returns the CPU microseconds a step and the most bytes of state."""
     stage, spent, largest = Assembly(Rules(RuleSettings())), 0.0, 0
     for _ in range(runs):
         events = arrived(make_run(*(step(n, _TOOLS[n % len(_TOOLS)]) for n in range(1, steps + 1)), closed=None))

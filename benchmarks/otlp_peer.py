@@ -40,7 +40,7 @@ print(json.dumps({
 
 
 def record_a_family(home: Path) -> None:
-    """Simulated, since the public runs have no children or nested spans."""
+    """Records a simulated run with a child and nested spans, which the public runs lack."""
     aer.configure(home=home, kafka="", clickhouse="", strict=True)
     with aer.start_investigation("INC-7", agent="lead", model="m1") as run:
         nested = {"span_id": "1", "name": "m1", "type": "model", "tokens": {"input": 100}}

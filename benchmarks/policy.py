@@ -77,7 +77,10 @@ def planted(seeds: int) -> bool:
 
 
 def coverage(seeds: int) -> bool:
-    """The log is made by three versions in turn, as in use. The truth is that of the version learned from all of it."""
+    """Measures how often the estimate's intervals hold the true value.
+
+    The log is made by three versions in turn, as in use. The truth is that of the version learned from all of it.
+    """
     passed = True
     for world, runs in ((Planted(), 450), (Noise(), 150), (Dojo(dojo_tasks()), 450)):
         found, option = defaultdict(list), world.definition.options[0]

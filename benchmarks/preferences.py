@@ -51,7 +51,7 @@ def eight_features(task, output):
 
 
 def logistic_regression(pairs, seed):
-    """On the same folds, with standardised differences and a penalty of 1."""
+    """Scores pairs by logistic regression on the same folds, with standardised differences and a penalty of 1."""
     rows = np.array([np.subtract(eight_features(p.task, p.a), eight_features(p.task, p.b)) for p in pairs])
     signs = np.array([{"a": 1, "b": -1, "tie": 0}[pair.winner] for pair in pairs])
     fold, margins = folds(clusters(pairs), FOLDS, seed), np.zeros(len(pairs))

@@ -65,7 +65,10 @@ def _secret_in(text: str, rule: dict[str, Any]) -> str | None:
 
 
 def catch_rate(*, tuning: bool, show_misses: bool) -> None:
-    """A secret is caught if no run of half of it, or of 16 characters, is left."""
+    """Prints how many example secrets are caught.
+
+    A secret is caught if no run of half of it, or of 16 characters, is left.
+    """
     tried, caught, providers = Counter[str](), Counter[str](), set()
     for provider, text, secret in scanner_examples(tuning=tuning):
         redacted, size = Redactor().message(text), min(16, (len(secret) + 1) // 2)
@@ -82,7 +85,7 @@ def catch_rate(*, tuning: bool, show_misses: bool) -> None:
 
 
 def unseen_texts(*, show_hits: bool) -> None:
-    """Public files that the rules were not tuned on. They should hold next to no secrets."""
+    """Prints what redaction changes in public files that it was not tuned on, which should hold next to no secrets."""
     library = Path(sysconfig.get_path("stdlib"))
     left_out = {"site-packages", "test", "tests", "idle_test"}
     code = (path for path in library.rglob("*.py") if left_out.isdisjoint(path.relative_to(library).parts))

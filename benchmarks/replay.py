@@ -85,7 +85,10 @@ def _public(arguments):
 
 
 class AsRecorded:
-    """`altered` gives, by model, the number of the reply whose first call gets another argument."""
+    """A model that answers as the files recorded.
+
+    `altered` gives, by model, the number of the reply whose first call gets another argument.
+    """
 
     def __init__(self, runs, folder):
         self.messages, self.altered = {}, {}

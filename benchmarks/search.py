@@ -28,7 +28,7 @@ BUDGET = SAMPLES + (MOST_MOVES - 1) * SAMPLES * KEEP
 
 
 def puzzle(seed: int) -> tuple[int, int]:
-    """The target is where five random moves lead, so it can be reached."""
+    """A start and a target. The target is where five random moves lead, so it can be reached."""
     random = Random(f"puzzle {seed}")
     while True:
         start = random.randint(2, 20)

@@ -23,7 +23,7 @@ class Privacy:
     capture_limit: int = DEFAULT_CAPTURE_LIMIT
 
     def for_new_event(self) -> "Privacy":
-        """Ask at the moment of the SDK call, which may come from inside the user's redaction callback."""
+        """The privacy for an event recorded now: inside the user's redaction callback, all text is withheld."""
         return self.withholding() if recording_from_callback() else self
 
     def withholding(self) -> "Privacy":

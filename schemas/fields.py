@@ -81,7 +81,10 @@ _set_dict, _set_given, _set_extra, _set_private = (
 
 
 def unchecked(model: type[R], fields: dict[str, Any]) -> R:
-    """For all of its fields, in order, from records that were checked. `model_construct` is slower than checking."""
+    """Builds a model without validation, from all of its fields in order.
+
+    They must come from records that were checked. `model_construct` is slower than checking.
+    """
     record = object.__new__(model)
     _set_dict(record, fields)
     _set_given(record, _names(model))
@@ -113,7 +116,7 @@ def to_datetime(micros: int) -> datetime:
 
 
 def to_micros(instant: datetime) -> int:
-    """An instant with no zone is read as UTC, so the result never depends on the machine."""
+    """An instant in microseconds since 1970. One with no zone is read as UTC, whatever the machine's zone."""
     return (instant.replace(tzinfo=instant.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 

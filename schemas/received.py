@@ -14,7 +14,10 @@ M_co = TypeVar("M_co", bound=Record, covariant=True)
 
 
 class Raw(NamedTuple):
-    """`arrived_at` is when the spool or the broker took the message, not when it was read."""
+    """A message's bytes, and where they came from.
+
+    `arrived_at` is when the spool or the broker took the message, not when it was read.
+    """
 
     value: bytes
     key: bytes | None
@@ -52,7 +55,7 @@ class Raw(NamedTuple):
 
 @dataclass(slots=True)  # never changed, but a frozen one takes four times as long to make
 class Received(Generic[M_co]):
-    """`raw` is absent for a message that was made in this process and never encoded."""
+    """A decoded message. `raw` is absent for a message that was made in this process and never encoded."""
 
     message: M_co
     arrived_at: int

@@ -75,7 +75,7 @@ def to_payload(record: Fields, kind: str) -> Fields:
 
 
 def from_record(record: Fields, kind: str, header: Fields) -> Event:
-    """Raises ValueError or TypeError if the record is not a valid event. Its hash is not checked."""
+    """Reads an event from its record, without checking its hash. Raises ValueError or TypeError if it is not valid."""
     own = {**_implied(header, record[EVENT].get("seq")), **record[EVENT]}
     own.update(time=_micros(own.get("time")), run_started_at=_micros(own.get("run_started_at")))
     return Event.model_validate({**own, "payload": to_payload(record, kind)}, extra="forbid")

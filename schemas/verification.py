@@ -31,7 +31,7 @@ class Keys(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """`where` is the folder, for a run that was read from one."""
+    """The result of verifying one run. `where` is the folder, for a run that was read from one."""
 
     run_id: str | None
     events: int

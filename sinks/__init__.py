@@ -1,1 +1,1 @@
-"""Where events and projections come to rest: ClickHouse and exported folders."""
+"""Where events and projections go: ClickHouse, webhooks and exports, and what becomes of stored data."""

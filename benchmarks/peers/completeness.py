@@ -33,7 +33,10 @@ def sample_of(runs: Sequence[Run]) -> Sequence[Run]:
 
 
 def check_content(side: str, runs: Sequence[Run], held: Mapping[str, Any]) -> None:
-    """`held` is whatever a side has for each run's id, in any shape. Each text that it redacted excuses one."""
+    """Checks that a side holds the texts of a sample of runs.
+
+    `held` is whatever a side has for each run's id, in any shape. Each text that it redacted excuses one.
+    """
     for run in sample_of(runs):
         found = set(_texts(held.get(run["id"])))
         missing = set(_texts(run["steps"])) - found
@@ -56,7 +59,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def check_views(query: Query, runs: Sequence[Run], *, assembled: bool = True) -> None:
-    """Of aer's store. Without a worker, nothing has `assembled` the runs' own rows."""
+    """Checks the counts and texts in aer's store. Without a worker, nothing has `assembled` the runs' own rows."""
     ((completed, counted, steps, calls, letters),) = query(_COUNTS)
     check_count("aer", "dead letters", letters, 0)
     check_count("aer", "steps", steps, step_count(runs))

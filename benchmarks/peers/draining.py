@@ -90,7 +90,7 @@ def _sink(harness: Harness, warm_up: Lot, backlog: Lot) -> Drained:
 
 
 def workers_draining(harness: Harness, warm_up: Lot, backlog: Lot, count: int = 1) -> tuple[Drained, int]:
-    """Also gives the number of alerts."""
+    """Times workers draining a backlog, and counts the alerts that they raise."""
     with Topics(harness) as topics, ExitStack() as stack:
         workers = [stack.enter_context(topics.start("process")) for _ in range(count)]
         wait_for_shares(topics, workers)
@@ -179,7 +179,7 @@ def _until_reported(
     warm_up: Sequence[Outgoing],
     backlog: Sequence[Outgoing],
 ) -> tuple[Running, Drained, list[str]]:
-    """For a program that prints the time at which it reaches each count. Also gives what else it printed then."""
+    """Times a program that prints when it reaches each count. Also gives what else it printed then."""
     counts = (len(warm_up), len(warm_up) + len(backlog))
     place = (topics.cluster.bootstrap, topics.cluster.name(EVENTS))
     topics.fill(warm_up)

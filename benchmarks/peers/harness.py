@@ -17,7 +17,7 @@ WARM_UP_STEPS = 300
 
 
 class Harness(ExitStack):
-    """`share` scales every workload."""
+    """What the benchmarks of one command share. `share` scales every workload."""
 
     def __init__(self, environments: Path = CACHE, share: float = 1, repeats: int = 3, peers: bool = True) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Harness(ExitStack):
         return python
 
     def once(self, work: Callable[["Harness"], T]) -> T:
-        """For what two benchmarks both need."""
+        """Does work that two benchmarks both need only once."""
         if work not in self._kept:
             self._kept[work] = work(self)
         return self._kept[work]

@@ -79,7 +79,7 @@ def start(harness: Harness) -> Iterator[Measure]:
 
 
 def _lots(harness: Harness, side: str) -> list[list[Run]]:
-    """The first is the warm-up."""
+    """The lots of runs to give a side. The first is the warm-up."""
     steps = max(harness.size(_STEPS[side]), 100)
     warm_up = real_runs(min(WARM_UP_STEPS, steps // 4), salt="warm")
     return [warm_up, *(real_runs(steps, salt=str(repeat)) for repeat in range(harness.repeats))]
@@ -111,7 +111,7 @@ def _peer_rates(harness: Harness) -> dict[str, dict[str, float]]:
 
 
 def _drive(harness: Harness, name: str, lots: Sequence[Sequence[Run]]) -> dict[str, Any] | None:
-    """None, with a note, if the peer cannot run here."""
+    """Measures a peer's trace store. None, with a note, if the peer cannot run here."""
     try:
         prefix = _isolation() if name == "Phoenix" else ()
         arguments = (name.lower(), harness.python_of(name.lower()), harness.saved(lots))

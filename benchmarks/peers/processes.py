@@ -23,7 +23,7 @@ PATIENCE_SECONDS = 600
 
 
 def environment(**variables: object) -> dict[str, str]:
-    """Without the caller's own settings, which could send a benchmark's data to a real service."""
+    """A program's environment, without the caller's settings, which could send a benchmark's data to a real service."""
     theirs = ("AER_", "OTEL_", "MLFLOW_", "PHOENIX_", "LANGSMITH_", "LANGCHAIN_", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(theirs) or "_TEST_" in name}
     return kept | {name: str(value) for name, value in variables.items()}
@@ -92,7 +92,7 @@ class Running:
             self.process.send_signal(signal.SIGCONT)
 
     def cpu_seconds(self) -> float:
-        """Of all its threads, and of its living children."""
+        """The CPU time of all its threads, and of its living children."""
         stats = {path.parent.name: _text(path).rpartition(")")[2].split() for path in Path("/proc").glob("[0-9]*/stat")}
         ours = (fields for pid, fields in stats.items() if str(self.process.pid) in (pid, *fields[1:2]))
         return sum(int(ticks) for fields in ours for ticks in fields[11:13]) / os.sysconf("SC_CLK_TCK")

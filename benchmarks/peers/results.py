@@ -26,7 +26,7 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Measure:
-    """The ratio is `value` over `theirs`, and a target bounds it."""
+    """One figure beside a peer's. The ratio is `value` over `theirs`, and a target bounds it."""
 
     what: str
     value: float | None

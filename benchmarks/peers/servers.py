@@ -30,7 +30,10 @@ _HEADERS = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": 
 
 
 class Server(NamedTuple):
-    """`started_in` is the seconds from its launch until it answered a question about its stored data."""
+    """A running server.
+
+    `started_in` is the seconds from its launch until it answered a question about its stored data.
+    """
 
     running: Running
     url: str
@@ -47,7 +50,7 @@ class Server(NamedTuple):
                 raise Failed(f"{self.url} answered {answer.status} to spans: {answer.data[:300]!r}")
 
     def query(self, sql: str) -> list[list[Any]]:
-        """aer's alone."""
+        """Runs SQL on an aer server."""
         answer = urllib3.request("POST", f"{self.url}/api/v1/query", json={"sql": sql}, timeout=PATIENCE_SECONDS)
         if answer.status != 200:
             raise Failed(f"aer answered {answer.status} to a query: {answer.data[:300]!r}")
@@ -76,7 +79,10 @@ def mlflow_server(python: Path, folder: Path):
 
 
 def phoenix_server(python: Path, folder: Path):
-    """Its gRPC port listens on every interface, so it is started only where there is none but loopback."""
+    """Starts Phoenix.
+
+    Its gRPC port listens on every interface, so it is started only where there is none but loopback.
+    """
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise Failed("Phoenix must be started in a network namespace of its own")
     port = free_port()

@@ -30,7 +30,7 @@ class Lot(NamedTuple):
 
 
 class Topics:
-    """Under a prefix of their own. They are deleted when the `with` block ends."""
+    """Kafka topics under a prefix of their own. They are deleted when the `with` block ends."""
 
     def __init__(self, harness: Harness) -> None:
         self.cluster = Cluster(harness.kafka, prefix=f"benchmark-{uuid.uuid4().hex[:8]}")
@@ -52,12 +52,12 @@ class Topics:
                 deleted.result()
 
     def start(self, command: str) -> Running:
-        """`aer process` or `aer sink`, with a session that outlasts a pause."""
+        """Starts `aer process` or `aer sink`, with a session that outlasts a pause."""
         (self.folder / "aer.toml").write_text('kafka_options = { "session.timeout.ms" = 45000 }\n')
         return Running(*AER, command, folder=self.folder, **self.variables)
 
     def fill(self, messages: Sequence[Outgoing]) -> None:
-        """Through aer's own producer, so that partitions and compression are those of a real topic."""
+        """Sends messages through aer's own producer, so that partitions and compression are those of a real topic."""
         for first in range(0, len(messages), _SEND_AT_ONCE):
             refused = self._publisher.publish(messages[first : first + _SEND_AT_ONCE])
             check_count("Kafka", "refusals", len(refused), 0)
@@ -70,7 +70,10 @@ class Topics:
         return (decoder.decode(message.value(), model) for message in self.read(topic))
 
     def drained(self, group: str, *topics: Topic) -> bool:
-        """`group` is how its name begins. Its position is taken before the ends, since it writes before it commits."""
+        """Whether a consumer group has read everything.
+
+        `group` is how its name begins. Its position is taken before the ends, since it writes before it commits.
+        """
         if group not in self._groups:
             for each in self._admin.list_consumer_groups().result().valid:
                 if each.group_id.startswith(f"{self.cluster.prefix}-{group}"):

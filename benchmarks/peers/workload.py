@@ -33,7 +33,10 @@ _STEP = {
 
 
 class Run(TypedDict):
-    """`id` is the investigation and the trace. `start` and each of `steps` are the arguments of an SDK call."""
+    """One run of the workload.
+
+    `id` is the investigation and the trace. `start` and each of `steps` are the arguments of an SDK call.
+    """
 
     id: str
     start: dict[str, Any]
@@ -60,7 +63,7 @@ def endless_runs(salt: str = "") -> Iterator[Run]:
 
 @cache
 def runs_of(source: str) -> list[Run]:
-    """In the order of their files. They are kept in the cache folder, since reading them takes seconds."""
+    """A source's runs, in the order of their files. They are cached on disk, since reading them takes seconds."""
     folder = folder_of(source)
     files = [(str(path), path.stat().st_size) for path in sorted(folder.iterdir())]
     kept = CACHE / f"{source}-{hashlib.sha256(repr((files, sorted(_STEP))).encode()).hexdigest()[:12]}.json"
@@ -158,7 +161,10 @@ def flat_attributes(run: Run, number: int) -> dict[str, Any]:
 
 
 def _model_attributes(run: Run, number: int) -> dict[str, Any]:
-    """Real instrumentation repeats the prompt and the history in every span. Here each text is sent once."""
+    """The attributes of a step's model span.
+
+    Real instrumentation repeats the prompt and the history in every span. Here each text is sent once.
+    """
     start, step = run["start"], run["steps"][number]
     attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": start["model"]}
     if number == 0 and "system_prompt" in start:
@@ -216,7 +222,10 @@ def span_id(run: Run, position: int) -> str:
 
 
 def otlp_bodies(runs: Sequence[Run], *, batch: int = 512, flat: bool = False) -> list[bytes]:
-    """Requests of `batch` spans, which is the default of OpenTelemetry's exporters. A trace may straddle two."""
+    """The runs as OTLP requests of `batch` spans, the default of OpenTelemetry's exporters.
+
+    A trace may straddle two.
+    """
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     kinds = {str: "string_value", int: "int_value", float: "double_value"}

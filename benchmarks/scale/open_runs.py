@@ -55,7 +55,7 @@ def measure(harness: Harness, count: int) -> Iterator[Measure]:
 
 
 def _beginnings() -> Iterator[Run]:
-    """Without their prompts, which no state holds, and which would be most of the bytes."""
+    """Yields the first steps of runs, without their prompts, which no state holds and would be most of the bytes."""
     for run in endless_runs():
         if len(run["steps"]) >= _STEPS:
             start = {name: run["start"][name] for name in ("agent", "model", "task")}

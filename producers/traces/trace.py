@@ -71,7 +71,7 @@ class Trace(BaseModel):
 
     @property
     def has_covering_agent(self) -> bool:
-        """There is no root, as when the caller traces elsewhere, but one agent or chain holds all GenAI spans."""
+        """Whether one agent or chain holds all GenAI spans with no root, as when the caller traces elsewhere."""
         if self.has_root or not self.is_agent_run:
             return False
         outermost: dict[str, str | None] = {}

@@ -53,7 +53,7 @@ class Inspector:
         return self._ask(partial(self._offsets, partitions, _END)) if partitions else {}
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """Leaves out those for which the group never committed, or whose offsets have expired."""
+        """A group's committed offsets, without the partitions for which it has none, or whose offsets expired."""
         # Not through the admin client, which crashes the process if a broker answers that it is not the coordinator.
         with self._cluster.reachable(), closing(self._cluster.consumer(group)) as consumer:
             asked = [TopicPartition(*each) for each in partitions]

@@ -64,7 +64,7 @@ def named(name: str) -> type[Profile] | None:
 
 
 def values_of(instance: Profile) -> dict[str, Any]:
-    """As they stand, which may be unchecked: an instance can be changed after it is made."""
+    """A profile's values as they stand, which may be unchecked: an instance can be changed after it is made."""
     fields, given = type(instance).model_fields, instance.model_fields_set
     own = {
         name: value for name, value in vars(instance).items() if name in given or (name in fields and value is not None)

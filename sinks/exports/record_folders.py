@@ -17,7 +17,10 @@ _LINE_BREAKS = {ord(char): f"\\u{ord(char):04x}" for char in "\x85\u2028\u2029"}
 
 
 def folder_name(run_id: str) -> str:
-    """The id itself if that is safe. Otherwise its safe characters, "+" and a digest; no safe id has a "+"."""
+    """The name of a run's folder: its id, if that is safe.
+
+    Otherwise it is the safe characters, "+" and a digest; no safe id has a "+".
+    """
     if _SAFE_NAME.fullmatch(run_id):
         return run_id
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", run_id).strip("_-")[:60] or "run"

@@ -24,7 +24,10 @@ _SESSION = {
 
 
 def save_result(store: Store, sql: str, parameters: Mapping[str, Any], fmt: str, path: Path, *, embedded: bool) -> None:
-    """The embedded engine writes the file as it goes. A server's answer is held in memory."""
+    """Saves a query's answer to a file.
+
+    The embedded engine writes the file as it goes. A server's answer is held in memory.
+    """
     sql = sql.strip().rstrip("; \t\r\n")
     if re.search(r"\bFORMAT\s+(CSV|TSV|Tab|JSON|Parquet|Arrow|Pretty)\w*$", sql, re.IGNORECASE):
         raise QueryError("leave out the FORMAT clause; the file's name chooses the format")

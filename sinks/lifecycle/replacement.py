@@ -25,7 +25,7 @@ _NOT_FROM_EVENTS = f"INSERT INTO aer_store.alerts_next SELECT * FROM aer_store.a
 
 
 class Replacement:
-    """Until `finish`, the views show the old tables."""
+    """Fills new tables for the projections. Until `finish`, the views show the old ones."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -29,7 +29,10 @@ _COMBINATORS = (
 
 
 class Functions:
-    """Built from the rows of `CATALOG`. Names are compared in lower case, and any refused namesake refuses a name."""
+    """The allow-list of functions, built from the rows of `CATALOG`.
+
+    Names are compared in lower case, and any refused namesake refuses a name.
+    """
 
     def __init__(self, catalog: Iterable[tuple[str, str, str, int, int, int]]) -> None:
         rows = {row[0]: row for row in catalog}
@@ -47,7 +50,7 @@ class Functions:
                 self._higher_order.add(name.lower())
 
     def refuses(self, name: str) -> bool:
-        """True only of a function that exists."""
+        """Whether a function exists and is not allowed."""
         return name.lower() in self._refused
 
     def allows(self, name: str) -> bool:

@@ -86,7 +86,7 @@ def _select_of(tree: Node) -> Node:
 
 
 def _walk(tree: Node) -> Iterator[Node]:
-    """Looks under every key, so that a clause added to ClickHouse is still checked."""
+    """Yields every node. It looks under every key, so that a clause added to ClickHouse is still checked."""
     waiting: list[object] = [tree]
     while waiting:
         item = waiting.pop()

@@ -11,7 +11,10 @@ from aer.sinks.webhooks.routes import Route
 
 
 def hold(db: Connection, route: Route, alert: Alert, at: int) -> bool:
-    """True if the alert joined a group. Otherwise it is the caller's to send, and a cool-down has begun."""
+    """Adds an alert to its group, if a cool-down is running.
+
+    True if the alert joined a group. Otherwise it is the caller's to send, and a cool-down has begun.
+    """
     if route.cooldown == 0:
         return False
     key = derived_id(route.name, alert.agent, alert.rule)
@@ -29,7 +32,10 @@ def hold(db: Connection, route: Route, alert: Alert, at: int) -> bool:
 
 
 def release(db: Connection, at: int) -> None:
-    """A group starts the next cool-down, so a long storm costs one message for each. A quiet one ends the storm."""
+    """Releases the groups whose cool-down has ended.
+
+    A group starts the next cool-down, so a long storm costs one message for each. A quiet one ends the storm.
+    """
     ended = db.execute("SELECT route, ends, message FROM cooldowns WHERE ends <= ? AND count > 0 ORDER BY ends", (at,))
     for route, ends, message in ended.fetchall():
         waiting.put(db, route, Message.model_validate_json(message), ends)

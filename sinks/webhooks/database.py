@@ -79,7 +79,10 @@ class Database:
 
     @contextmanager
     def turn(self, name: str) -> Iterator[bool]:
-        """True for one caller at a time, across processes. Unlike a lease, it is free as soon as its holder dies."""
+        """Tries to take a named lock across processes, and gives whether it did.
+
+        Unlike a lease, it is free as soon as its holder dies.
+        """
         with self._failures(), self._lock_file(name).open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -90,7 +93,10 @@ class Database:
             yield ours
 
     def scrub(self) -> None:
-        """Old copies of deleted rows are in the log, and in the gaps that SQLite leaves when it moves rows."""
+        """Removes deleted rows from the database's files.
+
+        Old copies of deleted rows are in the log, and in the gaps that SQLite leaves when it moves rows.
+        """
         with self._lock, self._failures():
             self._db.execute("VACUUM")
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

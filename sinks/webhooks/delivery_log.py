@@ -48,7 +48,7 @@ def note_failure(db: Connection, route: str, error: str, at: int, pause: int) ->
 
 
 def note_unusable(db: Connection, route: str, error: str, at: int) -> None:
-    """The route is not paused, because another process may have what this one lacks."""
+    """Records that a route cannot be used. It is not paused, because another process may have what this one lacks."""
     update = "ON CONFLICT DO UPDATE SET at = excluded.at, error = excluded.error"
     db.execute(f"INSERT INTO troubles VALUES (?, 0, 0, ?, ?) {update}", (route, at, error))
 

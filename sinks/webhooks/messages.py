@@ -32,7 +32,10 @@ def next_command(alert: Alert) -> str:
 
 
 class Message(BaseModel):
-    """`alerts` is the one alert, or a group's sample. `count`, `severity` and the times cover the whole group."""
+    """What one webhook request says.
+
+    `alerts` is the one alert, or a group's sample. `count`, `severity` and the times cover the whole group.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -46,7 +49,10 @@ class Message(BaseModel):
 
     @classmethod
     def about(cls, alert: Alert, route: str, *, grouped: bool = False) -> Self:
-        """The id comes from the route and the first alert alone, so it is the same after a crash or in another file."""
+        """The message for one alert.
+
+        The id comes from the route and the first alert alone, so it is the same after a crash or in another file.
+        """
         at = alert.raised_at if alert.resolved_at is None else alert.resolved_at
         kind: Kind = "resolved" if alert.resolved_at is not None else "grouped" if grouped else "raised"
         return cls(
@@ -60,7 +66,10 @@ class Message(BaseModel):
         )
 
     def joined_by(self, alert: Alert) -> Self:
-        """The sample is the first few, except that it always shows an alert of the group's severity."""
+        """The group with one more alert.
+
+        The sample is the first few, except that it always shows an alert of the group's severity.
+        """
         worse = rank(alert.severity) > rank(self.severity)
         sampled = worse or len(self.alerts) < _SAMPLE
         return self.model_copy(
@@ -74,7 +83,10 @@ class Message(BaseModel):
         )
 
     def without(self, is_erased: Callable[[Alert], bool]) -> Self | None:
-        """None if nothing else is left. A group whose examples are all erased is still sent, without their text."""
+        """The message without its erased alerts.
+
+        None if nothing else is left. A group whose examples are all erased is still sent, without their text.
+        """
         kept = [alert for alert in self.alerts if not is_erased(alert)]
         count = self.count - len(self.alerts) + len(kept)
         blank: dict[str, object] = {
@@ -96,7 +108,7 @@ class Message(BaseModel):
 
 
 def _trimmed(alert: Alert) -> Alert:
-    """Only the fields that this version knows, each of bounded size."""
+    """An alert with only the fields that this version knows, each of bounded size."""
     fields = {name: getattr(alert, name) for name in Alert.model_fields}
     for name, value in fields.items():
         if isinstance(value, str):

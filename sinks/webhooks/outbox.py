@@ -23,7 +23,10 @@ _ANYTHING_OVERDUE = """
 
 
 class Outbox:
-    """Threads may share one, and processes may share its file. Whatever cannot use the file raises Outage."""
+    """Queues alerts for their routes, on disk.
+
+    Threads may share one, and processes may share its file. Whatever cannot use the file raises Outage.
+    """
 
     def __init__(self, path: Path, routes: Sequence[Route], clock: Callable[[], int] = now) -> None:
         self.routes = distinct(routes)
@@ -32,7 +35,7 @@ class Outbox:
         self.arrivals = {route.name: threading.Event() for route in self.routes}
 
     def add(self, alerts: Iterable[Alert], only: Route | None = None) -> None:
-        """Durable on return. For two days, adding the same firing or resolution for a route again does nothing."""
+        """Queues alerts durably. For two days, adding the same firing or resolution for a route again does nothing."""
         at, routes = self.clock(), self.routes if only is None else [only]
         wanted = [alert for alert in alerts if any(route.wants(alert) for route in routes)]
         firings = [alert for alert in wanted if alert.resolved_at is None and _pages(alert, at)]

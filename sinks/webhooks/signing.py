@@ -8,7 +8,7 @@ _HOW_TO_MAKE = 'make one with: echo "whsec_$(openssl rand -base64 32)"'
 
 
 def signing_key(secret: str) -> bytes:
-    """Any other form is refused, because receivers' libraries would read it as different bytes."""
+    """Decodes a whsec_ secret. Any other form is refused, because receivers' libraries would read it as other bytes."""
     with suppress(ValueError):
         key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
         if secret.startswith("whsec_") and 24 <= len(key) <= 64:

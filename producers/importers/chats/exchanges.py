@@ -97,7 +97,7 @@ class Dialogues:
         yield from self._release(keep=MAX_OPEN_CONVERSATIONS)
 
     def miss(self, where: str) -> None:
-        """A record that could not be read may be the next exchange of any conversation, or the first of a new one."""
+        """Notes an unreadable record, which may be the next exchange of any conversation, or the first of one."""
         self._missed = where
         for dialogue in self._open:
             dialogue.doubt = dialogue.doubt or where

@@ -17,7 +17,7 @@ MAX_BATCH_BYTES = 3 * 2**20  # under the 4 MiB that a collector's gRPC hop allow
 
 
 def batches(runs: Iterable[tuple[str, Sequence[Span]]]) -> Iterator[Request]:
-    """Takes each run's agent and spans. A span that is larger than a batch goes alone."""
+    """Groups each run's agent and spans into requests. A span that is larger than a batch goes alone."""
     request, count, size = Request(), 0, 0
     for agent, spans in runs:
         scope = None
@@ -41,7 +41,7 @@ def span_count(request: Request) -> int:
 
 
 def json_line(request: Request) -> bytes:
-    """OTLP's JSON differs from protobuf's: ids are hex, and enums are numbers."""
+    """A request as a line of OTLP's JSON, which differs from protobuf's: ids are hex, and enums are numbers."""
     data = MessageToDict(request, use_integers_for_enums=True)
     for span in (span for held in data["resourceSpans"] for scope in held["scopeSpans"] for span in scope["spans"]):
         for holder in (span, *span.get("links", ())):

@@ -29,8 +29,9 @@ _NESTED_KINDS = ("retriever", "embedding", "guardrail", "evaluator")
 
 @dataclass(frozen=True)
 class ExportedRun:
-    """steps have their amendments applied, and their times. lineage is the ids of the run's ancestors, nearest first.
+    """A run, ready to export.
 
+    steps have their amendments applied, and their times. lineage is the ids of the run's ancestors, nearest first.
     stored_at stands in for the start of a run that has no times.
     """
 
@@ -54,7 +55,10 @@ def _id(*path: object, size: int = 8) -> bytes:
 
 
 def spans_of(run: ExportedRun) -> list[Span]:
-    """The root comes last, as it does from a live agent: a receiver may take it for the end of the trace."""
+    """A run's spans.
+
+    The root comes last, as it does from a live agent: a receiver may take it for the end of the trace.
+    """
     return list(_Spans(run))
 
 
@@ -88,7 +92,10 @@ class _Spans:
         yield self._root((began, ended), closed, timed=bool(known))
 
     def _identified(self, call: ToolCall, step: Step, position: int) -> ToolCall:
-        """A request is joined to its span by id, and recorded ids may be missing or reused."""
+        """The call with a unique id.
+
+        A request is joined to its span by id, and recorded ids may be missing or reused.
+        """
         if call.call_id and call.call_id not in self._call_ids:
             self._call_ids.add(call.call_id)
             return call

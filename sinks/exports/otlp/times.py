@@ -22,9 +22,10 @@ def micros(milliseconds: float | None) -> int:
 
 
 def lay_out(began: int, steps: Sequence[tuple[Step, int | None]], *, times_are_ends: bool) -> list[StepTimes]:
-    """Receivers order spans by their start, so each starts after the one before it, whatever the clock said.
+    """Gives a step's spans their times.
 
-    The tool calls come at the end of their step: one after another if they fit in it, and else side by side.
+    Receivers order spans by their start, so each starts after the one before it, whatever the clock said. The tool
+    calls come at the end of their step: one after another if they fit in it, and else side by side.
     """
     placed: list[StepTimes] = []
     last_start = last_end = began

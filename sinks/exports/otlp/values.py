@@ -23,7 +23,7 @@ def attributes(given: Mapping[str, object]) -> list[KeyValue]:
 
 
 def _value(value: object) -> AnyValue:
-    """Nested values are JSON text, which every receiver can hold."""
+    """A value as an OTLP attribute. Nested values are JSON text, which every receiver can hold."""
     if isinstance(value, str):
         return AnyValue(string_value=value)
     if isinstance(value, bool):
@@ -38,7 +38,7 @@ def _value(value: object) -> AnyValue:
 
 
 def shown(side: str, text: str | None) -> dict[str, str]:
-    """OpenInference's input or output."""
+    """A text as OpenInference's input or output attributes."""
     if text is None:
         return {}
     is_json = not isinstance(_structured(text), str)
@@ -50,7 +50,10 @@ def said(text: str | None) -> list[dict[str, Any]]:
 
 
 def prompt(step: Step, answered: Sequence[ToolCall]) -> str | None:
-    """Only what is new since the last step: the whole prompt was not recorded, and would grow with every span."""
+    """A step's input messages.
+
+    Only what is new since the last step: the whole prompt was not recorded, and would grow with every span.
+    """
     messages = [
         {"role": "tool", "parts": [{"type": "tool_call_response", "id": call.call_id, "response": result}]}
         for call in answered

@@ -43,7 +43,10 @@ def discard_letters(store: Store, ids: Iterable[str]) -> None:
 
 
 def _as_avro(text: str) -> bytes:
-    """The length as a zigzag varint of one or two bytes, then the text. A short one is sought only as a nullable."""
+    """An id as Avro writes it: the length as a zigzag varint of one or two bytes, then the text.
+
+    A short one is sought only as a nullable.
+    """
     data = text.encode()
     size = 2 * len(data)
     length = bytes([size]) if size < 128 else bytes([size & 127 | 128, size >> 7 & 127])

@@ -21,7 +21,7 @@ SELECT countIf(kind = 'run'), countIf(kind != 'run'), max(arrived_at) FROM aer_s
 
 
 class Discard(NamedTuple):
-    """`ids` are those by which the event may have been erased."""
+    """An event that was turned away. `ids` are those by which the event may have been erased."""
 
     event: Event
     arrived_at: int
@@ -29,7 +29,7 @@ class Discard(NamedTuple):
 
 
 class Discarded(NamedTuple):
-    """`events` are those that stand alone: assessments, preferences and pins."""
+    """How much has been turned away. `events` are those that stand alone: assessments, preferences and pins."""
 
     runs: int
     events: int

@@ -52,7 +52,10 @@ _ARTIFACTS = f"SELECT artifact_id FROM aer.artifacts WHERE {digest_of('run_id')}
 
 
 class Members(NamedTuple):
-    """A trace's id is a run's id, even if it made no run, so `traces` are among `runs`."""
+    """An investigation's runs and traces.
+
+    A trace's id is a run's id, even if it made no run, so `traces` are among `runs`.
+    """
 
     runs: set[str]
     traces: set[str]

@@ -30,7 +30,10 @@ SELECT groupUniqArray(investigation_id), groupUniqArrayIf(run_id, run_id != '') 
 def purge_everything_erased(
     store: Store, investigation_ids: Collection[str] = (), run_ids: Collection[str] = ()
 ) -> None:
-    """Reads every table through. Any ids that are given are sought in the dead letters too."""
+    """Removes every row that a tombstone names, reading each table through.
+
+    Any ids that are given are sought in the dead letters too.
+    """
     if not tombstone_count(store):
         return
     ((investigations, others),) = store.query(_ERASED_IDS).rows
@@ -45,7 +48,10 @@ def purge_everything_erased(
 
 
 def purge_runs(store: Store, run_ids: Collection[str]) -> None:
-    """Looks through the indexes first, so that an agent that goes on under an erased id costs no scan."""
+    """Removes the rows of erased runs.
+
+    Looks through the indexes first, so that an agent that goes on under an erased id costs no scan.
+    """
     _purge_letters_and_preferences(store)
     for table in tables_of_runs(store):
         holding = f"SELECT 1 FROM aer_store.{table} WHERE run_id IN {PACKED_IDS} LIMIT 1"

@@ -68,7 +68,7 @@ def _apply_tombstones(store: Store, events: Iterable[Event]) -> None:
 
 
 def _bury_latecomers(store: Store, erased: Erased, records: Sequence[Record], traces: Mapping[str, set[str]]) -> None:
-    """A run or artifact that came after the erasure needs a tombstone, because other events name nothing else."""
+    """Adds tombstones for runs and artifacts that came after the erasure, because other events name nothing else."""
     runs, artifacts = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for trace_id, names in traces.items():
         for investigation_id in names & erased.investigations:
@@ -89,7 +89,7 @@ def _bury_latecomers(store: Store, erased: Erased, records: Sequence[Record], tr
 
 
 def _add_ids_given_for_runs(store: Store, erased: Erased, events: Iterable[Event]) -> None:
-    """An assessment may give an investigation's id in place of a run's."""
+    """Counts erased investigations' ids as runs' ids too, since an assessment may give one in place of a run's."""
     if given := erased.investigations.intersection(each.run_id for each in events if not each.investigation_id):
         erased.runs.update(given.difference(run_id for (run_id,) in store.query(NAMESAKES).rows))
 

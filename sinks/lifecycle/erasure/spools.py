@@ -11,7 +11,7 @@ from aer.schemas.received import Raw, Received
 
 
 def blank_investigation(spools: Path, investigation_id: str, run_ids: Collection[str], artifact_ids: set[str]) -> None:
-    """In every spool under `spools`. Tombstones stay, to be delivered."""
+    """Overwrites an investigation's events in every spool under `spools`. Tombstones stay, to be delivered."""
     decoder, ids = Decoder(), {investigation_id, *run_ids}
     keys = {one.encode() for one in ids}
 
