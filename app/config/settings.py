@@ -127,7 +127,10 @@ class Settings(BaseModel):
 
     @property
     def privacy(self) -> Privacy:
-        """Imports the redaction callback, if it is given by name. Raises SettingsError if that fails."""
+        """The privacy settings, ready to apply.
+
+        It imports the redaction callback if that is given by name, and raises SettingsError if that fails.
+        """
         callback = self.redact_callback
         if isinstance(callback, str):
             try:
@@ -184,7 +187,10 @@ def _refuse(problem: str) -> None:
 
 
 def load_settings(arguments: Mapping[str, Any] = {}, on_problem: Callable[[str], None] = _refuse) -> Settings:
-    """If `on_problem` returns, the unusable setting is left out and the rest apply."""
+    """Reads the settings from arguments, variables and aer.toml.
+
+    If `on_problem` returns, the unusable setting is left out and the rest apply.
+    """
     given = {name: (value, f"the argument {name}") for name, value in arguments.items() if value is not None}
     variables = {name: f"AER_{name.upper()}" for name in Settings.model_fields if name not in _NOT_VARIABLES}
     environment = {name: (os.environ[key], key) for name, key in variables.items() if os.environ.get(key)}
@@ -231,10 +237,11 @@ def remember_monitoring(settings: Settings) -> None:
 
 
 def recall_monitoring(settings: Settings) -> Settings:
-    """The spool is read only once, so a command run away from aer.toml must still apply its rules and routes.
+    """Adds the settings that `remember_monitoring` noted in the home.
 
-    Nor may it import what the file would redact. Variables and arguments still come first. Retention is never
-    recalled, since any command may have made the link.
+    The spool is read only once, so a command run away from aer.toml must still apply its rules and routes. Nor may it
+    import what the file would redact. Variables and arguments still come first. Retention is never recalled, since any
+    command may have made the link.
     """
     pointer = settings.home / _POINTER
     if settings.file is not None or not os.path.isfile(pointer):  # noqa: PTH113 (Path.is_file can raise)
@@ -255,7 +262,7 @@ def _kafka_variables() -> dict[str, str]:
 
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML reads an unquoted sasl.username as a table within a table."""
+    """Flattens nested tables into dotted names, since TOML reads an unquoted sasl.username as a table in a table."""
     flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= {f"{name}.{k}": v for k, v in _dotted(value).items()} if isinstance(value, dict) else {name: value}

@@ -25,7 +25,10 @@ CRITICAL_SET = "critical"
 
 @dataclass(frozen=True)
 class Case:
-    """`source` is what is replayed: a stored run, or what a file's row says. `content` goes into the version."""
+    """One case of a dataset.
+
+    `source` is what is replayed: a stored run, or what a file's row says. `content` goes into the version.
+    """
 
     id: str
     source: RecordedRun
@@ -41,11 +44,11 @@ class Dataset:
 
     @property
     def version(self) -> str:
-        """The same for the same cases, in any order and any form of file."""
+        """A digest that is the same for the same cases, in any order and any form of file."""
         return digest(sorted([case.id, case.critical, digest(_as_saved(case.content))] for case in self.cases))[:12]
 
     def marking_critical(self, names: Collection[str]) -> "Dataset":
-        """A name is a case's id, or the id or task of its stored run."""
+        """The dataset with these cases marked critical. A name is a case's id, or the id or task of its stored run."""
         known = [{case.id, case.source.run_id, case.source.started.task} for case in self.cases]
         for name in set(names).difference(*known):
             like = get_close_matches(name, [case.id for case in self.cases], cutoff=0)
@@ -73,7 +76,10 @@ def pinned_dataset(store: Reader, name: str) -> Dataset:
 
 
 def file_dataset(store: Reader, path: Path) -> Dataset:
-    """Raises `BadInput`, naming each bad row. The store is asked only about rows that have a run_id."""
+    """Reads a dataset from a file.
+
+    Raises `BadInput`, naming each bad row. The store is asked only about rows that have a run_id.
+    """
     rows, problems = [], []
     for row in read_rows(path, HEADINGS, CONTENTS):
         try:
@@ -99,7 +105,7 @@ def file_dataset(store: Reader, path: Path) -> Dataset:
 
 
 def _id_of(source: RecordedRun) -> str:
-    """It depends on no other case, so it is the same in every version of the set."""
+    """A stored run's id as a case. It depends on no other case, so it is the same in every version of the set."""
     task, run_id = source.started.task, source.run_id or ""
     return f"{task[:200]}@{sha256(run_id)[:8]}" if task else run_id
 

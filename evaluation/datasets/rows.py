@@ -84,7 +84,7 @@ def case_row(row: Row) -> CaseRow:
 
 
 def _fields(row: Row) -> dict[str, Any]:
-    """By their usual names, and without the blank ones."""
+    """A row's fields by their usual names, without the blank ones."""
     written = {heading_key(name): name for name in row.fields}
     usual = {}
     for name, synonyms in _NAMES.items():
@@ -103,7 +103,10 @@ def _fields(row: Row) -> dict[str, Any]:
 
 
 def _from_cell(cell: str, *, numbers: bool) -> Any:
-    """A number only if it is written as JSON would write it, so that 007 and 1.10 stay as they are."""
+    """Reads a CSV cell's value.
+
+    It is a number only if written as JSON would write it, so 007 and 1.10 stay as they are.
+    """
     if numbers and cell.lower() in ("true", "false"):
         return cell.lower() == "true"
     with suppress(ValueError, BadRecord):
@@ -127,7 +130,10 @@ def _budget(written: str) -> int:
 
 
 def _request(asked: Any) -> str:
-    """Structured input reaches the model as JSON. A conversation would then be misread as one message."""
+    """A case's input as text.
+
+    Structured input becomes JSON; a conversation is refused, as it would pass for one message.
+    """
     if isinstance(asked, list) and any(isinstance(part, dict) and "role" in part for part in asked):
         raise ValueError("its input is a conversation; give the user's text, or `aer import` it and give its run_id")
     return as_text(asked)

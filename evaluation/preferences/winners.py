@@ -24,7 +24,7 @@ HOW_TO_STATE = "Say what stands for a, for b and for a tie, such as --winner-val
 
 
 def code(value: Any) -> str | None:
-    """The same for every way of saving one value: 1, 1.0 and "1"; "Model A" and "model_a". None is no vote."""
+    """A vote's value in one spelling: 1, 1.0 and "1" are alike, as are "Model A" and "model_a". None is no vote."""
     text = normalize("NFKC", value if isinstance(value, str) else json.dumps(value)).strip().casefold()
     if text in _NO_VOTE:
         return None

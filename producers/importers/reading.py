@@ -28,9 +28,10 @@ _UNKNOWN = "JSON of no known format"
 
 
 def read_runs(paths: Sequence[Path], options: ImportOptions) -> Iterator[ImportedRun | Problem | Notice]:
-    """Reads lazily, never raises for bad input, and stores nothing. The same run may come more than once.
+    """Yields the runs in some paths.
 
-    Runs made from spans come last, because any of the files may hold a part of one.
+    Reads lazily, never raises for bad input, and stores nothing. The same run may come more than once. Runs made from
+    spans come last, because any of the files may hold a part of one.
     """
     with closing(PendingTraces(options)) as pending:
         for outcome in _read_paths(paths, options, pending):

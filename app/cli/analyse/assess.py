@@ -161,7 +161,7 @@ def _not_one_run(identifier: str, count: int) -> str:
 
 
 def _record(store: "Connection", judgements: Iterable[Judgement]) -> tuple[int, int]:
-    """Sends those that differ from what stands. Returns how many did, and how many did not."""
+    """Sends the assessments that differ from what stands. Returns how many did, and how many did not."""
     from aer.runtime.sending import send
 
     latest = {(one.run_id, one.assessment.name, one.assessment.assessor): one for one in judgements}.values()

@@ -91,7 +91,7 @@ def opened(reference: str | Path, ask: "Ask", encoder: str | None) -> "Evaluator
 
 @contextmanager
 def scoring(evaluator: "Evaluator") -> Iterator[None]:
-    """A user's function or a judge's model may fail in any way. What it prints must not get into the JSON."""
+    """Turns any failure of an evaluator into a message, and keeps what it prints out of the JSON."""
     from aer.evaluation.models.chat import ModelUnusable
 
     try:

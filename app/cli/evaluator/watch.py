@@ -88,7 +88,7 @@ def watch(
 
 
 def _scorer(name: str, meter: "Meter", judge_model: str | None) -> tuple["Scorer", str | int | None, str | None]:
-    """With its version, and the model that it asks."""
+    """The scorer of this name, with its version and the model that it asks."""
     from aer.evaluation.evaluators.heuristic import source_digest
     from aer.evaluation.evaluators.judge.model import Judge
     from aer.evaluation.evaluators.saved import Evaluator, load_evaluator

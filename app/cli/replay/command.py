@@ -181,7 +181,7 @@ def _narrate(store: Reader, runs: Sequence[Row], form: str, table: str | None, f
 def _replay_all(
     sources: "Sequence[RecordedRun]", again: "Callable[[RecordedRun], RecordedRun]", concurrency: int
 ) -> "list[Comparison]":
-    """In the order of the sources."""
+    """Replays the runs a few at a time, and returns their comparisons in the order of the sources."""
     from aer.evaluation.models.chat import ModelUnusable
     from aer.evaluation.parallel import in_parallel
     from aer.evaluation.replay.comparison import Comparison, compare

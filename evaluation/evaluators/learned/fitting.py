@@ -40,7 +40,7 @@ class _Differences:
 
 
 class _Fit:
-    """Penalised maximum likelihood. Each fit starts from the one before."""
+    """Fits weights by penalised maximum likelihood. Each fit starts from the one before."""
 
     def __init__(self, rows: _Differences, blocks: Sequence[str]) -> None:
         self._rows, self._blocks = rows, blocks
@@ -82,7 +82,7 @@ def folds(tasks: Sequence[int] | Numbers, count: int, seed: int) -> Numbers:
 
 
 def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numbers) -> PreferenceModel:
-    """`a` and `b` are positions in `outputs`, all of which are trained on."""
+    """Fits the model to pairs. `a` and `b` are positions in `outputs`, all of which are trained on."""
     if len(set(tasks.tolist())) < _INNER_FOLDS:  # too few to hold out, so each pair stands for one
         tasks = np.arange(len(won))
     surface = np.array([output.surface for output in outputs])
@@ -127,7 +127,10 @@ def _words(outputs: Sequence[Seen], a: Numbers, b: Numbers, tasks: Numbers) -> t
 
 
 def _tuned(rows: _Differences, blocks: Sequence[str]) -> dict[str, float]:
-    """Takes whichever one step up or down most improves the likelihood of held-out tasks, until none does."""
+    """Chooses each block's penalty.
+
+    Takes whichever one step up or down most improves the likelihood of held-out tasks, until none does.
+    """
     if len(rows.won) > _MOST_TUNING_PAIRS:
         rows = rows.only(np.random.RandomState(0).permutation(len(rows.won)) < _MOST_TUNING_PAIRS)
     fold = folds(rows.tasks, _INNER_FOLDS, 0)

@@ -87,7 +87,10 @@ def load(content: Mapping[str, Any], encoder: str | None = None) -> Learned:
 
 
 def standardised(surface: Array, centre: Array, spread: Array) -> Array:
-    """An extreme value is drawn in, so that it cannot outweigh all else, and keeps its order."""
+    """Centres and scales the surface features.
+
+    An extreme value is drawn in, so that it cannot outweigh all else, and keeps its order.
+    """
     return 3 * np.arcsinh((surface - centre) / spread / 3)
 
 
@@ -99,5 +102,5 @@ def nearness(points: Array, landmarks: Array) -> Array:
 
 
 def word_weight(output: Seen) -> float:
-    """Keeps the sum over a very long text's words from drowning the rest."""
+    """The weight of each of a text's words, which keeps the sum over a very long text from drowning the rest."""
     return math.sqrt(_FULL_WEIGHT_WORDS / max(_FULL_WEIGHT_WORDS, len(output.words)))

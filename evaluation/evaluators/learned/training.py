@@ -28,14 +28,17 @@ def check_trainable(pairs: Sequence[Pair]) -> None:
 
 
 def look_at(pairs: Sequence[Pair], encoder: Encoder | None) -> Sights:
-    """The slow part, done once for all folds. It reads no label."""
+    """Computes each output's features. It is the slow part, done once for all folds, and reads no label."""
     texts = list(dict.fromkeys(text for pair in pairs for text in (pair.task, pair.a, pair.b)))
     vectors = dict(zip(texts, encoder.vectors(texts) if encoder else [np.zeros(0)] * len(texts), strict=True))
     return {(task, output): seen(task, output, vectors[task], vectors[output]) for task, output in _outputs(pairs)}
 
 
 def train(pairs: Sequence[Pair], sights: Sights) -> PreferenceModel:
-    """Pairs and their sides are first put in one order, so that not even rounding depends on the order given."""
+    """Trains the model on pairs.
+
+    Pairs and their sides are first put in one order, so that not even rounding depends on the order given.
+    """
     outputs = _outputs(pairs)
     position = {output: at for at, output in enumerate(outputs)}
     rows = []

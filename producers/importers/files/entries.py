@@ -84,7 +84,10 @@ class _Reader:
         return Entry(value, self._where(), self._path, self._cursor.size, header)
 
     def _array(self, header: dict[str, Any], taken: int = 0) -> Generator[Entry | Problem, None, None]:
-        """taken is the number of items that the caller has read, with the opening bracket."""
+        """Yields the items of an array.
+
+        taken is the number of items that the caller has read, with the opening bracket.
+        """
         cursor = self._cursor
         first_line = cursor.line
         if not taken:

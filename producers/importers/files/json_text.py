@@ -44,7 +44,7 @@ _decoder = json.JSONDecoder(parse_int=_integer)
 
 
 def parse(text: str) -> Any:
-    """JSON found inside a string. Raises ValueError if it is not JSON."""
+    """Parses JSON that was found inside a string. Raises ValueError if it is not JSON."""
     if _crowded(text):
         raise ValueError(_TOO_MANY)
     try:
@@ -54,7 +54,7 @@ def parse(text: str) -> Any:
 
 
 def _crowded(text: str) -> bool:
-    """Values are counted by their punctuation, before any is built."""
+    """Whether JSON text has too many values. They are counted by their punctuation, before any is built."""
 
     def punctuation(start: int, end: int) -> int:
         return sum(text.count(char, start, end) for char in ",[{")
