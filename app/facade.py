@@ -6,8 +6,7 @@ from aer.producers.sdk.branch import Branch
 from aer.producers.sdk.call import OpenCall
 from aer.producers.sdk.mistakes import RecordingError
 from aer.producers.sdk.preferring import prefer
-from aer.producers.sdk.run import Run
-from aer.producers.sdk.starting import start_investigation
+from aer.producers.sdk.run import Run, start_investigation
 from aer.producers.sdk.step import OpenStep
 from aer.producers.sdk.tool import tool
 from aer.querying import sql

@@ -2,25 +2,21 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel
 
+from aer.producers.integrations import instrumented
 from aer.producers.sdk.mistakes import mistakes
-from aer.producers.sdk.starting import start_investigation
+from aer.producers.sdk.run import start_investigation
 from aer.producers.values import describe
 
-# The name that users give: the adapter, and the distribution that must be installed.
-_FRAMEWORKS = {
-    "langchain": ("langchain", "langchain-core"),
-    "openai-agents": ("openai_agents", "openai-agents"),
-    "pydantic-ai": ("pydantic_ai", "pydantic-ai-slim"),
-}
+# The name that users give, and the distribution that must be installed.
+_FRAMEWORKS = {"langchain": "langchain-core", "openai-agents": "openai-agents", "pydantic-ai": "pydantic-ai-slim"}
 _SYNONYMS = {"langgraph": "langchain"}
-_installed: set[ModuleType] = set()
 
 
 def instrument(*frameworks: str, **defaults: Any) -> list[str]:
@@ -37,22 +33,22 @@ def instrument(*frameworks: str, **defaults: Any) -> list[str]:
     done = []
     for name in names:
         try:
-            adapter = _adapter(name)
+            hooks = _hooks(name)
         except ImportError as error:
             if frameworks:
                 raise
             mistakes.report(str(error), error)  # it may be one that this program does not use
             continue
-        adapter.install({key: value for key, value in defaults.items() if value is not None})
-        _installed.add(adapter)
+        hooks.install({key: value for key, value in defaults.items() if value is not None})
+        instrumented.add(name)
         done.append(name)
     return done
 
 
 def uninstrument() -> None:
     """Undoes `instrument`. Invocations that have begun are recorded to their end."""
-    while _installed:
-        _installed.pop().uninstall()
+    while instrumented:
+        _hooks(instrumented.pop()).uninstall()
 
 
 def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
@@ -63,10 +59,10 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
     """
     choices = {"plan": plan, "verdict": verdict}
     if _is(target, "pydantic_ai", "Agent"):
-        _adapter("pydantic-ai", "tools").elicit(target, **choices)
+        _tools("pydantic-ai").elicit(target, **choices)
         return target
     if _is(target, "agents", "Agent"):
-        target.tools = _adapter("openai-agents", "tools").elicit(target.tools, **choices)
+        target.tools = _tools("openai-agents").elicit(target.tools, **choices)
         return target
     if not isinstance(target, Iterable) or isinstance(target, str | Mapping | BaseModel):
         raise TypeError(
@@ -75,16 +71,18 @@ def elicit(target: Any, /, *, plan: bool = True, verdict: bool = True) -> Any:
         )
     tools = list(target)
     if any(_is(tool, "agents", "FunctionTool") for tool in tools):
-        return _adapter("openai-agents", "tools").elicit(tools, **choices)
+        return _tools("openai-agents").elicit(tools, **choices)
     if "langchain_core" in sys.modules and any(
         callable(tool) or _is(tool, "langchain_core.tools", "BaseTool") for tool in tools
     ):
-        return _adapter("langchain", "tools").elicit(tools, **choices)
+        return _tools("langchain").elicit(tools, **choices)
     if strays := [tool for tool in tools if not isinstance(tool, Mapping | BaseModel)]:
         raise TypeError(
             f"aer.elicit() cannot use {strays[0]!r:.80} as a tool; pass its definition, or for Pydantic AI the agent"
         )
-    return import_module("aer.producers.integrations.tool_loop").elicit(tools, **choices)
+    from aer.producers.integrations import tool_loop
+
+    return tool_loop.elicit(tools, **choices)
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -107,15 +105,41 @@ def _version(name: str) -> str | None:
     from importlib import metadata  # slow to import
 
     try:
-        return metadata.version(_FRAMEWORKS[name][1])
+        return metadata.version(_FRAMEWORKS[name])
     except metadata.PackageNotFoundError:
         return None
 
 
-def _adapter(name: str, part: str = "hooks") -> ModuleType:
-    module, distribution = _FRAMEWORKS[name]
+def _hooks(name: str) -> ModuleType:
+    module: ModuleType
+    with _explaining_import(name):
+        if name == "langchain":
+            from aer.producers.integrations.langchain import hooks as module
+        elif name == "openai-agents":
+            from aer.producers.integrations.openai_agents import hooks as module
+        else:
+            from aer.producers.integrations.pydantic_ai import hooks as module
+    return module
+
+
+def _tools(name: str) -> ModuleType:
+    module: ModuleType
+    with _explaining_import(name):
+        if name == "langchain":
+            from aer.producers.integrations.langchain import tools as module
+        elif name == "openai-agents":
+            from aer.producers.integrations.openai_agents import tools as module
+        else:
+            from aer.producers.integrations.pydantic_ai import tools as module
+    return module
+
+
+@contextmanager
+def _explaining_import(name: str) -> Iterator[None]:
+    """Says whether the framework is missing, or is a release that cannot be recorded."""
+    distribution = _FRAMEWORKS[name]
     try:
-        return import_module(f"aer.producers.integrations.{module}.{part}")
+        yield
     except ImportError as error:
         if (version := _version(name)) is None:
             raise ImportError(f"{name} is not installed; run `pip install {distribution}`") from error

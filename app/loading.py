@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
 from _thread import RLock
+
+from aer.producers import wiring
 
 TYPE_CHECKING = False
 
@@ -13,25 +14,26 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Never
 
-    from aer.producers.sdk.recorder import Recorder
-
 _loading = RLock()
+_forks_wait = False
 
 
 def load_sdk() -> ModuleType:
-    """Signals and forks wait meanwhile, since a handler or a child that records would find the SDK half loaded."""
+    """Imports the facade. Signals and forks wait meanwhile, or a handler or child would find the SDK half loaded."""
+    global _forks_wait
     import signal
 
     handled = [number for number in signal.valid_signals() if callable(signal.getsignal(number))]
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
     try:
-        if "aer.facade" not in sys.modules:
+        if not _forks_wait:
             # Hooks run newest first. If logging's were newer, a fork would wait while holding a lock that we need.
             import logging  # noqa: F401
 
             os.register_at_fork(
                 before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
             )
+            _forks_wait = True
         with _loading:
             from aer import facade
     finally:
@@ -46,15 +48,14 @@ def flush(timeout: float = 5.0, **misspelt: Never) -> bool:
     False means that some of it is still only in the spool, or that an event was lost or refused since the last flush,
     with a warning that said why.
     """
-    return (recorder := _recorder()) is None or recorder.flush(timeout, **misspelt)
-
-
-def _recorder() -> Recorder | None:
-    """None if nothing can have been recorded."""
-    return getattr(sys.modules.get("aer.producers.sdk.recorder"), "recorder", None)
+    return wiring.flush is None or wiring.flush(timeout, **misspelt)
 
 
 @atexit.register  # now, so that it comes after the agent's own exit handlers, which may record
 def _at_exit() -> None:
-    if (recorder := _recorder()) is not None:
-        recorder.at_exit()
+    if wiring.at_exit is not None:
+        wiring.at_exit()
+
+
+wiring.configure = lambda: load_sdk().configure()
+wiring.sql = lambda *query: load_sdk().sql(*query)

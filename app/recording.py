@@ -104,6 +104,6 @@ def chosen_privacy(settings: Settings, problems: list[str]) -> Privacy:
 
 log.addFilter(redacting(lambda text: recorder.privacy.message(text)))
 if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
-    from aer.producers.replay.isolation import seal
+    from aer.producers.replay.isolation import isolate
 
-    seal(live=_mode == "live", inherited=True)
+    isolate(live=_mode == "live", inherited=True)

@@ -1,18 +1,6 @@
 """Replay, scoring and experiments. What is exported here needs only the base install, and is loaded on first use."""
 
-from importlib import import_module
-
 TYPE_CHECKING = False  # typing is slow to import
-
-_HOMES = {
-    "evaluators.saved": ("load_evaluator",),
-    "policy.policy": ("Choice", "Policy"),
-    "recorded": ("RecordedRun",),
-    "replay.own_agent.handle": ("Replay",),
-    "scoring": ("Attempt", "Score", "Scorer"),
-    "branch_search.beam": ("asearch", "search"),
-    "branch_search.trails": ("Proposal", "SearchResult", "Trail"),
-}
 
 if TYPE_CHECKING:
     from aer.evaluation.branch_search.beam import asearch, search
@@ -25,10 +13,24 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        for home, names in _HOMES.items():
-            if name in names:
-                return globals().setdefault(name, getattr(import_module(f"{__name__}.{home}"), name))
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+        match name:
+            case "asearch" | "search":
+                from aer.evaluation.branch_search import beam as home
+            case "Proposal" | "SearchResult" | "Trail":
+                from aer.evaluation.branch_search import trails as home
+            case "load_evaluator":
+                from aer.evaluation.evaluators import saved as home
+            case "Choice" | "Policy":
+                from aer.evaluation.policy import policy as home
+            case "RecordedRun":
+                from aer.evaluation import recorded as home
+            case "Replay":
+                from aer.evaluation.replay.own_agent import handle as home
+            case "Attempt" | "Score" | "Scorer":
+                from aer.evaluation import scoring as home
+            case _:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+        return globals().setdefault(name, getattr(home, name))
 
     def __dir__():
         return sorted({*globals(), *__all__})

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from aer.producers.privacy import Privacy
-from aer.producers.replay.isolation import unseal
+from aer.producers.replay.isolation import end_isolation
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run_writer import open_writers
@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Each test has its own home and working folder, and none of the developer's settings."""
-    unseal()
+    end_isolation()
     for name in list(os.environ):
         if name.startswith("AER_") and not name.startswith("AER_TEST_"):
             monkeypatch.delenv(name)
@@ -38,7 +38,7 @@ def home(tmp_path, monkeypatch):
     open_writers.clear()
     yield tmp_path / "home"
     recorder.use(None)
-    unseal()
+    end_isolation()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,6 @@
 """The reports. Each is a module with an `Options` model and `report(store, chosen, options) -> Report`."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -12,20 +11,28 @@ from aer.analytics.reports.parts.report import Report
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Reader
 
-_MODULES = {
-    "overview": "overview",
-    "replans": "replans",
-    "calibration": "calibration.report",
-    "patterns": "patterns.report",
-    "faithfulness": "faithfulness.report",
-    "compare": "compare.report",
-}
-NAMES = tuple(_MODULES)
+NAMES = ("overview", "replans", "calibration", "patterns", "faithfulness", "compare")
 
 
 def report_module(name: str) -> ModuleType:
     """Imports a report, which is left until it is asked for because some need SciPy."""
-    return import_module(f"{__name__}.{_MODULES[name]}")
+    module: ModuleType
+    match name:
+        case "overview":
+            from aer.analytics.reports import overview as module
+        case "replans":
+            from aer.analytics.reports import replans as module
+        case "calibration":
+            from aer.analytics.reports.calibration import report as module
+        case "patterns":
+            from aer.analytics.reports.patterns import report as module
+        case "faithfulness":
+            from aer.analytics.reports.faithfulness import report as module
+        case "compare":
+            from aer.analytics.reports.compare import report as module
+        case _:
+            raise KeyError(name)
+    return module
 
 
 def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str, Any]) -> Report:

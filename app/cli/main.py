@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,66 +9,127 @@ import click
 
 from aer.cli.options.help import Suggesting
 
-# Each command's place in this package, and its line in the help. Only the one that is run is imported.
+# Each command's line in the help. `_command` says where it is.
 _SECTIONS = {
     "Read runs": {
-        "demo": ("read.demo.demo", "Record a simulated fleet, and open it in the browser."),
-        "ls": ("read.runs.ls", "List runs, newest first."),
-        "show": ("read.runs.show", "Tell the story of a run."),
-        "search": ("read.search.search", "Find text in reasoning and tool data, newest run first."),
-        "sql": ("read.runs.sql", "Run a read-only ClickHouse query over the views."),
-        "alerts": ("read.alerts.alerts", "List alerts, newest first."),
+        "demo": "Record a simulated fleet, and open it in the browser.",
+        "ls": "List runs, newest first.",
+        "show": "Tell the story of a run.",
+        "search": "Find text in reasoning and tool data, newest run first.",
+        "sql": "Run a read-only ClickHouse query over the views.",
+        "alerts": "List alerts, newest first.",
     },
     "Analyse": {
-        "assess": ("analyse.assess.assess", "Record a judgement of a run, or a CSV of them."),
-        "report": ("analyse.report.report", "Ask about many runs at once."),
-        "compare": ("analyse.compare.compare", "Compare two models, versions or prompts, or two runs."),
+        "assess": "Record a judgement of a run, or a CSV of them.",
+        "report": "Ask about many runs at once.",
+        "compare": "Compare two models, versions or prompts, or two runs.",
     },
     "Replay, evaluate and learn": {
-        "replay": ("replay.command.replay", "Walk through recorded runs, or run them again."),
-        "eval": ("eval.group.eval_", "Run a dataset, score it, and gate a release on the result."),
-        "evaluator": ("evaluator.group.evaluator", "Learn what people prefer, and score outputs by it."),
-        "policy": ("policy.policy", "Learn which configuration to run an agent with."),
+        "replay": "Walk through recorded runs, or run them again.",
+        "eval": "Run a dataset, score it, and gate a release on the result.",
+        "evaluator": "Learn what people prefer, and score outputs by it.",
+        "policy": "Learn which configuration to run an agent with.",
     },
     "Move and keep data": {
-        "import": ("data.transfer.import_", "Bring in runs from files, folders and archives."),
-        "export": ("data.transfer.export", "Write runs as record folders, tables or OTLP traces."),
-        "pin": ("data.pin.pin", "Put runs in a named set, which exempts them from retention."),
-        "gc": ("data.gc.gc", "Apply retention now."),
-        "erase": ("data.erase.erase", "Remove an investigation and all its runs, pinned or not."),
-        "verify": ("data.trust.verify", "Check hash chains, sequence and signatures."),
-        "backup": ("data.trust.backup", "Copy the whole store into a new folder."),
-        "restore": ("data.trust.restore", "Add a backup to the store."),
+        "import": "Bring in runs from files, folders and archives.",
+        "export": "Write runs as record folders, tables or OTLP traces.",
+        "pin": "Put runs in a named set, which exempts them from retention.",
+        "gc": "Apply retention now.",
+        "erase": "Remove an investigation and all its runs, pinned or not.",
+        "verify": "Check hash chains, sequence and signatures.",
+        "backup": "Copy the whole store into a new folder.",
+        "restore": "Add a backup to the store.",
     },
     "Operate": {
-        "serve": ("operate.services.serve", "Serve the web app, and keep the store open and up to date."),
-        "process": ("operate.services.process", "Run a Faust worker that assembles runs, metrics and alerts."),
-        "sink": ("operate.services.sink", "Store Kafka's messages in ClickHouse."),
-        "status": ("operate.services.status", "Show the spool backlog, consumer lag, dead letters and losses."),
-        "ship": ("operate.ship.ship", "Send what agents left in the spool."),
-        "dead-letters": ("operate.dead_letters.dead_letters", "List or redrive the messages that could not be used."),
-        "rebuild": ("data.trust.rebuild", "Recompute runs, alerts and metrics from the stored events."),
+        "serve": "Serve the web app, and keep the store open and up to date.",
+        "process": "Run a Faust worker that assembles runs, metrics and alerts.",
+        "sink": "Store Kafka's messages in ClickHouse.",
+        "status": "Show the spool backlog, consumer lag, dead letters and losses.",
+        "ship": "Send what agents left in the spool.",
+        "dead-letters": "List or redrive the messages that could not be used.",
+        "rebuild": "Recompute runs, alerts and metrics from the stored events.",
     },
 }
-_PLACES = {name: place for commands in _SECTIONS.values() for name, (place, _) in commands.items()}
+_NAMES = [name for commands in _SECTIONS.values() for name in commands]
+
+
+def _command(name: str) -> click.Command | None:
+    """Imports a command. Only the one that is run is imported, which keeps `aer --help` quick."""
+    command: click.Command
+    match name:
+        case "demo":
+            from aer.cli.read.demo import demo as command
+        case "ls":
+            from aer.cli.read.runs import ls as command
+        case "show":
+            from aer.cli.read.runs import show as command
+        case "search":
+            from aer.cli.read.search import search as command
+        case "sql":
+            from aer.cli.read.runs import sql as command
+        case "alerts":
+            from aer.cli.read.alerts import alerts as command
+        case "assess":
+            from aer.cli.analyse.assess import assess as command
+        case "report":
+            from aer.cli.analyse.report import report as command
+        case "compare":
+            from aer.cli.analyse.compare import compare as command
+        case "replay":
+            from aer.cli.replay.command import replay as command
+        case "eval":
+            from aer.cli.eval.group import eval_ as command
+        case "evaluator":
+            from aer.cli.evaluator.group import evaluator as command
+        case "policy":
+            from aer.cli.policy import policy as command
+        case "import":
+            from aer.cli.data.transfer import import_ as command
+        case "export":
+            from aer.cli.data.transfer import export as command
+        case "pin":
+            from aer.cli.data.pin import pin as command
+        case "gc":
+            from aer.cli.data.gc import gc as command
+        case "erase":
+            from aer.cli.data.erase import erase as command
+        case "verify":
+            from aer.cli.data.trust import verify as command
+        case "backup":
+            from aer.cli.data.trust import backup as command
+        case "restore":
+            from aer.cli.data.trust import restore as command
+        case "serve":
+            from aer.cli.operate.services import serve as command
+        case "process":
+            from aer.cli.operate.services import process as command
+        case "sink":
+            from aer.cli.operate.services import sink as command
+        case "status":
+            from aer.cli.operate.services import status as command
+        case "ship":
+            from aer.cli.operate.ship import ship as command
+        case "dead-letters":
+            from aer.cli.operate.dead_letters import dead_letters as command
+        case "rebuild":
+            from aer.cli.data.trust import rebuild as command
+        case _:
+            return None
+    return command
 
 
 class _Group(Suggesting):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_PLACES)
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _PLACES:
-            return None
-        module, name = _PLACES[cmd_name].rsplit(".", 1)
-        command: click.Command = getattr(import_module(f"aer.cli.{module}"), name)
-        return command
+        return _command(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _PLACES))
+        width = max(map(len, _NAMES))
         for heading, commands in _SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         from aer.analytics.reports.parts.options import BadOption

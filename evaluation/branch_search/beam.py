@@ -12,10 +12,8 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from aer.evaluation.branch_search.rollouts import Rollouts
 from aer.evaluation.branch_search.trails import COMBINE, Combine, SearchResult, Trail
 from aer.evaluation.scoring import Scorer, name_of, settled
-from aer.producers.sdk import scope
 from aer.producers.sdk.branch import Branch
-from aer.producers.sdk.run import Run
-from aer.producers.sdk.starting import start_investigation
+from aer.producers.sdk.run import Run, enclosing, start_investigation
 from aer.producers.values import as_text
 
 P = ParamSpec("P")
@@ -48,7 +46,7 @@ async def asearch(
     """
     counts = {"samples": samples, "depth": depth, "keep": keep, "budget": budget, "concurrency": concurrency}
     _check(propose, evaluator, combine, {**counts, "rounds": 1 if rounds is None else rounds}, max_cost, timeout)
-    inside = scope.current()
+    inside = enclosing()
     given = run or (inside and inside.run)
     with nullcontext(given) if given else start_investigation(agent="search") as run:
         rollouts = Rollouts(run, propose, evaluator, combine, max_cost or math.inf, asyncio.Semaphore(concurrency))

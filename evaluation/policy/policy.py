@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -18,6 +17,7 @@ from aer.evaluation.policy import log
 from aer.evaluation.policy.features import Context, remember
 from aer.evaluation.policy.saved import SavedPolicy, first_fault
 from aer.evaluation.policy.versions import Definition, Version
+from aer.producers import wiring
 from aer.producers.replay import rehearsal
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
@@ -191,7 +191,7 @@ class _Store:
     """The store that `aer.sql` reads."""
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Result:
-        rows = import_module("aer").sql(sql, parameters)  # by name, since it belongs to a layer above this one
+        rows = wiring.sql(sql, parameters)
         return Result(rows.columns, [list(row.values()) for row in rows])
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,8 @@ from aer.evaluation.scoring import settled
 from aer.evaluation.variants import MODE, PACE, REPLAY_OF, Variant
 from aer.producers.eliciting.questions import as_object
 from aer.producers.repair import tool_call_fields
-from aer.producers.replay.rehearsal import Rehearsal, rehearsing
+from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.rehearsal import Rehearsal
 from aer.producers.sdk import scope
 from aer.producers.sdk.run import Run
 from aer.producers.sdk.run_writer import milliseconds_since, open_writers
@@ -47,10 +49,13 @@ def rerun(
     """
     max_steps = max_steps or 2 * len(source.steps) + _SPARE_STEPS
     if variant.agent:
-        from aer.evaluation.replay.own_agent.attempt import rerun_agent
+        from aer.evaluation.replay.own_agent.attempt import as_model, load_agent, rerun_agent
 
-        options: dict[str, Any] = {"tools": tools, "labels": labels, "max_steps": max_steps, "timeout": timeout}
-        return rerun_agent(source, variant, ask, live=live, stepwise=stepwise, **options)
+        if not stepwise:
+            options: dict[str, Any] = {"tools": tools, "labels": labels, "max_steps": max_steps, "timeout": timeout}
+            return rerun_agent(source, variant, ask, live=live, **options)
+        ask = as_model(load_agent(variant, live=live, stepwise=True), source, ask, max_steps, timeout)
+        variant = replace(variant, agent=None, model=variant.model or source.model or variant.agent)
     if not (model := variant.model or source.model):
         raise BadInput(f"{source.run_id or 'the case'} does not say which model it used; give one with --model")
     if live and (stepwise or tools is None):
@@ -91,7 +96,7 @@ def fail_unfinished(error: str) -> None:
 
 
 def _begin(source: RecordedRun, variant: Variant, model: str, prompt: str | None, toolset: Toolset) -> Run:
-    """Not through `start_investigation`, which would take a parent from the caller's scope or AER_PARENT."""
+    """Starts the replay's run. `start_investigation` would take a parent from the caller's scope or AER_PARENT."""
     changed = prompt != source.started.system_prompt
     version = f"sha256:{sha256(prompt or '')[:12]}" if changed else source.prompt_version
     fields = {
@@ -107,7 +112,7 @@ def _begin(source: RecordedRun, variant: Variant, model: str, prompt: str | None
 
 
 def _really(run: Run, tools: Tools, tool: str, arguments: str) -> ToolCall:
-    """A tool's failure is its result, which the model hears."""
+    """Calls a real tool. Its failure is its result, which the model hears."""
     began = time.perf_counter()
     result: dict[str, Any]
     if tool not in tools:

@@ -9,6 +9,7 @@ from aer.evaluation.replay.toolset import Toolset
 from aer.producers.eliciting.questions import Added, as_object
 from aer.producers.eliciting.statements import Statement
 from aer.producers.repair import as_name
+from aer.producers.sdk import scope
 from aer.producers.sdk.run import Run
 from aer.producers.thoughts import THINKING_TOOL, lifted_intent
 from aer.producers.values import as_text
@@ -107,7 +108,8 @@ class Transcriber:
             "attributes": _present({**attributes, FAULTS: faults or None}),
         }
         writer, self._heard = self._run._own_writer(), []
-        writer.write_step(numbered := writer.next_step(), fields, lifted=bool(lifted and not intent))
+        numbered = writer.next_step(scope.branch_in(writer))
+        writer.write_step(numbered, fields, lifted=bool(lifted and not intent))
         self._last_act = numbered[1] if calls else self._last_act
         return numbered[1]
 

@@ -1,6 +1,7 @@
 """A tool call whose step is already written. Its result follows as an amendment."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from aer.producers.integrations.spans import Span
@@ -11,12 +12,12 @@ from aer.producers.sdk.run import Run
 
 
 class Call:
-    """`position` is None for the plan and verdict tools, which are recorded as plans and verdicts instead."""
+    """A call that a model asked for. `position` is None for the plan and verdict tools, which are no tool calls."""
 
     def __init__(self, run: Run, call_id: str | None, name: str, position: int | None) -> None:
         self.call_id, self.name, self.position = call_id, name, position
         self.step_id = ""
-        self.input: Any = None  # kept only in a replay
+        self.input: Any = None  # as the model wrote it; kept until the call succeeds
         self.tag = ""  # added to the result, so that the model can cite the step
         self.span: Span | None = None
         self.ended = position is None
@@ -24,7 +25,7 @@ class Call:
         self.handled_error: BaseException | str | None = None  # one that the framework turned into a result
         self.on_success: Callable[[], object] | None = None
         self._run = run
-        self._entered: scope.InCall | None = None
+        self._entered: InAskedCall | None = None
 
     def start(self, parent: Span | None = None) -> None:
         self.span = Span(self.name, "tool", parent)
@@ -33,11 +34,11 @@ class Call:
     def enter(self) -> None:
         """Until the call ends, a run started here is a child of its step, and `@aer.tool` does not record it again."""
         if not self.ended:
-            self._entered = scope.InCall(self.step_id, asked=self)
+            self._entered = InAskedCall(self.step_id, asked=self)
             scope.enter(self._run, call=self._entered)
 
     def leave(self) -> None:
-        """By itself, this leaves the call waiting, as for an approval."""
+        """Undoes `enter`. By itself, this leaves the call waiting, as for an approval."""
         entered, self._entered, self.span = self._entered, None, None
         if entered is not None:
             entered.ended = True
@@ -58,8 +59,16 @@ class Call:
             timing = span.finish(error) if span else {}
             result = {"position": self.position, "output": output, "error": None if self.failed else error}
             self.failed |= error is not None  # a call has one error; those of later attempts are on their spans
+            self.input = self.input if self.failed else None
             result["duration_ms"] = timing.get("duration_ms")
             self._run.amend(self.step_id, results=[result], spans=[timing] if timing else None)
             on_success, self.on_success = self.on_success, None
             if on_success is not None and error is None:
                 on_success()
+
+
+@dataclass(kw_only=True)
+class InAskedCall(scope.InCall):
+    """The scope of a `Call` while its tool runs."""
+
+    asked: Call

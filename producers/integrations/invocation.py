@@ -14,8 +14,8 @@ from aer.producers.integrations.turns import TurnRecorder
 from aer.producers.sdk import scope
 from aer.producers.sdk.mistakes import never_raises
 from aer.producers.sdk.recorder import recorder
-from aer.producers.sdk.run import Run
-from aer.producers.sdk.starting import start_investigation
+from aer.producers.sdk.run import Run, enclosing, start_investigation
+from aer.producers.sdk.step import OpenStep
 
 Defaults = Mapping[str, Any]
 _SPANS_HELD = 200  # that have no step to join yet
@@ -39,7 +39,7 @@ class Invocation:
         self.interrupted = False
         self.last_step: str | None = None
         self._defaults, self._thread, self._parent = defaults, thread, parent
-        self._inside = scope.current()
+        self._inside = enclosing()
         self._parent_step = parent.last_step if parent else None
         self._turns: TurnRecorder | None = None
         self._borrowed = self._ended = False
@@ -131,7 +131,7 @@ class Invocation:
             self._turns, turns.in_use = turns, True
         return self._turns
 
-    def _start(self, prompt: Prompt, inside: scope.Scope | None) -> Run:
+    def _start(self, prompt: Prompt, inside: scope.Scope[Run, OpenStep] | None) -> Run:
         known = {name: getattr(prompt, name) for name in ("model", "system_prompt", "tool_definitions")}
         if self._parent is not None:
             parent, step_id = self._parent._open().run, self._parent_step

@@ -14,7 +14,7 @@ class Patches:
         self._made: list[tuple[object, str, Function, Function]] = []
 
     def wrap(self, owner: object, name: str, wrapper: Callable[[Function], Function], needed_for: str) -> None:
-        """Wrappers must do nothing once their framework is uninstrumented, since they cannot always be taken off."""
+        """Wraps `owner.name` once. The wrapper must do nothing after `undo`, which cannot always take it off."""
         if any(made[:2] == (owner, name) for made in self._made):
             return
         if (original := getattr(owner, name, None)) is None:
@@ -26,7 +26,7 @@ class Patches:
         self._made.append((owner, name, original, wrapped))
 
     def undo(self) -> None:
-        """Leaves a wrapper that another library has since wrapped in its turn."""
+        """Takes the wrappers off, except one that another library has since wrapped in its turn."""
         for made in list(self._made):
             owner, name, original, wrapped = made
             if getattr(owner, name) is wrapped:

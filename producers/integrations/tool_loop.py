@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from aer.producers.eliciting.definitions import Definition, as_dict, asking, in_the_form_of, offered
@@ -12,9 +13,9 @@ from aer.producers.integrations.exchanges import Ask, Prompt, Reply
 from aer.producers.integrations.provider_messages import Dialect, read_history, read_reply
 from aer.producers.integrations.spans import Span
 from aer.producers.integrations.turns import TurnRecorder
-from aer.producers.replay import rehearsal
-from aer.producers.sdk import scope
+from aer.producers.sdk import interceptor
 from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.run import enclosing
 from aer.producers.values import as_text
 
 Function = Callable[..., Any]
@@ -56,7 +57,7 @@ class RequestedCall:
         if (answer := self._answer_unaided(functions)) is not None:
             return answer
         with self._running(functions) as function:
-            output = function(**self.arguments or {})
+            output = function()
             if inspect.iscoroutine(output):
                 output.close()
                 raise TypeError(f"{self.name} is a coroutine function; use `await call.arun(...)`")
@@ -67,7 +68,7 @@ class RequestedCall:
         if (answer := self._answer_unaided(functions)) is not None:
             return answer
         with self._running(functions) as function:
-            output = function(**self.arguments or {})
+            output = function()
             output = await output if inspect.isawaitable(output) else output
         return self._answer(output)
 
@@ -87,18 +88,16 @@ class RequestedCall:
         return None
 
     @contextmanager
-    def _running(self, functions: Functions) -> Iterator[Function]:
+    def _running(self, functions: Functions) -> Iterator[Callable[[], Any]]:
+        """Gives the function with its arguments bound, and records what it raises."""
         if self._call is not None:
             self._call.start()
             self._call.enter()
         try:
             function = functions[self.name] if isinstance(functions, Mapping) else functions
-            if rehearsal.mocking():
-                from aer.producers.replay.stand_ins import result
-
-                yield lambda **arguments: result(self.name, arguments, function)
-            else:
-                yield function
+            arguments, taking_over = self.arguments or {}, interceptor.installed
+            stand_in = taking_over and taking_over.stand_in(function, self.name, arguments, settled=True)
+            yield stand_in or partial(function, **arguments)
         except BaseException as error:
             if self._call is not None:
                 self._call.end(error=error)
@@ -130,7 +129,7 @@ def elicit(tools: Iterable[object], *, plan: bool, verdict: bool) -> ElicitedToo
 
 @never_raises(None)
 def _record(reply: Reply, messages: Any, offer: dict[str, Added]) -> Sequence[Call | None] | None:
-    if (inside := scope.current()) is None:
+    if (inside := enclosing()) is None:
         mistakes.report("a model's reply was not recorded: calls() ran outside every `with aer.start_investigation`")
         return None
     prompt = Prompt() if messages is None else read_history(messages)

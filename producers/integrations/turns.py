@@ -15,6 +15,7 @@ from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Prompt, Reply, paragraphs
 from aer.producers.integrations.spans import Span
 from aer.producers.integrations.todos import TODO_TOOL, TodoList
+from aer.producers.sdk import scope
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
 from aer.producers.values import as_text
@@ -39,10 +40,9 @@ class TurnRecorder:
     @classmethod
     def of(cls, run: Run) -> "TurnRecorder":
         with recorder.lock:
-            writer = run._own_writer()
-            if writer.turns is None:
-                writer.turns = cls(run)
-            return writer.turns
+            attached = run._own_writer().attached
+            turns: TurnRecorder = attached.get(cls) or attached.setdefault(cls, cls(run))
+            return turns
 
     def hear(self, prompt: Prompt) -> None:
         """Takes the results that no hook reported, such as a refusal or an unknown tool's, from the next prompt."""
@@ -121,7 +121,7 @@ class TurnRecorder:
         self, fields: Fields, asks: list[Ask], added: list[Added], span: Span | None = None, *, lifted: bool = False
     ) -> list[Call]:
         writer = self.run._own_writer()
-        numbered = writer.next_step()
+        numbered = writer.next_step(scope.branch_in(writer))
         calls, recorded = [], []
         for ask, extra in zip(asks, added, strict=True):
             if extra.role == "tool":
@@ -131,7 +131,7 @@ class TurnRecorder:
                 recorded.append(made | {"input": arguments if given is None else given})
             call = Call(self.run, ask.call_id, ask.name, len(recorded) if extra.role == "tool" else None)
             call.step_id = numbered[1]
-            if writer.director is not None and extra.role == "tool":
+            if ask.output is None and extra.role == "tool":
                 call.input = recorded[-1]["input"]
             call.ended |= ask.output is not None
             if extra.parameters and extra.role == "tool":

@@ -8,12 +8,13 @@ from typing import Any, Literal, Protocol
 
 from aer.producers.chain import RunHeader
 from aer.producers.eliciting.questions import as_object
-from aer.producers.replay.rehearsal import Rehearsal, rehearsing
-from aer.producers.sdk.delegation import Handoff
+from aer.producers.replay.rehearsal import Rehearsal, ReplayWriter, current
+from aer.producers.sdk.delegation import Handoff, inheriting
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
 from aer.producers.sdk.run_writer import RunWriter, new_run_id
 from aer.producers.values import as_text
+from aer.schemas.codec import Dumped
 from aer.schemas.events import Event, Step, Verdict
 from aer.schemas.parts import Tokens, ToolCall
 
@@ -32,15 +33,18 @@ class Script(Protocol):
     def child(self, agent: str) -> "Script": ...
 
 
-class Director:
-    """Keeps the replay open after the agent closes it, since more turns, the answer or an error may follow.
+class Director(Rehearsal):
+    """The rehearsal of a user's own agent. It answers the agent's calls, counts its steps, and ends its runs.
 
+    The replay stays open after the agent closes it, since more turns, the answer or an error may follow.
     Without a script, tools are real. `header` names the run if the agent starts none; `tried` overrules the agent.
+    Other arguments are those of `Rehearsal`.
     """
+
+    directed = True
 
     def __init__(
         self,
-        rehearsal: Rehearsal,
         script: Script | None,
         *,
         header: RunHeader,
@@ -48,45 +52,49 @@ class Director:
         max_steps: int,
         unanswered: str,
         stops: Mapping[str, Mapping[str, Any]],
+        **rehearsal: Any,
     ) -> None:
-        rehearsal.director = self
-        self.live = script is None
+        super().__init__(live=script is None, **rehearsal)
         self.unanswered = unanswered
         self.ended = threading.Event()
         self.on_end: Callable[[], object] | None = None
         self.intercepted = 0
         self.heard: str | None = None  # what the user said, until a step has it
-        self.copies: dict[str, list[Event]] = {}  # the events of child runs
-        self._rehearsal, self._script, self._header, self._tried = rehearsal, script, header, tried
+        self._script, self._header, self._tried = script, header, tried
         self._max_steps, self._stops = max_steps, stops
         self._steps = self._asks = self._turn_began = 0
         self._root: RunWriter | None = None
-        self._user: Run | None = None  # the agent's own handle on the replay
-        self._writers: dict[str, tuple[RunWriter, Script | None]] = {}
+        self._in_use = False  # whether the agent has started the replay's run, and not closed it
+        self._writers: dict[str, tuple[ReplayWriter, Script | None]] = {}
         self._closing: Mapping[str, Any] = {}
         self._spent: dict[str, Any] = {}
         self._began = time.perf_counter()
 
-    def begin(self, header: RunHeader, fields: dict[str, Any], parent: Handoff | None, remote: bool) -> Run:
-        """A run without a parent is the replay, or goes on with it. While another is doing so, it is a child."""
+    def open_run(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, remote: bool) -> RunWriter:
+        """Gives a run without a parent the replay's own writer. While another run has that, it is a child."""
         with recorder.lock:
             self.check()
             if parent is not None and parent.run_id in self._writers:
                 above = self._writers[parent.run_id][1]
-                writer = self._open(header, fields, parent, above and above.child(header.agent), remote)
-            elif self._user is not None and not self._user.closed:
-                writer = self._open(header, fields, self._user._delegation(), self._script)
-            else:
-                writer = self._root = self._root or self._open(header, fields, None, self._script)
-                self._user = Run(writer.header, writer)
-                return self._user
-            return Run(writer.header, writer)
+                return self._open(header, fields, parent, above and above.child(header.agent), remote)
+            if self._in_use:
+                return self._open(header, fields, self.replay()._delegation(), self._script)
+            self._root, self._in_use = self._root or self._open(header, fields, None, self._script), True
+            return self._root
+
+    def root(self) -> RunWriter:
+        """The writer of the replay itself, which is opened now if the agent has started no run."""
+        with recorder.lock:
+            self._root = self._root or self._open(self._header, {}, None, self._script)
+            return self._root
 
     def replay(self) -> Run:
-        """Opens it, if the agent has not."""
-        with recorder.lock:
-            writer = self._root = self._root or self._open(self._header, {}, None, self._script)
-            return Run(writer.header, writer)
+        """The replay itself, to record in."""
+        return Run(self.root().header, self.root())
+
+    def children(self) -> list[list[Event]]:
+        """The events of each run that the agent delegated to."""
+        return [writer.copies for writer, _ in self._writers.values() if writer is not self._root]
 
     def answer(self, run: Run, tool: str, input: str | None) -> ToolCall | None:
         with recorder.lock:
@@ -116,11 +124,11 @@ class Director:
             self.check()
 
     def stop(self, why: Literal["unanswered", "step_limit"]) -> None:
-        """Either is the agent's own doing, so its run is completed."""
+        """Ends the attempt. Either cause is the agent's own doing, so its run is completed."""
         self.end({"status": "completed", "error": None, **self._stops[why]})
 
     def spend(self, tokens: Tokens | None, cost: float | None) -> None:
-        """For a model call that the agent may not record itself. The replay's next step takes it."""
+        """Notes what a model call used, for the replay's next step, since the agent may not record it."""
         with recorder.lock:
             if cost is not None:
                 self._spent["cost"] = self._spent.get("cost", 0) + cost
@@ -135,10 +143,11 @@ class Director:
             step.update({name: value for name, value in known.items() if step.get(name) is None})
 
     def holds(self, writer: RunWriter, closing: Mapping[str, Any]) -> bool:
-        """True if the run must stay open for now."""
+        """Whether a run that the agent is closing must stay open. If so, `closing` is kept for its real end."""
         if writer is not self._root or self.ended.is_set():
             return False
-        self._closing, writer.turns = closing, None
+        self._closing, self._in_use = closing, False
+        writer.attached.clear()
         writer.finish_steps()
         return True
 
@@ -146,7 +155,7 @@ class Director:
         """Records a message, unless the agent has. A `final` one is not needed after a verdict either."""
         with recorder.lock:
             self.check()
-            run, events = self.replay(), self._rehearsal.events
+            run, events = self.replay(), self.events
             recent = [event.payload for event in events[self._turn_began :]]
             trunk = (step for step in recent if isinstance(step, Step) and step.branch is None)
             said = [step.agent_message for step in trunk if step.agent_message]
@@ -162,7 +171,7 @@ class Director:
             if self.ended.is_set():
                 return
             self.ended.set()
-            self.replay()
+            self.root()
             for writer, _ in reversed(self._writers.values()):
                 writer.finish_steps()
                 if writer is not self._root:
@@ -178,7 +187,7 @@ class Director:
     def _open(
         self,
         header: RunHeader,
-        fields: dict[str, Any],
+        fields: Mapping[str, Any],
         parent: Handoff | None,
         script: Script | None,
         remote: bool = False,
@@ -190,14 +199,43 @@ class Director:
             header = replace(header, run_id=new_run_id(), **names)
         else:
             header = replace(header, investigation_id=parent.investigation_id)
-        with rehearsing(self._rehearsal):
-            writer = RunWriter(header, fields, parent, remote=remote)
+        writer = _DirectedWriter(self, header, inheriting(fields, parent, remote))
         if parent is None:  # it may open late, as at the first tool call
             writer._began = self._began
         self._writers[writer.header.run_id] = writer, script
         return writer
 
 
+class _DirectedWriter(ReplayWriter):
+    """Lets its director count and complete each step, and say when the run ends."""
+
+    rehearsal: Director
+
+    def next_step(self, branch: str | None) -> tuple[int, str]:
+        if self.is_ours():
+            self.rehearsal.before_step()
+        return super().next_step(branch)
+
+    def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
+        self.rehearsal.complete(self, fields)
+        super().write_step(numbered, fields, lifted=lifted)
+
+    def write(self, payload: Dumped) -> None:
+        with recorder.lock:
+            if not self.closed:  # else the agent was stopped, and is unwinding, which is no mistake
+                super().write(payload)
+
+    def close(self, fields: Mapping[str, Any]) -> None:
+        with recorder.lock:
+            if self.is_ours() and not self.rehearsal.holds(self, fields):
+                super().close(fields)
+
+
+def current_director() -> Director | None:
+    """The director of the attempt that the running code is part of."""
+    return rehearsal if isinstance(rehearsal := current(), Director) else None
+
+
 def _same(said: str, text: str) -> bool:
-    """A structured answer may be written in two ways."""
+    """Whether two answers are equal, as text or as JSON objects."""
     return said.strip() == text.strip() or (bool(as_object(text)) and as_object(said) == as_object(text))

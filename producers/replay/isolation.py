@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -13,19 +13,19 @@ from types import ModuleType
 from typing import Any
 
 from aer.producers.integrations.patches import Function, Patches
-from aer.producers.replay import rehearsal
+from aer.producers.replay import interceptor, rehearsal
 from aer.producers.replay.director import Stop
 from aer.producers.sdk.recorder import recorder
 
-# A framework's module, and ours that takes its place in running tools.
-_GUARDS = {"langchain_core.tools.base": "langchain", "agents": "openai_agents", "pydantic_ai": "pydantic_ai"}
+_FRAMEWORKS = {"langchain_core.tools.base", "agents", "pydantic_ai"}  # the modules that run their tools
 _patches = Patches()
 _lock = threading.RLock()
 
 
-def seal(*, live: bool, inherited: bool = False) -> None:
-    """From now on every run is a replay and, unless all attempts are live, no tool runs outside an attempt."""
+def isolate(*, live: bool, inherited: bool = False) -> None:
+    """Makes every later run a replay. Unless all attempts are live, no tool runs outside an attempt."""
     with _lock:
+        interceptor.install()
         live = live and (rehearsal.outside is None or rehearsal.outside.live)
         rehearsal.outside = rehearsal.Rehearsal(run_id="", live=live, inherited=inherited)
         os.environ[rehearsal.MODE_VARIABLE] = "live" if live else "mock"
@@ -36,13 +36,13 @@ def seal(*, live: bool, inherited: bool = False) -> None:
         _patches.wrap(threading, "excepthook", _quiet, "threads")
         if _on_import not in sys.meta_path:
             sys.meta_path.insert(0, _on_import)
-    for name in _GUARDS.keys() & sys.modules.keys():
+    for name in _FRAMEWORKS & sys.modules.keys():
         import_module(name)  # waits for another thread that is importing it
         _guard(name)
 
 
-def unseal() -> None:
-    """For tests, which know that nothing of the agent is left. The frameworks' guards stay, and do nothing."""
+def end_isolation() -> None:
+    """Undoes `isolate`, for tests that know nothing of the agent is left. The frameworks' guards stay, idle."""
     with _lock:
         rehearsal.outside = None
         for name in (rehearsal.MODE_VARIABLE, rehearsal.HOME_VARIABLE):
@@ -52,28 +52,21 @@ def unseal() -> None:
             sys.meta_path.remove(_on_import)
 
 
-def replace(owner: object, name: str, wrapper: Callable[[Function], Function]) -> None:
-    """A framework whose tools cannot be guarded must not be used at all."""
-    if not hasattr(owner, name):
-        raise ImportError(
-            f"this version of {getattr(owner, '__name__', owner)} has no {name}, so a replay could not keep its tools"
-            " from running; use a version that docs/integrations.md lists"
-        )
-    Patches().wrap(owner, name, wrapper, "tools")
-
-
 def _guard(module: str) -> None:
-    """Importing a guard installs it, and Python does that once."""
-    if module == "agents" and not {"agents.run", "agents.tool", "agents.guardrail"} <= sys.modules.keys():
-        return  # a package of the user's own
-    import_module(f"aer.producers.replay.{_GUARDS[module]}")
+    """Installs the guard of a framework's module by importing it, which Python does once."""
+    if module == "langchain_core.tools.base":
+        from aer.producers.replay import langchain  # noqa: F401
+    elif module == "pydantic_ai":
+        from aer.producers.replay import pydantic_ai  # noqa: F401
+    elif {"agents.run", "agents.tool", "agents.guardrail"} <= sys.modules.keys():  # else the user's own `agents`
+        from aer.producers.replay import openai_agents  # noqa: F401
 
 
 class _OnImport(MetaPathFinder):
     """Guards a framework as it is imported, which may be inside the agent's function. Importing all takes seconds."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _GUARDS:
+        if name not in _FRAMEWORKS:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -106,7 +99,7 @@ def _start(original: Function) -> Function:
 
 
 def _submit(original: Function) -> Function:
-    """A pool's threads serve every attempt, so each task takes its own along."""
+    """Has each task take its attempt along, since a pool's threads serve every attempt."""
 
     def submit(pool: ThreadPoolExecutor, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         replay = rehearsal.current()
@@ -116,7 +109,7 @@ def _submit(original: Function) -> Function:
 
 
 def _within(replay: rehearsal.Rehearsal, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    with rehearsal.rehearsing(replay):
+    with interceptor.rehearsing(replay):
         return function(*args, **kwargs)
 
 

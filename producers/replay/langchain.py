@@ -9,9 +9,8 @@ from langchain_core.messages import ToolMessage
 from aer.producers.eliciting.questions import added_to
 from aer.producers.integrations.patches import Function
 from aer.producers.replay import rehearsal
-from aer.producers.replay.isolation import replace
 from aer.producers.replay.restoring import RecordedError, raised, value_of
-from aer.producers.replay.stand_ins import live_call, recorded_call
+from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
 # Their tools change the graph's state and nothing else.
 _STATE_TOOLS = ("langchain.agents.middleware.todo", "langgraph_supervisor.handoff", "langgraph_swarm.handoff")
@@ -31,7 +30,7 @@ def _input(tool: Any, given: Any) -> Any:
 
 
 def _hollow(tool: Any, given: Any, call_id: str | None) -> Any:
-    """A copy, since attempts share the tool."""
+    """A copy of the tool whose calls go through the replay. Attempts share the tool itself."""
 
     def run(*_: Any, **__: Any) -> Any:
         call = recorded_call(tool.name, _input(tool, given))
@@ -51,18 +50,13 @@ def _hollow(tool: Any, given: Any, call_id: str | None) -> Any:
     return copy
 
 
-def _instrumented() -> bool:
-    adapter = sys.modules.get("aer.producers.integrations.langchain.hooks")
-    return adapter is not None and adapter._callbacks.defaults is not None
-
-
 def _run(original: Function) -> Function:
     def run(tool: Any, tool_input: Any, *args: Any, **options: Any) -> Any:
         if rehearsal.outside is None or _is_harmless(tool):
             return original(tool, tool_input, *args, **options)
         if rehearsal.mocking():
             return original(_hollow(tool, tool_input, options.get("tool_call_id")), tool_input, *args, **options)
-        with live_call(tool.name, _input(tool, tool_input), instrumented=_instrumented()) as call:
+        with live_call(tool.name, _input(tool, tool_input), "langchain") as call:
             output = original(tool, tool_input, *args, **options)
             call.output = output.content if isinstance(output, ToolMessage) else output
             return output
@@ -76,7 +70,7 @@ def _arun(original: Function) -> Function:
             return await original(tool, tool_input, *args, **options)
         if rehearsal.mocking():
             return await original(_hollow(tool, tool_input, options.get("tool_call_id")), tool_input, *args, **options)
-        with live_call(tool.name, _input(tool, tool_input), instrumented=_instrumented()) as call:
+        with live_call(tool.name, _input(tool, tool_input), "langchain") as call:
             output = await original(tool, tool_input, *args, **options)
             call.output = output.content if isinstance(output, ToolMessage) else output
             return output
@@ -86,5 +80,5 @@ def _arun(original: Function) -> Function:
 
 # This runs at the end of that module's own import, when its package cannot be imported from yet.
 _base = sys.modules["langchain_core.tools.base"].BaseTool
-replace(_base, "run", _run)
-replace(_base, "arun", _arun)
+guard(_base, "run", _run)
+guard(_base, "arun", _arun)

@@ -1,6 +1,5 @@
 """Keeps the OpenAI Agents SDK's tools from running. Hand-offs, guardrails and hooks still run."""
 
-import sys
 from copy import copy
 from typing import Any
 
@@ -10,9 +9,8 @@ from agents.run_internal import tool_actions, tool_execution
 from aer.producers.eliciting.questions import added_to, as_object
 from aer.producers.integrations.patches import Function
 from aer.producers.replay import rehearsal
-from aer.producers.replay.isolation import replace
 from aer.producers.replay.restoring import RecordedError, raised, value_of
-from aer.producers.replay.stand_ins import live_call, recorded_call
+from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
 # Tools that act on this machine without being functions. Their results are not recorded in a form to give back.
 _ACTIONS = {
@@ -37,7 +35,7 @@ def _invoke(original: Function) -> Function:
 
 
 def _replaced(tool: Any, input: Any) -> Any:
-    """A copy, since attempts share the tool."""
+    """A copy of the tool whose calls go through the replay. Attempts share the tool itself."""
 
     async def mock(context: Any, arguments: str) -> Any:
         call = recorded_call(tool.name, input)
@@ -50,8 +48,7 @@ def _replaced(tool: Any, input: Any) -> Any:
         return told
 
     async def live(context: Any, arguments: str) -> Any:
-        adapter = sys.modules.get("aer.producers.integrations.openai_agents.hooks")
-        with live_call(tool.name, input, instrumented=adapter is not None and adapter._defaults is not None) as call:
+        with live_call(tool.name, input, "openai-agents") as call:
             invoked = agents.tool._get_function_tool_invoke_context(tool, context)
             call.output = await tool.on_invoke_tool(invoked, arguments)
             return call.output
@@ -74,6 +71,6 @@ def _refusing(name: str) -> Any:
 
 
 for _module in (agents.tool, tool_execution):
-    replace(_module, "_invoke_function_tool_with_metadata", _invoke)
+    guard(_module, "_invoke_function_tool_with_metadata", _invoke)
 for _action, _name in _ACTIONS.items():
-    replace(getattr(tool_actions, _action), "execute", _refusing(_name))
+    guard(getattr(tool_actions, _action), "execute", _refusing(_name))

@@ -1,6 +1,5 @@
 """Keeps Pydantic AI's tools from running, whichever toolset they come from. Validation and hooks still run."""
 
-import sys
 from copy import copy
 from types import SimpleNamespace
 from typing import Any
@@ -12,9 +11,8 @@ from pydantic_ai.tool_manager import ToolManager
 from aer.producers.eliciting.questions import added_to, as_object
 from aer.producers.integrations.patches import Function
 from aer.producers.replay import rehearsal
-from aer.producers.replay.isolation import replace
 from aer.producers.replay.restoring import raised, value_of
-from aer.producers.replay.stand_ins import live_call, recorded_call
+from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
 # The record has the framework's wrapper of what the tool raised.
 _WRAPPED = {"ToolRetryError": ModelRetry, "ModelRetry": ModelRetry, "ToolFailedError": ToolFailed}
@@ -39,8 +37,7 @@ def _execute(original: Function) -> Function:
             hollow = copy(manager)
             hollow.toolset = SimpleNamespace(call_tool=lambda *_: _answer(name, input))
             return await original(hollow, validated, **options)
-        adapter = sys.modules.get("aer.producers.integrations.pydantic_ai.hooks")
-        with live_call(name, input, instrumented=adapter is not None and adapter._defaults is not None) as call:
+        with live_call(name, input, "pydantic-ai") as call:
             output = await original(manager, validated, **options)
             call.output = output.return_value if isinstance(output, ToolReturn) else output
             return output
@@ -58,4 +55,4 @@ async def _answer(name: str, input: Any) -> Any:
     raise (call.output is None and raised(call.error)) or ToolFailed(call.output or call.error)
 
 
-replace(ToolManager, "_raw_execute", _execute)
+guard(ToolManager, "_raw_execute", _execute)

@@ -2,17 +2,16 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
+from aer.producers.chain import RunHeader, Sealed
 from aer.producers.sdk import scope
+from aer.producers.sdk.delegation import Handoff, inheriting
+from aer.producers.sdk.run_writer import RunWriter
 from aer.schemas.events import Event
-
-if TYPE_CHECKING:
-    from aer.producers.replay.director import Director
 
 # How the processes that a replayed agent starts come to know it.
 MODE_VARIABLE = "_AER_REPLAYING"
@@ -30,31 +29,57 @@ class Rehearsal:
     labels: Mapping[str, str] = field(default_factory=dict)
     run_id: str | None = None
     events: list[Event] = field(default_factory=list)  # of that first run, as they were recorded
-    director: "Director | None" = None  # for a user's own agent
     live: bool = True  # whether tools are real
     stored: bool = True  # else its events go no further than these copies
     inherited: bool = False  # from the process that started this one
 
+    directed: ClassVar[bool] = False  # whether it is the `Director` of a user's own agent
 
-_current: ContextVar[Rehearsal | None] = ContextVar("aer_rehearsal", default=None)
-# Set once a process has run a user's agent: the rehearsal of code that belongs to no attempt. Production pays one
-# look at this for each tool call.
+    def open_run(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, remote: bool) -> RunWriter:
+        return ReplayWriter(self, header, inheriting(fields, parent, remote))
+
+
+class ReplayWriter(RunWriter):
+    """Writes a run as part of a rehearsal, and keeps a copy of its events in `copies`."""
+
+    def __init__(self, rehearsal: Rehearsal, header: RunHeader, fields: Mapping[str, Any]) -> None:
+        self.rehearsal = rehearsal
+        self.copies: list[Event] = []
+        if rehearsal.run_id is None:
+            rehearsal.run_id, self.copies = header.run_id, rehearsal.events
+            header = replace(header, investigation_id=rehearsal.investigation_id or header.run_id)
+            labels = {**(fields.get("labels") or {}), **rehearsal.labels}
+            task = rehearsal.task or fields.get("task")
+            fields = {**fields, "parent_run_id": rehearsal.source_run_id, "task": task, "labels": labels}
+        super().__init__(replace(header, origin="replay"), fields)
+
+    def _labels_passed_on(self, labels: dict[str, str]) -> dict[str, str]:
+        """Leaves out the rehearsal's own, with which a child would pass for an attempt."""
+        return {name: value for name, value in labels.items() if name not in self.rehearsal.labels}
+
+    def _store(self, sealed: Sealed) -> None:
+        if self.rehearsal.directed or self.copies is self.rehearsal.events:  # else nothing would read them
+            self.copies.append(sealed.event)
+        if self.rehearsal.stored:
+            super()._store(sealed)
+
+
+entered: ContextVar[Rehearsal | None] = ContextVar("aer_rehearsal", default=None)
+# Set once a process is isolated: the rehearsal of code that belongs to no attempt.
 outside: Rehearsal | None = None
 _forked = False
 
 
 def current() -> Rehearsal | None:
+    """The rehearsal that the running code is part of."""
     if outside is None:
-        return _current.get()
+        return entered.get()
     if _forked:  # its copy of an attempt could tell the real one nothing
         return outside
-    if (inside := scope.current()) and (writer := inside.run._writer) and writer.director:
+    writer = inside.run._writer if (inside := scope.current()) else None
+    if isinstance(writer, ReplayWriter) and writer.rehearsal.directed:
         return writer.rehearsal
-    return _current.get() or getattr(threading.current_thread(), THREAD_ATTRIBUTE, None) or outside
-
-
-def director() -> "Director | None":
-    return None if outside is None or (replay := current()) is None else replay.director
+    return entered.get() or getattr(threading.current_thread(), THREAD_ATTRIBUTE, None) or outside
 
 
 def mocking() -> bool:
@@ -69,16 +94,7 @@ def is_agents() -> bool:
     if outside is None:
         return False
     in_main = threading.current_thread() is threading.main_thread()
-    return _forked or outside.inherited or _current.get() is not None or not in_main
-
-
-@contextmanager
-def rehearsing(rehearsal: Rehearsal) -> Iterator[Rehearsal]:
-    token = _current.set(rehearsal)
-    try:
-        yield rehearsal
-    finally:
-        _current.reset(token)
+    return _forked or outside.inherited or entered.get() is not None or not in_main
 
 
 def _after_fork() -> None:

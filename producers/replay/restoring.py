@@ -19,7 +19,7 @@ class RecordedError(Exception):
 
 
 def value_of(call: ToolCall, annotation: Any = Any) -> Any:
-    """As the type that the tool is annotated to return, if it fits. Text that is not JSON, as when cut, stays text."""
+    """A call's output, as the tool's return type if it fits. Text that is not JSON, as when cut, stays text."""
     if call.output is None:
         return None
     if call.output_type != "json" and annotation in (Any, str):
@@ -37,7 +37,7 @@ def value_of(call: ToolCall, annotation: Any = Any) -> Any:
 
 
 def raised(error: str) -> Exception | None:
-    """One that `except` takes for the class that the text names. It has the message, and no other detail."""
+    """Makes an exception that `except` takes for the class that the text names. It has only the message."""
     described = _DESCRIBED.fullmatch(error)
     if described is None or described[1] == "Error":  # "Error: ..." is how tools word a result
         return None
@@ -59,7 +59,7 @@ def raised(error: str) -> Exception | None:
 
 
 def failure_of(call: ToolCall) -> Exception | None:
-    """For a plain function. One that has an output beside its error returned it."""
+    """The exception that a plain function raised, if any. With an output beside its error, it may have returned."""
     if call.error is None:
         return None
     return raised(call.error) or (RecordedError(call.error) if call.output is None else None)

@@ -6,17 +6,18 @@ from contextlib import contextmanager, suppress
 from typing import Any, get_args, get_type_hints
 
 from aer.producers.eliciting.questions import as_object
-from aer.producers.replay import rehearsal
-from aer.producers.replay.director import Stop
+from aer.producers.integrations import instrumented
+from aer.producers.integrations.calls import InAskedCall
+from aer.producers.integrations.patches import Function, Patches
+from aer.producers.replay.director import Stop, current_director
 from aer.producers.replay.restoring import failure_of, value_of
 from aer.producers.sdk import scope
 from aer.producers.sdk.call import OpenCall
 from aer.producers.sdk.mistakes import log
 from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run import enclosing
 from aer.producers.values import as_text
 from aer.schemas.parts import ToolCall
-
-Function = Callable[..., Any]
 
 
 class ToolRefused(RuntimeError):
@@ -24,9 +25,8 @@ class ToolRefused(RuntimeError):
 
 
 def recorded_call(tool: str, input: object, *, answerable: bool = True) -> ToolCall:
-    """Raises `Stop`, having ended the attempt, if the record has no answer."""
-    replay = rehearsal.current()
-    if replay is None or (director := replay.director) is None:
+    """Finds the record's answer to a call, and records the call. With none, it ends the attempt and raises `Stop`."""
+    if (director := current_director()) is None:
         message = (
             f"{tool}() was not run: this is a mock replay, and it was called on import, in another process, or from a"
             " thread that no attempt started. Call it from the agent's function, or from a thread that this starts"
@@ -34,9 +34,9 @@ def recorded_call(tool: str, input: object, *, answerable: bool = True) -> ToolC
         log.warning("aer: %s", message)
         raise ToolRefused(message)
     director.check()
-    inside = scope.current()
+    inside = enclosing()
     run = inside.run if inside else director.replay()
-    asked = inside.call.asked if inside and inside.call else None
+    asked = inside.call.asked if inside and isinstance(inside.call, InAskedCall) else None
     if asked is not None and asked.name == tool:  # as the model wrote it, which is what the source has
         input = asked.input
     given = None if input is None else as_text(input)
@@ -74,7 +74,7 @@ def result(tool: str, input: object, function: Function | None = None) -> Any:
     return value_of(call, returns(function))
 
 
-def stand_in(function: Function, tool: str, input: object) -> Any:
+def stand_in(tool: str, input: object, function: Function) -> Any:
     """What calling `function` gives: a result, or a coroutine or generator that has yet to ask for one."""
 
     async def coroutine() -> Any:
@@ -109,14 +109,23 @@ def returns(function: Function | None) -> Any:
     return Any
 
 
+def guard(owner: object, name: str, wrapper: Callable[[Function], Function]) -> None:
+    """Wraps the function by which a framework runs tools. Raises if it has none, since then it must not be used."""
+    if not hasattr(owner, name):
+        raise ImportError(
+            f"this version of {getattr(owner, '__name__', owner)} has no {name}, so a replay could not keep its tools"
+            " from running; use a version that docs/integrations.md lists"
+        )
+    Patches().wrap(owner, name, wrapper, "tools")
+
+
 @contextmanager
-def live_call(tool: str, input: object, *, instrumented: bool = False) -> Iterator[OpenCall]:
+def live_call(tool: str, input: object, framework: str | None = None) -> Iterator[OpenCall]:
     """Records a real call of a tool that no integration is recording. Set the output on what this gives."""
-    replay, inside = rehearsal.current(), scope.current()
-    director = replay.director if replay else None
+    director, inside = current_director(), enclosing()
     if director is not None:
         director.check()
-    if director is None or instrumented or (inside and inside.call):
+    if director is None or framework in instrumented or (inside and inside.call):
         yield OpenCall(tool)
         return
     run = inside.run if inside else director.replay()

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from aer.producers.chain import standalone
 from aer.producers.repair import as_name, build
-from aer.producers.replay import rehearsal
+from aer.producers.sdk import interceptor
 from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
@@ -54,9 +54,8 @@ def withdraw_assessment(run_id: str | Run, name: str, assessor: str = "unknown",
 
 def _record(caller: str, run: str | Run, assessment: Assessment) -> None:
     target = as_name(run.run_id if isinstance(run, Run) else run)
-    # A replay shares its source's investigation, and what the replayed agent says is not about the source.
-    if (replay := rehearsal.current()) and target == replay.investigation_id:
-        target = replay.run_id
+    if interceptor.installed:
+        target = interceptor.installed.assessed_run(target)
     if target:
         privacy = recorder.privacy.for_new_event()
         recorder.write(standalone(assessment, run_id=target, time=recorder.increasing_time(), privacy=privacy))

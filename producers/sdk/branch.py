@@ -1,8 +1,9 @@
 """A branch: one of the ways that a run tries from some step on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Concatenate, ParamSpec, Protocol, Self
 
 from aer.producers.sdk import artifacts, scope
 from aer.producers.sdk.call import Block
@@ -11,8 +12,30 @@ from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run_writer import RunWriter
 from aer.producers.sdk.step import OpenStep
 
-if TYPE_CHECKING:
-    from aer.producers.sdk.run import Run
+P = ParamSpec("P")
+
+
+class _Forked(scope.RunLike, Protocol):
+    """What a branch needs of its `Run`."""
+
+    @property
+    def run_id(self) -> str: ...
+    def log_step(self, *args: Any, **kwargs: Any) -> str: ...
+    def step(self, *args: Any, **kwargs: Any) -> OpenStep: ...
+    def save_artifact(self, *args: Any, **kwargs: Any) -> str: ...
+    def log_choice(self, *args: Any, **kwargs: Any) -> str: ...
+    def _own_writer(self) -> RunWriter: ...
+
+
+def _always_forks(fork: Callable[Concatenate["Branch", P], "Branch"]) -> Callable[Concatenate["Branch", P], "Branch"]:
+    """As `never_raises`. A failed fork gives a branch of the same run, so that the agent's later calls are kept."""
+    guarded = never_raises(None)(fork)
+
+    @wraps(fork)
+    def forking(self: "Branch", /, *args: P.args, **kwargs: P.kwargs) -> "Branch":
+        return guarded(self, *args, **kwargs) or Branch(self._run)
+
+    return forking
 
 
 class Branch(Block):
@@ -21,7 +44,7 @@ class Branch(Block):
     An exception that leaves the block fails the branch, and passes through. The latest decision stands.
     """
 
-    def __init__(self, run: "Run", branch_id: str | None = None, name: str | None = None) -> None:
+    def __init__(self, run: _Forked, branch_id: str | None = None, name: str | None = None) -> None:
         self._run = run
         self._name = name
         self._id = branch_id or ""
@@ -52,10 +75,10 @@ class Branch(Block):
         with scope.on_branch(self._run, self):
             return self._run.log_choice(*choice, **fields)
 
-    @never_raises(lambda: stand_in_branch())
+    @_always_forks
     def fork(
         self,
-        at: "str | OpenStep | None" = None,
+        at: str | OpenStep | None = None,
         name: str | None = None,
         *,
         attributes: Mapping[str, Any] | None = None,
@@ -99,17 +122,9 @@ class Branch(Block):
         artifacts.decide(writer, self._id_in(writer), action, **why)
 
     def _id_in(self, writer: RunWriter) -> str:
-        """In another process the run goes on as a child run, where the branch has to be forked again."""
+        """The branch's id in this writer's run. In another process that is a child run, where it is forked again."""
         with recorder.lock:
             if self._run_id != writer.header.run_id:
                 self._id = artifacts.fork(writer, None, None, self._name, None)
                 self._run_id = writer.header.run_id
             return self._id
-
-
-def stand_in_branch() -> Branch:
-    """For a fork that could not be recorded, so that the agent's later calls are still kept."""
-    from aer.producers.sdk.run import Run
-
-    inside = scope.current()
-    return Branch(inside.run if inside else Run._unrecorded())

@@ -52,3 +52,18 @@ class Handoff(BaseModel):
             "permissions_scope": parent.permissions_scope,
         }
         return {**inherited, **own, "authority_chain": chain}
+
+
+def inheriting(fields: Mapping[str, Any], parent: Handoff | None, remote: bool) -> Mapping[str, Any]:
+    """The fields of a run's started event, with what it takes from its parent."""
+    if parent is None:
+        return fields
+    labels = fields.get("labels")
+    return {
+        **fields,
+        "parent_run_id": parent.run_id,
+        "parent_step_id": parent.step_id,
+        "task": parent.task if fields.get("task") is None else fields["task"],
+        "labels": {**parent.labels, **labels} if isinstance(labels, Mapping) else labels or parent.labels,
+        "authority": parent.delegate(fields.get("authority"), "process" if remote else "child_run"),
+    }

@@ -35,7 +35,7 @@ class ProgressWriter:
             "step_id": step_id,
             "sequence": sequence,
             "plan_version": writer.plan_version,
-            "branch": writer.trail.branch_of_step.get(step_id),
+            "branch": writer.tree.branch_of_step.get(step_id),
         }
         self._fields: dict[str, Any] = {}
         self._calls: dict[object, _Written] = {}

@@ -4,9 +4,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
+from aer.producers import wiring
 from aer.producers.chain import Sealed
 from aer.producers.privacy import Privacy
 from aer.producers.sdk.mistakes import mistakes, never_raises
@@ -31,9 +31,10 @@ class Recorder:
         os.register_at_fork(after_in_child=self._after_fork)
 
     def ready(self) -> Outlet:
+        """Returns the outlet, reading the settings first if nothing has."""
         with self.lock:
             if self.outlet is None:
-                import_module("aer").configure()  # by name, since the settings belong to a layer above this one
+                wiring.configure()
             assert self.outlet is not None
             if not self._exit_hooked:
                 self._hook_worker_exit()
@@ -63,13 +64,13 @@ class Recorder:
             previous.close()
 
     def increasing_time(self) -> int:
-        """For events where the latest wins: the order of calls holds even if the clock stands still or goes back."""
+        """A time later than any it gave before, even if the clock goes back. For events where the latest wins."""
         with self.lock:
             self._last_time = max(now(), self._last_time + 1)
             return self._last_time
 
     def _hook_worker_exit(self) -> None:
-        """multiprocessing ends its workers with os._exit, which skips atexit."""
+        """Has `at_exit` run in a multiprocessing worker, which ends with os._exit and so skips atexit."""
         self._exit_hooked = True
         if "multiprocessing" in sys.modules:
             from multiprocessing import parent_process, util
@@ -101,3 +102,4 @@ class Recorder:
 
 
 recorder = Recorder()
+wiring.flush, wiring.at_exit = recorder.flush, recorder.at_exit

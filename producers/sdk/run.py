@@ -1,18 +1,18 @@
-"""A run: one agent's record, as the agent's own code sees it."""
+"""Starting a run, and the run as the agent's own code sees it."""
 
+import os
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 from aer.producers.chain import RunHeader
 from aer.producers.repair import as_name, build_dumped, listed
-from aer.producers.replay import rehearsal
-from aer.producers.sdk import artifacts, scope
-from aer.producers.sdk.branch import Branch, stand_in_branch
+from aer.producers.sdk import artifacts, interceptor, scope
+from aer.producers.sdk.branch import Branch
 from aer.producers.sdk.call import Block
-from aer.producers.sdk.delegation import Handoff
+from aer.producers.sdk.delegation import Handoff, inheriting
 from aer.producers.sdk.mistakes import mistakes, never_raises
 from aer.producers.sdk.profile_data import with_profile
 from aer.producers.sdk.recorder import recorder
@@ -35,7 +35,7 @@ class Run(Block):
         self._header = header
         self._source = source
         self._writer = source if isinstance(source, RunWriter) else None
-        self._left = False  # a replay outlasts the agent's own close()
+        self._closed_here = False  # an interceptor's writer may stay open for longer
 
     @classmethod
     def _begin(cls, investigation_id: object, fields: dict[str, Any], parent: Handoff | None, *, remote: bool) -> Self:
@@ -47,9 +47,7 @@ class Run(Block):
             mistakes.report('a run needs agent="..."; this one is recorded as "unknown"')
         investigation = as_name(investigation_id) or (parent.investigation_id if parent else run_id)
         header = RunHeader(investigation, run_id, agent or "unknown", version, model, prompt)
-        if (director := rehearsal.director()) is not None:
-            return cast(Self, director.begin(header, fields, parent, remote))
-        writer = RunWriter(header, fields, parent, remote=remote)
+        writer = _open_writer(header, fields, parent, remote)
         return cls(writer.header, writer)
 
     @property
@@ -62,7 +60,7 @@ class Run(Block):
 
     @property
     def closed(self) -> bool:
-        return self._writer is not None and (self._writer.closed or self._left)
+        return self._writer is not None and (self._writer.closed or self._closed_here)
 
     @never_raises(0)
     def log_plan(
@@ -113,7 +111,7 @@ class Run(Block):
         fields = _arguments(locals())
         with recorder.lock:
             writer = self._own_writer()
-            numbered = writer.next_step()
+            numbered = writer.next_step(scope.branch_in(writer))
             writer.write_step(numbered, fields)
             return numbered[1]
 
@@ -189,7 +187,7 @@ class Run(Block):
         writer = self._own_writer()
         return artifacts.save(writer, scope.branch_in(writer), content, step, fields)
 
-    @never_raises(stand_in_branch)
+    @never_raises(lambda: _stand_in_branch())
     def fork(
         self, at: str | OpenStep | None = None, name: str | None = None, *, attributes: Fields | None = None
     ) -> Branch:
@@ -215,8 +213,6 @@ class Run(Block):
     @never_raises(lambda: Run._unrecorded())
     def child(self, agent: str | None = None, *, permissions_scope: Sequence[str] | None = None, **more: Any) -> "Run":
         """Starts a run that acts for this one. Other arguments are those of `aer.start_investigation`."""
-        from aer.producers.sdk.starting import start_investigation
-
         if permissions_scope is not None:
             stated = more.get("authority")
             stated = stated if isinstance(stated, Mapping) else {"delegated_by": stated}
@@ -232,7 +228,7 @@ class Run(Block):
         return self._source.handoff if isinstance(self._source, RunWriter) else self._source
 
     def _delegation(self) -> Handoff:
-        inside = scope.current()
+        inside = enclosing()
         if inside is not None and inside.run.run_id == self.run_id and (act := inside.step or inside.call):
             return self._handoff.model_copy(update={"step_id": act.step_id})
         return self._handoff
@@ -250,10 +246,10 @@ class Run(Block):
         if status not in (None, "completed", "failed"):
             mistakes.report(f'close() takes the status "completed" or "failed", not {status!r}')
             attributes, status = {**(attributes or {}), "invalid": {"status": status}}, None
-        if self._writer is not None and not self._left:
+        if self._writer is not None and not self._closed_here:
             outcome = status or ("completed" if error is None else "failed")
             self._writer.close({"status": outcome, "error": error, "attributes": attributes, "profile": profile})
-            self._left = self._writer.director is not None and self._writer.is_ours()
+            self._closed_here = self._writer.is_ours()
 
     def __enter__(self) -> Self:
         scope.enter(self)
@@ -279,22 +275,77 @@ class Run(Block):
         return cls(RunHeader(run_id, run_id, "unknown"), Handoff(investigation_id=run_id, run_id="", agent="unknown"))
 
     def _own_writer(self) -> RunWriter:
+        """The writer that this process may use. If the run has none here, a linked child run is opened."""
         if (writer := self._writer) is not None and writer.is_ours():
             return writer
         with recorder.lock:
             if self._writer is None or not self._writer.is_ours():
                 parent = self._delegation() if self._handoff.run_id else None
                 header = replace(self._header, run_id=new_run_id()) if parent else self._header
-                self._writer = RunWriter(header, {}, parent, remote=True)
-                self._header, self._source = self._writer.header, self._writer
+                self._writer = _open_writer(header, {}, parent, remote=True)
+                self._header, self._source, self._closed_here = self._writer.header, self._writer, False
                 # No `with` block here will end it, and a pool kills its workers before they can exit.
                 self._writer.closes_at_exit = True
                 weakref.finalize(self, self._writer.close, {"status": "completed"}).atexit = False
             return self._writer
 
 
+@never_raises(Run._unrecorded)
+def start_investigation(
+    investigation_id: str | None = None,
+    *,
+    agent: str = "",
+    agent_version: str | None = None,
+    model: str | None = None,
+    prompt_version: str | None = None,
+    task: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    trigger: Mapping[str, Any] | None = None,
+    authority: Mapping[str, Any] | None = None,
+    context_snapshot: Mapping[str, Any] | None = None,
+    system_prompt: str | None = None,
+    tool_definitions: Sequence[Any] | None = None,
+    profile: str | Profile | type[Profile] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    parent: Run | str | None = None,
+) -> Run:
+    """Starts a run of `agent` on an investigation. Use it in a `with` block, or call `close()`.
+
+    Without an id the run joins its parent's investigation, or makes one of its own. The parent is
+    `parent` (a run, or a token from `run.handoff()`), else the enclosing run, else the token in
+    AER_PARENT. The last two count only if they are on the same investigation.
+    """
+    fields = locals().copy()
+    del fields["investigation_id"], fields["parent"]
+    recorder.ready()  # reads the settings, which say whether mistakes raise
+    inside = enclosing()
+    source = parent or (inside.run if inside else os.environ.get("AER_PARENT"))
+    handoff = source._delegation() if isinstance(source, Run) else _read_token(source)
+    if handoff and not parent and as_name(investigation_id) not in (None, handoff.investigation_id):
+        handoff = None
+    return Run._begin(investigation_id, fields, handoff, remote=not isinstance(source, Run))
+
+
+def _read_token(token: str | None) -> Handoff | None:
+    try:
+        return Handoff.from_token(str(token)) if token else None
+    except ValueError as error:
+        mistakes.report("the parent is not a run or a token from run.handoff(), so this run has no parent", error)
+        return None
+
+
+def enclosing() -> scope.Scope[Run, OpenStep] | None:
+    """The run, and the step or call, that the running code is inside."""
+    return scope.current()
+
+
+def _open_writer(header: RunHeader, fields: Fields, parent: Handoff | None, remote: bool) -> RunWriter:
+    intercepted = interceptor.installed and interceptor.installed.open_run(header, fields, parent, remote)
+    return intercepted or RunWriter(header, inheriting(fields, parent, remote))
+
+
 def _unpickle(header: RunHeader, handoff: Handoff) -> Run:
-    """A copy made in the run's own process is the same run."""
+    """Rebuilds a pickled run. A copy made in the run's own process shares its writer."""
     ours = (writer for writer in list(open_writers) if writer.header == header and writer.is_ours())
     return Run(header, next(ours, handoff))
 
@@ -302,6 +353,11 @@ def _unpickle(header: RunHeader, handoff: Handoff) -> Run:
 def _stand_in_step() -> OpenStep:
     run = Run._unrecorded()
     return OpenStep(run, run._own_writer())
+
+
+def _stand_in_branch() -> Branch:
+    inside = enclosing()
+    return Branch(inside.run if inside else Run._unrecorded())
 
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:

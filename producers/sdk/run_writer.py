@@ -5,28 +5,22 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from aer.producers.chain import Chain, RunHeader, Sealed
 from aer.producers.privacy import Privacy
 from aer.producers.repair import as_name, build, build_dumped, listed, tool_call_fields, with_invalid
-from aer.producers.replay import rehearsal
-from aer.producers.sdk import scope
 from aer.producers.sdk.ambient_trace import ambient_ids
-from aer.producers.sdk.artifacts import Trail
 from aer.producers.sdk.delegation import Handoff
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.profile_data import opening, with_profile
 from aer.producers.sdk.recorder import recorder
+from aer.producers.sdk.run_tree import RunTree
 from aer.producers.values import as_text
 from aer.schemas.codec import Dumped
-from aer.schemas.events import Amended, Closed, Event, Started, Step
+from aer.schemas.events import Amended, Closed, Started, Step
 from aer.schemas.fields import now
-
-if TYPE_CHECKING:
-    from aer.producers.integrations.turns import TurnRecorder
 
 _REASONING = ("intent", "observation", "inference")
 _STEPS_REMEMBERED = 1_000
@@ -56,35 +50,15 @@ def _step_id(sequence: int) -> str:
 
 
 class RunWriter:
-    """Writes the started event when made. Hold `recorder.lock` from taking a number until its event is written."""
+    """Numbers, checks and writes one run's events, beginning with the started event when it is made.
+
+    Hold `recorder.lock` from taking a number until its event is written. An `Interceptor` may give a subclass.
+    """
 
     _opening: Sealed
 
-    def __init__(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, *, remote: bool) -> None:
+    def __init__(self, header: RunHeader, fields: Mapping[str, Any]) -> None:
         recorder.ready()  # a run unpickled in a new process gets here before the settings have been read
-        if parent is not None:
-            labels = fields.get("labels")
-            fields = {
-                **fields,
-                "parent_run_id": parent.run_id,
-                "parent_step_id": parent.step_id,
-                "task": parent.task if fields.get("task") is None else fields["task"],
-                "labels": {**parent.labels, **labels} if isinstance(labels, Mapping) else labels or parent.labels,
-                "authority": parent.delegate(fields.get("authority"), "process" if remote else "child_run"),
-            }
-        self._copies: list[Event] | None = None
-        self.rehearsal = replay = rehearsal.current()
-        self.director = replay.director if replay else None
-        if replay is not None:
-            header = replace(header, origin="replay")
-            if replay.run_id is None:
-                replay.run_id, self._copies = header.run_id, replay.events
-                header = replace(header, investigation_id=replay.investigation_id or header.run_id)
-                labels = {**(fields.get("labels") or {}), **replay.labels}
-                task = replay.task or fields.get("task")
-                fields = {**fields, "parent_run_id": replay.source_run_id, "task": task, "labels": labels}
-            elif self.director is not None:
-                self._copies = self.director.copies.setdefault(header.run_id, [])
         self.profile, fields = opening(fields)
         started = build_dumped(
             Started, {**ambient_ids(), **fields, "task": as_name(fields.get("task"))}, mistakes.report
@@ -95,10 +69,10 @@ class RunWriter:
         self.closed = False
         self.plan_version: int | None = None
         self.step_count = 0
-        self.trail = Trail()
+        self.tree = RunTree()
         self.unfinished: dict[object, Callable[[], None]] = {}
         self.closes_at_exit = False
-        self.turns: TurnRecorder | None = None  # what integrations remember of the run
+        self.attached: dict[type, Any] = {}  # what other packages keep for the run, by its class, until it closes
         self._failed_calls: dict[str, list[bool]] = {}
         self._began = time.perf_counter()
         self._chain = Chain(self.header)
@@ -110,26 +84,24 @@ class RunWriter:
     @cached_property
     def handoff(self) -> Handoff:
         started = cast(Started, self._opening.event.payload)  # as redacted, since a handoff leaves the process
-        own = self.rehearsal.labels if self.rehearsal else {}  # with these, a child would pass for an attempt
         return Handoff(
             investigation_id=self.header.investigation_id,
             run_id=self.header.run_id,
             agent=self.header.agent,
             task=started.task,
-            labels={name: value for name, value in started.labels.items() if name not in own},
+            labels=self._labels_passed_on(started.labels),
             authority=started.authority,
         )
 
     def is_ours(self) -> bool:
-        """False in a forked child, which must leave the chain to the parent."""
+        """Whether this process made the writer. A forked child must leave the chain to its parent."""
         return self._pid == os.getpid()
 
-    def next_step(self) -> tuple[int, str]:
-        if self.director is not None and self.is_ours():
-            self.director.before_step()
+    def next_step(self, branch: str | None) -> tuple[int, str]:
+        """Takes the next step's sequence number and id. A `branch` of None is the trunk."""
         with recorder.lock:
             sequence = self.step_count = self.step_count + 1
-            self.trail.begin_step(step_id := _step_id(sequence), scope.branch_in(self))
+            self.tree.begin_step(step_id := _step_id(sequence), branch)
         return sequence, step_id
 
     def has_step(self, step_id: str | None) -> bool:
@@ -137,8 +109,6 @@ class RunWriter:
         return number.isdecimal() and 0 < int(number) <= self.step_count and step_id == _step_id(int(number))
 
     def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
-        if self.director is not None:
-            self.director.complete(self, fields)
         if (calls := fields.get("tool_calls")) is not None:
             fields["tool_calls"] = [*map(tool_call_fields, listed(calls))]
         for name in _REASONING:
@@ -146,7 +116,7 @@ class RunWriter:
                 fields["reasoning_source"] = "lifted" if lifted else "reported"
                 break
         fields["sequence"], fields["step_id"] = numbered
-        fields["branch"] = self.trail.branch_of_step.get(numbered[1])
+        fields["branch"] = self.tree.branch_of_step.get(numbered[1])
         fields.setdefault("plan_version", self.plan_version)
         step = build_dumped(Step, with_profile(fields, self.profile), mistakes.report)
         self._failed_calls[numbered[1]] = ["error" in call for call in step["tool_calls"]]
@@ -155,7 +125,7 @@ class RunWriter:
         self.write(step)
 
     def write_amendment(self, fields: dict[str, Any]) -> None:
-        """A result for no call, or a second error for one, would be counted and never shown, so it is set aside."""
+        """Amends a step. A result for no call, or a second error for one, would never be shown, so it is set aside."""
         fields["results"] = [tool_call_fields(result) for result in listed(fields.get("results"))]
         amendment = build(Amended, with_profile(fields, self.profile), mistakes.report)
         if not self.has_step(amendment.step_id):
@@ -184,8 +154,7 @@ class RunWriter:
     def write(self, payload: Dumped) -> None:
         with recorder.lock:
             if self.closed:
-                if self.director is None:  # else the agent was stopped, and is unwinding
-                    mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
+                mistakes.lose(f"an event ({payload['kind']}) was not recorded, because its run had already closed")
                 return
             self.closed = payload["kind"] == "closed"
             self._queue.append((payload, recorder.privacy.for_new_event()))
@@ -200,7 +169,7 @@ class RunWriter:
 
     def close(self, fields: Mapping[str, Any]) -> None:
         with recorder.lock:
-            if self.closed or not self.is_ours() or (self.director and self.director.holds(self, fields)):
+            if self.closed or not self.is_ours():
                 return
             self.finish_steps()
             fields = with_profile(fields, self.profile)
@@ -208,7 +177,7 @@ class RunWriter:
             fields = {**fields, **measured, "parent_run_id": self._parent_run_id}
             self.write(build_dumped(Closed, fields, mistakes.report))
             open_writers.discard(self)
-            self.turns = None
+            self.attached.clear()
 
     def finish_steps(self) -> None:
         for finish in list(self.unfinished.values()):
@@ -221,10 +190,13 @@ class RunWriter:
         sealed = self._chain.append(payload, now() if self._chain.next_seq else self.header.run_started_at)
         if payload["kind"] == "started":
             self._opening = sealed
-        if self._copies is not None:
-            self._copies.append(sealed.event)
-        if self.rehearsal is None or self.rehearsal.stored:
-            recorder.write(sealed)
+        self._store(sealed)
+
+    def _labels_passed_on(self, labels: dict[str, str]) -> dict[str, str]:
+        return labels
+
+    def _store(self, sealed: Sealed) -> None:
+        recorder.write(sealed)
 
 
 def _finish_at_exit() -> None:

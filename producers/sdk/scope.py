@@ -4,14 +4,38 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from aer.producers.integrations.calls import Call
-    from aer.producers.sdk.branch import Branch
-    from aer.producers.sdk.run import Run
-    from aer.producers.sdk.run_writer import RunWriter
-    from aer.producers.sdk.step import OpenStep
+from aer.producers.sdk.run_writer import RunWriter
+
+
+class RunLike(Protocol):
+    """What a scope needs of a `Run`."""
+
+    _writer: RunWriter | None
+
+    @property
+    def closed(self) -> bool: ...
+
+
+class StepLike(Protocol):
+    """What a scope needs of an `OpenStep`."""
+
+    _writer: RunWriter
+    _finished: bool
+
+    @property
+    def step_id(self) -> str: ...
+
+
+class BranchLike(Protocol):
+    """What a scope needs of a `Branch`."""
+
+    def _id_in(self, writer: RunWriter) -> str: ...
+
+
+R = TypeVar("R", bound=RunLike)
+S = TypeVar("S", bound=StepLike)
 
 
 @dataclass
@@ -20,26 +44,25 @@ class InCall:
 
     step_id: str | None
     ended: bool = False
-    asked: "Call | None" = None
 
 
-class Scope(NamedTuple):
-    run: "Run"
-    step: "OpenStep | None"
-    outer: "Scope | None"
+class Scope(NamedTuple, Generic[R, S]):
+    run: R
+    step: S | None
+    outer: "Scope[R, S] | None"
     call: InCall | None = None
-    branch: "Branch | None" = None
+    branch: BranchLike | None = None
 
     @property
     def ended(self) -> bool:
         return self.run.closed or bool(self.step and self.step._finished) or bool(self.call and self.call.ended)
 
 
-_innermost: ContextVar[Scope | None] = ContextVar("aer_scope", default=None)
+_innermost: ContextVar[Scope[Any, Any] | None] = ContextVar("aer_scope", default=None)
 
 
-def current() -> Scope | None:
-    """A task may outlive the block that started it, so steps and runs that have ended are passed over."""
+def current() -> Scope[Any, Any] | None:
+    """The innermost scope that has not ended, since a task may outlive its block. `run.enclosing` gives it types."""
     scope = _innermost.get()
     while scope is not None and scope.ended:
         scope = scope.outer
@@ -47,18 +70,18 @@ def current() -> Scope | None:
 
 
 def enter(
-    run: "Run", step: "OpenStep | None" = None, call: InCall | None = None, branch: "Branch | None" = None
+    run: RunLike, step: StepLike | None = None, call: InCall | None = None, branch: BranchLike | None = None
 ) -> None:
     _innermost.set(Scope(run, step, current(), call, branch))
 
 
 def leave() -> None:
-    """Call once the run or step has ended. Unlike a token's reset, this works from any context, in any order."""
+    """Drops the scopes that have ended. Unlike a token's reset, this works from any context, in any order."""
     _innermost.set(current())
 
 
-def leave_branch(branch: "Branch") -> None:
-    """A branch does not end with its block, so a task that was started inside it stays on it."""
+def leave_branch(branch: BranchLike) -> None:
+    """Takes the running code off a branch. The branch does not end, so a task started inside it stays on it."""
     scope = _innermost.get()
     while scope is not None and scope.branch is not branch:
         scope = scope.outer
@@ -67,7 +90,7 @@ def leave_branch(branch: "Branch") -> None:
 
 
 @contextmanager
-def on_branch(run: "Run", branch: "Branch") -> Iterator[None]:
+def on_branch(run: RunLike, branch: BranchLike) -> Iterator[None]:
     enter(run, branch=branch)
     try:
         yield
@@ -75,14 +98,14 @@ def on_branch(run: "Run", branch: "Branch") -> Iterator[None]:
         leave_branch(branch)
 
 
-def branch_in(writer: "RunWriter") -> str | None:
+def branch_in(writer: RunWriter) -> str | None:
     """The branch of the writer's run that the running code is on, or None for the trunk."""
-    scope = _innermost.get()
+    scope: Scope[RunLike, StepLike] | None = _innermost.get()
     while scope is not None:
         if (scope.branch is not None or scope.step is not None) and scope.run._writer is writer and not scope.ended:
             if scope.branch is not None:
                 return scope.branch._id_in(writer)
             if scope.step is not None and scope.step._writer is writer:
-                return writer.trail.branch_of_step.get(scope.step.step_id)
+                return writer.tree.branch_of_step.get(scope.step.step_id)
         scope = scope.outer
     return None

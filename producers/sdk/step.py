@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from aer.producers.repair import listed, tool_call_fields
 from aer.producers.sdk import scope
@@ -15,9 +15,6 @@ from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run_writer import RunWriter, milliseconds_since, open_writers
 from aer.producers.values import describe, plain
 from aer.schemas.profiles import Profile
-
-if TYPE_CHECKING:
-    from aer.producers.sdk.run import Run
 
 _SETTABLE = (
     *("intent", "observation", "inference", "user_message", "agent_message"),
@@ -46,13 +43,13 @@ class OpenStep(Block):
     attributes: Mapping[str, Any] | None
     profile: Profile | Mapping[str, Any] | None
 
-    def __init__(self, run: "Run", writer: RunWriter, **fields: Any) -> None:
+    def __init__(self, run: scope.RunLike, writer: RunWriter, **fields: Any) -> None:
         given = {name: _as_it_is_now(name, value) for name, value in fields.items() if value is not None}
         vars(self).update(_UNSET, **given)
         self._finished = False
         self._writer = writer
         self._run = run
-        self._numbered = writer.next_step()
+        self._numbered = writer.next_step(scope.branch_in(writer))
         self._plan_version = writer.plan_version
         self._calls: list[OpenCall] = []
         self._progress = ProgressWriter(writer, self._numbered, vars(self))
@@ -171,7 +168,7 @@ recorder.before_flush.append(_write_all_progress)
 
 
 def _as_it_is_now(name: str, value: object) -> object:
-    """An argument is written again when its block ends, and the agent may change it before then."""
+    """Copies a mutable argument, which the agent may change before its block ends and it is written again."""
     if value is None or (type(value) is str and name not in ("tool_calls", "spans")):
         return value
     if name == "profile":  # it is meant to be filled in as the step goes on, and must keep its class

@@ -9,10 +9,10 @@ from functools import partial, wraps
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast, overload
 
-from aer.producers.replay import rehearsal
-from aer.producers.sdk import scope
+from aer.producers.sdk import interceptor, scope
 from aer.producers.sdk.call import OpenCall
 from aer.producers.sdk.mistakes import mistakes, never_raises
+from aer.producers.sdk.run import Run, enclosing
 from aer.producers.sdk.run_writer import open_writers
 from aer.producers.sdk.step import OpenStep
 from aer.producers.values import plain
@@ -53,7 +53,7 @@ class _Recorded:
         return other
 
     def __del__(self) -> None:
-        """For one that was taken over by a generator or coroutine that never started."""
+        """Ends a call that was taken over by a generator or coroutine that never started."""
         if self._call is not None:
             self.__exit__(None, None, None)
 
@@ -80,11 +80,13 @@ def tool(function: Any = None, /, *, name: str | None = None, **unknown: Any) ->
 
 
 def _wrapper(function: Callable[..., Any], described: "_Tool") -> Callable[..., Any]:
-    """Of the same kind as `function`, because frameworks look at that to decide how to call it."""
+    """Wraps `function` in one of the same kind, because frameworks look at that to decide how to call it."""
 
     def prepare(*args: Any, **kwargs: Any) -> tuple[_Recorded, Callable[[], Any]]:
-        if rehearsal.outside is not None and rehearsal.mocking():
-            return _Recorded(None), described.stand_in(function, args, kwargs)
+        if interceptor.installed and (
+            stand_in := interceptor.installed.stand_in(function, described._name, described._input(args, kwargs))
+        ):
+            return _Recorded(None), stand_in
         return _Recorded(partial(described._begin, args, kwargs)), partial(function, *args, **kwargs)
 
     def ordinary(*args: Any, **kwargs: Any) -> Any:
@@ -140,7 +142,7 @@ def _iterated(recorded: _Recorded, start: Callable[[], Generator[Any, Any, Any]]
 
 
 def _async_iterated(prepare: Callable[..., tuple[_Recorded, Callable[[], Any]]]) -> Callable[..., Any]:
-    """Makes the function itself, since an async generator cannot delegate with `yield from`."""
+    """Makes an async generator function that records its call. One cannot delegate with `yield from`."""
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         recorded, start = prepare(*args, **kwargs)
@@ -214,32 +216,32 @@ class _Tool:
         self._names = [one.name for one in parameters] if simple and self._signature else None
         self._required = {one.name for one in parameters if one.default is one.empty}
 
-    def stand_in(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
-        from aer.producers.replay.stand_ins import stand_in
-
-        return partial(stand_in, function, self._name, self._input(args, kwargs))
-
     @never_raises(None)
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[OpenCall, OpenStep | None] | None:
-        inside = scope.current()
-        if (director := rehearsal.director()) is not None:
-            director.check()
-            if inside is None and _called_in.get() is _NO_RUN:
-                return None
-            if inside is None:
-                step = director.replay().step()
-                return step.tool(self._name, self._input(args, kwargs)), step
-        if inside is None and open_writers and not mistakes.strict:
+        """Opens the call, and a step for it if it is in none. Returns None if it is not to be recorded."""
+        if (inside := enclosing()) is None:
+            run = self._default_run()
+        elif inside.call is not None or inside is _called_in.get():
+            return None
+        elif inside.step is not None and inside.step._writer.is_ours():
+            return inside.step.tool(self._name, self._input(args, kwargs)), None
+        else:
+            run = inside.run
+        if run is None:
+            return None
+        step = run.step()
+        return step.tool(self._name, self._input(args, kwargs)), step
+
+    def _default_run(self) -> Run | None:
+        """The run for a call made outside every run. There is usually none, which may be worth a warning."""
+        if interceptor.installed and (writer := interceptor.installed.default_run()):
+            return None if _called_in.get() is _NO_RUN else Run(writer.header, writer)
+        if open_writers and not mistakes.strict:
             mistakes.report(
                 f"{self._name}() was not recorded: it ran outside every `with run` and `with run.step()` block."
                 " A new thread starts outside them; open a step in it, or use contextvars.copy_context().run"
             )
-        if inside is None or inside.call is not None or inside is _called_in.get():
-            return None
-        if inside.step is not None and inside.step._writer.is_ours():
-            return inside.step.tool(self._name, self._input(args, kwargs)), None
-        step = inside.run.step()
-        return step.tool(self._name, self._input(args, kwargs)), step
+        return None
 
     def _input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if self._names is not None:  # as `bind` would, which is slow

@@ -6,7 +6,6 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from aer.evaluation.models.chat import Ask, AskedCall, ModelError, ModelUnusable, Reply, Request
@@ -15,16 +14,16 @@ from aer.evaluation.replay.matching import arguments_of
 from aer.evaluation.replay.own_agent.calling import Agent, Conversation
 from aer.evaluation.replay.own_agent.handle import Replay
 from aer.evaluation.replay.own_agent.script import RecordScript
-from aer.evaluation.replay.rerun import Tools, rerun
 from aer.evaluation.replay.toolset import toolset_of
 from aer.evaluation.replay.transcribing import STOPPED, UNINTERCEPTED
 from aer.evaluation.user_code import load_function
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE, REPLAY_OF, Variant
 from aer.producers.chain import RunHeader
 from aer.producers.integrations.todos import TODO_TOOL
-from aer.producers.replay import rehearsal
 from aer.producers.replay.director import Director, Stop
-from aer.producers.replay.isolation import seal
+from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.isolation import isolate
+from aer.producers.replay.rehearsal import Rehearsal
 from aer.producers.sdk.recorder import recorder
 from aer.producers.values import as_text, describe
 from aer.schemas.digests import sha256
@@ -38,15 +37,15 @@ _STOPPED_BECAUSE = {why: {"attributes": {STOPPED: why}} for why in ("finished", 
 
 
 def load_agent(variant: Variant, *, live: bool = False, stepwise: bool = False) -> Agent:
-    """Raises `BadInput` if the agent cannot do as asked. From here on, this process records only replays.
+    """Imports the variant's agent. From here on, this process records only replays.
 
-    Point the SDK at the right home first.
+    Point the SDK at the right home first. Raises `BadInput` if the agent cannot do as asked.
     """
     if live and stepwise:
         raise BadInput("a live replay runs free, not step by step")
     recorder.ready()
-    seal(live=live)
-    with rehearsal.rehearsing(rehearsal.Rehearsal(run_id="")):
+    isolate(live=live)
+    with rehearsing(Rehearsal(run_id="")):
         agent = Agent(load_function(variant.agent or ""), variant)
     if stepwise and "messages" not in agent.takes:
         raise BadInput(
@@ -62,28 +61,30 @@ def rerun_agent(
     ask: Ask,
     *,
     live: bool = False,
-    stepwise: bool = False,
-    tools: Tools | None = None,
+    tools: Mapping[str, Callable[..., Any]] | None = None,
     labels: Mapping[str, str] = {},
     max_steps: int = 100,
     timeout: float | None = None,
 ) -> RecordedRun:
-    """As `rerun`. The runs that the agent delegated to are the result's `children`. Thread-safe."""
-    agent = load_agent(variant, live=live, stepwise=stepwise)
-    if stepwise:
-        as_model = replace(variant, agent=None, model=variant.model or source.model or variant.agent)
-        first_act = _as_model(agent, source, ask, max_steps, timeout)
-        return rerun(source, as_model, first_act, stepwise=True, labels=labels, timeout=timeout)
+    """As `rerun`, running free. The runs that the agent delegated to are the result's `children`. Thread-safe."""
+    agent = load_agent(variant, live=live)
     how = {MODE: "live" if live else "mock", PACE: "free"} | ({REPLAY_OF: source.run_id} if source.run_id else {})
-    made = rehearsal.Rehearsal(source.run_id, source.investigation_id, source.started.task, {**how, **labels})
-    made.live = live
     script = RecordScript(source)
-    director = _director(made, script, agent, source, max_steps)
+    director = _director(
+        None if live else script,
+        agent,
+        source,
+        max_steps,
+        source_run_id=source.run_id,
+        investigation_id=source.investigation_id,
+        task=source.started.task,
+        labels={**how, **labels},
+    )
     replay = Replay(source, variant, director, script.answers, ask, tools or {})
 
     def play(loop: asyncio.Runner) -> Mapping[str, Any]:
         Conversation(agent, replay, director, loop).hold()
-        if live or director.intercepted or not (source.tool_calls and _has_calls(_so_far(made, director))):
+        if live or director.intercepted or not (source.tool_calls and _has_calls(_so_far(director))):
             return _STOPPED_BECAUSE["finished"]
         log.warning(
             "aer: %s recorded tool calls that the replay did not intercept, so they may have been real."
@@ -92,12 +93,12 @@ def rerun_agent(
         )
         return {"attributes": {STOPPED: "finished", UNINTERCEPTED: True}}
 
-    _perform(play, made, director, replay, timeout)
-    return _so_far(made, director)
+    _perform(play, director, replay, timeout)
+    return _so_far(director)
 
 
 def _director(
-    made: rehearsal.Rehearsal, script: RecordScript, agent: Agent, source: RecordedRun, max_steps: int
+    script: RecordScript | None, agent: Agent, source: RecordedRun, max_steps: int, **rehearsal: Any
 ) -> Director:
     variant = agent.variant
     digest = None if variant.prompt is None else f"sha256:{sha256(variant.prompt)[:12]}"
@@ -110,40 +111,39 @@ def _director(
     }
     model = source.model if agent.needs("model") else None
     return Director(
-        made,
-        None if made.live else script,
+        script,
         header=RunHeader("", "", source.agent or variant.agent or "agent", model=model),
         tried={name: value for name, value in tried.items() if value},
         max_steps=max_steps,
         unanswered=NOT_RECORDED,
         stops=_STOPPED_BECAUSE,
+        **rehearsal,
     )
 
 
-def _so_far(made: rehearsal.Rehearsal, director: Director) -> RecordedRun:
+def _so_far(director: Director) -> RecordedRun:
     with recorder.lock:
-        runs = [RecordedRun.of(events) for events in director.copies.values()]
-        return RecordedRun.of(made.events).adopting(runs)
+        runs = [RecordedRun.of(events) for events in director.children()]
+        return RecordedRun.of(director.events).adopting(runs)
 
 
 def _has_calls(run: RecordedRun) -> bool:
-    """A to-do list and a hand-off are not intercepted, and are harmless."""
+    """Whether a tool gave a result. A to-do list and a hand-off do not count, being harmless."""
     acts = (call for call in run.tool_calls if call.tool != TODO_TOOL and not call.tool.startswith("transfer_"))
     return any(call.output is not None or call.error for call in acts) or any(map(_has_calls, run.children))
 
 
 def _perform(
     play: Callable[[asyncio.Runner], Mapping[str, Any]],
-    made: rehearsal.Rehearsal,
     director: Director,
     replay: Replay,
     timeout: float | None,
 ) -> None:
-    """In a thread that can be left behind, since Python cannot kill one. It stops at its next call or step."""
+    """Plays an attempt in a thread. Python cannot kill one, so it is left behind to stop at its next call or step."""
 
     def attempt() -> None:
         loop = asyncio.Runner()
-        with rehearsal.rehearsing(made), suppress(Stop), closing(loop):  # closing waits for stragglers, so it is last
+        with rehearsing(director), suppress(Stop), closing(loop):  # closing waits for stragglers, so it is last
             try:
                 director.end(play(loop))
             except BaseException as error:
@@ -161,15 +161,14 @@ def _perform(
             raise replay._unusable
 
 
-def _as_model(agent: Agent, source: RecordedRun, ask: Ask, max_steps: int, timeout: float | None) -> Ask:
+def as_model(agent: Agent, source: RecordedRun, ask: Ask, max_steps: int, timeout: float | None) -> Ask:
     """Gives the agent a history, and replies with its first act. No call is answered, so that is where it stops."""
     stating = {added.role: name for name, added in toolset_of(source).added.items()}
     has_prompt = bool(source.started.system_prompt if agent.variant.prompt is None else agent.variant.prompt)
 
     def first_act(request: Request) -> Reply:
-        made = rehearsal.Rehearsal(live=False, stored=False)
         script = RecordScript(RecordedRun())
-        director = _director(made, script, agent, source, max_steps)
+        director = _director(script, agent, source, max_steps, stored=False)
         replay = Replay(source, agent.variant, director, script.answers, ask, {})
         history = json.loads(as_text(list(request.messages[has_prompt:])))
 
@@ -177,8 +176,8 @@ def _as_model(agent: Agent, source: RecordedRun, ask: Ask, max_steps: int, timeo
             Conversation(agent, replay, director, loop).continue_from(history)
             return {}
 
-        _perform(play, made, director, replay, timeout)
-        run = _so_far(made, director)
+        _perform(play, director, replay, timeout)
+        run = _so_far(director)
         if run.error:
             raise ModelError(run.error)
         step = next((step for step in run.steps if step.tool_calls), None)

@@ -19,7 +19,8 @@ from aer.evaluation.models.chat import AskedCall, ModelUnusable, Reply
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.variants import NOT_RECORDED, Variant
 from aer.producers.replay.director import Stop
-from aer.producers.replay.rehearsal import Rehearsal, rehearsing
+from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.rehearsal import Rehearsal
 from aer.producers.replay.stand_ins import ToolRefused
 from aer.schemas.errors import BadInput
 from aer.schemas.parts import Tokens

@@ -14,7 +14,8 @@ from aer.evaluation.replay.report import report_of
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.replay.toolset import toolset_of
 from aer.evaluation.variants import NOT_RECORDED, Variant
-from aer.producers.replay.rehearsal import Rehearsal, rehearsing
+from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.rehearsal import Rehearsal
 from aer.schemas.digests import sha256
 from aer.schemas.events import Closed, Started, Step
 from aer.schemas.parts import NestedSpan, ToolCall

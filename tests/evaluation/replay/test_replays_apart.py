@@ -2,7 +2,8 @@
 
 import aer
 from aer.evaluation.variants import REPLAY_OF
-from aer.producers.replay.rehearsal import Rehearsal, rehearsing
+from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.rehearsal import Rehearsal
 from tests.commands import rows, run_cli, sql
 
 

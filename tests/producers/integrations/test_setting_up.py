@@ -27,6 +27,7 @@ def test_a_missing_framework_is_named(monkeypatch):
     monkeypatch.setattr(metadata, "version", absent)
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
     monkeypatch.delitem(sys.modules, "aer.producers.integrations.pydantic_ai.hooks", raising=False)
+    monkeypatch.delattr("aer.producers.integrations.pydantic_ai.hooks", raising=False)
     with pytest.raises(ImportError, match=r"pydantic-ai is not installed; run `pip install pydantic-ai-slim`"):
         aer.instrument("pydantic-ai")
     with pytest.raises(ImportError, match="found none of langchain, openai-agents, pydantic-ai"):

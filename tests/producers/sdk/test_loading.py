@@ -24,9 +24,11 @@ def test_importing_aer_and_asking_for_help_load_nothing_slow():
     """
     done = run_agent(source, "--help")
     imported, helped = ({*line.split()} for line in done.stderr.splitlines())
-    assert imported <= {"aer", "aer.loading", "aer.evaluation", "__future__", "atexit", "importlib", "warnings"}
+    wiring = {"aer.loading", "aer.producers", "aer.producers.wiring"}
+    assert imported <= {"aer", *wiring, "aer.evaluation", "__future__", "atexit"}
     assert "dead-letters" in done.stdout
-    assert not helped & {"pydantic", "fastavro", "confluent_kafka", "rich", "logging", "aer.schemas", "aer.producers"}
+    assert not helped & {"pydantic", "fastavro", "confluent_kafka", "rich", "logging", "aer.schemas"}
+    assert {name for name in helped if name.startswith("aer.producers")} <= wiring
 
 
 @pytest.mark.parametrize("package", [aer, aer.evaluation])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from aer.producers.replay.isolation import unseal
+from aer.producers.replay.isolation import end_isolation
 from tests.commands import run_agent, run_cli
 from tests.sinks.lifecycle.homes import held_open, looping_run, record
 
@@ -93,7 +93,7 @@ def test_every_path_that_agents_and_commands_write_is_private(tmp_path, monkeypa
             if line.startswith("restore"):
                 shutil.rmtree(data / "home" / "evaluators")
             run_cli(*line.split())
-            unseal()
+            end_isolation()
             assert exposed(out, temporary, data) == [], line
             assert "--agent" not in line or mode("own.txt") == 0o644  # a replayed agent keeps the user's umask
 
