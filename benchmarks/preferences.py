@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from aer.evaluation.evaluators.accuracy import BASELINE, accuracy, clusters, credits, gain, lengths
 from aer.evaluation.evaluators.learned.encoder import DEFAULT, open_encoder
 from aer.evaluation.evaluators.learned.fitting import folds
-from aer.evaluation.evaluators.learned.training import FOLDS, cross_validated, look_at
+from aer.evaluation.evaluators.learned.training import FOLDS, cross_validated, extract_features
 from aer.evaluation.preferences.files import read_pairs
 from tests.data import data_dir
 
@@ -66,7 +66,7 @@ def logistic_regression(pairs, seed):
 def report(title, pairs, encoder, seeds):
     runs = {BASELINE: [lengths(pairs)], EIGHT: [logistic_regression(pairs, seed) for seed in seeds]}
     for name, used in (("learned, no encoder", None), ("learned", encoder)):
-        sights = look_at(pairs, used)
+        sights = extract_features(pairs, used)
         runs[name] = [cross_validated(pairs, sights, seed) for seed in seeds]
     by_seed = {name: [credits(pairs, scores) for scores in each] for name, each in runs.items()}
     credit = {name: np.mean(each, 0).tolist() for name, each in by_seed.items()}

@@ -15,7 +15,7 @@ from aer.producers.transport.cluster import Cluster, raw_message
 from aer.producers.transport.inspector import Partition
 from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import Subscription
-from aer.producers.transport.positions.progress import Progress
+from aer.producers.transport.positions.progress import ConsumerProgress
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.producers.transport.topic_watch import TopicsDeleted, TopicWatch
 from aer.schemas.codec import Decoder, current_schema
@@ -150,7 +150,7 @@ def _consume(
         try:
             while not stop.is_set():
                 watch = TopicWatch(cluster, {*PUBLIC, POSITIONS, *topics}, stop)
-                progress = counted_as and Progress(cluster, counted_as, watch.topics, stop)
+                progress = counted_as and ConsumerProgress(cluster, counted_as, watch.topics, stop)
                 try:
                     with closing(cluster.consumer(group, **timing)) as consumer:
                         consumer.subscribe([cluster.name(topic) for topic in topics])
@@ -174,7 +174,7 @@ class _Deliveries:
         pool: ThreadPoolExecutor,
         deliver: _Deliver,
         watch: TopicWatch,
-        progress: Progress | None,
+        progress: ConsumerProgress | None,
     ) -> None:
         self._consumer = consumer
         self._pool = pool

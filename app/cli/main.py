@@ -94,11 +94,11 @@ def _command(name: str) -> click.Command | None:
         case "erase":
             from aer.cli.data.erase import erase as command
         case "verify":
-            from aer.cli.data.trust import verify as command
+            from aer.cli.data.integrity import verify as command
         case "backup":
-            from aer.cli.data.trust import backup as command
+            from aer.cli.data.integrity import backup as command
         case "restore":
-            from aer.cli.data.trust import restore as command
+            from aer.cli.data.integrity import restore as command
         case "serve":
             from aer.cli.operate.services import serve as command
         case "process":
@@ -112,7 +112,7 @@ def _command(name: str) -> click.Command | None:
         case "dead-letters":
             from aer.cli.operate.dead_letters import dead_letters as command
         case "rebuild":
-            from aer.cli.data.trust import rebuild as command
+            from aer.cli.data.integrity import rebuild as command
         case _:
             return None
     return command

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from aer.demo.drafts import record_drafts
+from aer.demo.faulty_runs import record_faulty_runs
 from aer.demo.fleet import record_fleet
-from aer.demo.mishaps import record_mishaps
 from aer.producers.chain import Chain, RunHeader, Sealed, standalone
 from aer.producers.sdk.memory_outlet import MemoryOutlet
 from aer.producers.sdk.recorder import recorder
@@ -28,7 +28,7 @@ def simulate_day(seed: int = 7) -> tuple[str, list[Sealed]]:
     recorder.use(MemoryOutlet(recorded))
     try:
         showcase = record_fleet(runs=_ASSESSED + _AWAITING_REVIEW, seed=seed)
-        record_mishaps(seed)
+        record_faulty_runs(seed)
         record_drafts(seed)
     finally:
         recorder.use(None)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from aer.evaluation.evaluators.erasure import EvaluatorErasure
-from aer.operations.collecting import apply_retention
 from aer.operations.rebuilding import rebuild
+from aer.operations.retention import apply_retention
 from aer.runtime.full_disk import FullDisk
 from aer.runtime.pipeline import OpenStore
 from aer.schemas.errors import Halt

@@ -23,7 +23,7 @@ class Letter(NamedTuple):
     size: int
 
 
-class Outcome(NamedTuple):
+class RedriveOutcome(NamedTuple):
     dead_letter_id: str
     result: str
     event_id: str | None = None
@@ -39,7 +39,7 @@ def values_of(store: Reader, ids: Sequence[str]) -> dict[str, bytes]:
     return {letter: bytes.fromhex(value) for letter, value in store.query(query, {"ids": list(ids)}).rows}
 
 
-def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None = None) -> Iterator[Outcome]:
+def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None = None) -> Iterator[RedriveOutcome]:
     """Sends dead letters again, and yields what became of each.
 
     A letter is discarded only after its event has arrived. `repaired` is sent in place of its bytes.
@@ -52,16 +52,18 @@ def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None
             try:
                 readable[letter] = Sealed(decoder.decode(value, Event), value)
             except BadMessage as error:
-                outcomes.append(Outcome(letter, "still bad", reason=str(error)))
+                outcomes.append(RedriveOutcome(letter, "still bad", reason=str(error)))
         known, new = Known.about((event for event, _ in readable.values()), store), []
         for letter, sealed in readable.items():
             try:
                 if is_new := known.is_new(sealed.event):
                     known.add(sealed.event)
                     new.append(sealed)
-                outcomes.append(Outcome(letter, "redriven" if is_new else "already stored", sealed.event.event_id))
+                outcomes.append(
+                    RedriveOutcome(letter, "redriven" if is_new else "already stored", sealed.event.event_id)
+                )
             except BadMessage as error:
-                outcomes.append(Outcome(letter, "still bad", sealed.event.event_id, str(error)))
+                outcomes.append(RedriveOutcome(letter, "still bad", sealed.event.event_id, str(error)))
         if new:
             _send(store, new)
         store.perform("discard-letters", ids=[outcome.dead_letter_id for outcome in outcomes if outcome.settled])

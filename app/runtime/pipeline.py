@@ -76,7 +76,7 @@ class OpenStore:
                     write_encoded=self.write_encoded,
                     page=self._page,
                 )
-                self._host.retime(repr((self.settings.abandon_after, self.settings.rules)))
+                self._host.reschedule(repr((self.settings.abandon_after, self.settings.rules)))
             return self._host
 
     def catch_up(self) -> None:

@@ -98,7 +98,7 @@ class Meter:
         self._ask, self.price, self.budget = ask, price, budget
 
     @contextmanager
-    def keeping(self, journal: Journal) -> Iterator[None]:
+    def journaling(self, journal: Journal) -> Iterator[None]:
         token = _journal.set(journal)
         try:
             yield

@@ -34,7 +34,7 @@ class Slot(NamedTuple):
         return self.named.digest, self.round, self.case.id, self.repeat
 
 
-class Plan(NamedTuple):
+class ExperimentPlan(NamedTuple):
     """An experiment's attempts, done and to do.
 
     `done` is by run id. `spent` is what the stored runs and their scores show, and None if there are none.
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 
 def plan(
     store: Reader, name: str, dataset: Dataset, matrix: Sequence[NamedVariant], repeats: int, *, again: bool
-) -> Plan:
+) -> ExperimentPlan:
     """Works out which attempts are still to be made.
 
     Attempts are ordered so that stopping early leaves the variants with the same cases. Raises `BadInput`.
@@ -81,7 +81,9 @@ def plan(
     ]
     spent = sum(costs.values()) + store.query(_JUDGING, {"name": name}).rows[0][0] if costs else None
     done = {completed[slot.key]: slot for slot in slots if slot.key in completed}
-    return Plan(name, dataset, named_variants, [slot for slot in slots if slot.key not in completed], done, spent)
+    return ExperimentPlan(
+        name, dataset, named_variants, [slot for slot in slots if slot.key not in completed], done, spent
+    )
 
 
 def _named(matrix: Sequence[NamedVariant], stored: dict[str, str], experiment: str) -> list[NamedVariant]:

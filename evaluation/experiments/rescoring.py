@@ -38,7 +38,7 @@ WHERE run_id IN {{run_ids:Array(String)}} AND assessor IN {{assessors:Array(Stri
 
 
 @dataclass
-class Outcome:
+class JobOutcome:
     """What came of one job. It is `stopped` if it was cut short through no fault of its own."""
 
     what: str
@@ -48,7 +48,7 @@ class Outcome:
     stopped: bool = False
 
 
-Job = Callable[[], Outcome]
+Job = Callable[[], JobOutcome]
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class RunScoring:
     meter: Meter
     folder: ExperimentFolder
 
-    def score(self, outcome: Outcome, attempt: Attempt, scorers: Sequence[Scorer]) -> Outcome:
+    def score(self, outcome: JobOutcome, attempt: Attempt, scorers: Sequence[Scorer]) -> JobOutcome:
         """Scores an attempt and records the scores. One scorer's failure does not keep the others from scoring."""
         assert attempt.run
         run_id = attempt.run.run_id or ""
         for scorer in scorers:
             journal = self.folder.journal([run_id, assessor_of(scorer)], [run_id, attempt.run.investigation_id])
             try:
-                with self.meter.keeping(journal):
+                with self.meter.journaling(journal):
                     scores = self._scores(scorer, attempt)
                 record_scores(run_id, scorer, scores)
                 outcome.scores += [(name, score.value) for name, score in scores.items()]
@@ -121,8 +121,8 @@ class RunScoring:
             for run_id, run in runs.items():
                 yield partial(self._rescore, run, sources.get(run.started.labels.get(REPLAY_OF, "")), owed[run_id])
 
-    def _rescore(self, run: RecordedRun, source: RecordedRun | None, scorers: Sequence[Scorer]) -> Outcome:
-        outcome = Outcome(f"run {run.run_id}")
+    def _rescore(self, run: RecordedRun, source: RecordedRun | None, scorers: Sequence[Scorer]) -> JobOutcome:
+        outcome = JobOutcome(f"run {run.run_id}")
         try:
             expected = dict(json.loads(run.started.labels.get(EXPECTED, "{}")))
         except (ValueError, TypeError):

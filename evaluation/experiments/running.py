@@ -9,8 +9,8 @@ from typing import Any
 from aer.evaluation import variants
 from aer.evaluation.experiments.budget import unpriced
 from aer.evaluation.experiments.journal import Journal
-from aer.evaluation.experiments.plan import Plan, Slot
-from aer.evaluation.experiments.rescoring import Job, Outcome, RunScoring, attempt_of
+from aer.evaluation.experiments.plan import ExperimentPlan, Slot
+from aer.evaluation.experiments.rescoring import Job, JobOutcome, RunScoring, attempt_of
 from aer.evaluation.models.chat import Ask, ModelUnusable, Reply, Request
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.replay.rerun import rerun
@@ -24,7 +24,7 @@ log = logging.getLogger("aer")
 class Runner:
     """Makes a plan's attempts. `manner` has the keyword arguments of `rerun` that every attempt shares."""
 
-    plan: Plan
+    plan: ExperimentPlan
     scoring: RunScoring
     manner: Mapping[str, Any]
     _uncounted: set[str] = field(default_factory=set)
@@ -36,8 +36,8 @@ class Runner:
         shared[variants.CASES] = str(len(self.plan.dataset.cases))
         return (partial(self._attempt, slot, shared | _labels(slot)) for slot in self.plan.to_run)
 
-    def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> Outcome:
-        outcome = Outcome(f"{slot.named.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
+    def _attempt(self, slot: Slot, labels: Mapping[str, str]) -> JobOutcome:
+        outcome = JobOutcome(f"{slot.named.name} on {slot.case.id}" + f", repeat {slot.repeat}" * (slot.repeat > 1))
         journal, source, variant = self._journal(slot), slot.case.source, slot.named.variant
         meter = self.scoring.meter
 

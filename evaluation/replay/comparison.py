@@ -9,7 +9,7 @@ from aer.evaluation.replay import flags
 from aer.evaluation.replay.conclusions import same_conclusion
 from aer.evaluation.replay.conversation import Turn, is_transcript, turns_of
 from aer.evaluation.replay.matching import Unmatched, is_thought
-from aer.evaluation.replay.pairing import EQUIVALENT, Pair, pair_free, pair_stepwise
+from aer.evaluation.replay.pairing import EQUIVALENT, TurnPair, pair_free, pair_stepwise
 from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED, UNINTERCEPTED
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
 from aer.producers.repair import attribute_fields
@@ -128,7 +128,7 @@ def compare(source: RecordedRun, replay: RecordedRun) -> Comparison:
 
 
 def _convergence(
-    source: RecordedRun, replay: RecordedRun, pairs: Sequence[Pair], *, stopped: bool
+    source: RecordedRun, replay: RecordedRun, pairs: Sequence[TurnPair], *, stopped: bool
 ) -> tuple[bool | None, str | None]:
     if stopped:
         left = Unmatched(source.tool_calls)
@@ -142,7 +142,7 @@ def _convergence(
     return same_conclusion(source, replay)
 
 
-def _with_last_message_differing(pairs: list[Pair]) -> list[Pair]:
+def _with_last_message_differing(pairs: list[TurnPair]) -> list[TurnPair]:
     """Marks the last message as differing, since convergence was judged by it.
 
     Others are equivalent whatever their words.
@@ -154,7 +154,7 @@ def _with_last_message_differing(pairs: list[Pair]) -> list[Pair]:
     ]
 
 
-def _step(pair: Pair, notes: dict[str, dict[str, Any]]) -> StepComparison:
+def _step(pair: TurnPair, notes: dict[str, dict[str, Any]]) -> StepComparison:
     relation, recorded, replayed = pair
     raised = list(flags.of_calls(recorded.calls)) if recorded else []
     raised += ["malformed_reply"] if replayed and notes[replayed.step_id].get(FAULTS) else []
@@ -188,7 +188,7 @@ def _overlap(recorded: Sequence[ToolCall], replayed: Sequence[ToolCall]) -> floa
     return shared / (len(was) + len(now) - shared) if was or now else None
 
 
-def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequence[Pair] | None) -> float | None:
+def _evidence_overlap(source: RecordedRun, replay: RecordedRun, stepwise: Sequence[TurnPair] | None) -> float | None:
     """The overlap of the calls that the two verdicts cite.
 
     Step by step, the model saw and cited the recorded calls, whatever it had asked for itself.

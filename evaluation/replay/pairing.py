@@ -14,13 +14,13 @@ Relation = Literal["same", "reworded", "reordered", "differs", "skipped", "extra
 EQUIVALENT = ("same", "reworded", "reordered")
 
 
-class Pair(NamedTuple):
+class TurnPair(NamedTuple):
     relation: Relation
     recorded: Turn | None
     replayed: Turn | None
 
 
-def pair_stepwise(source: Sequence[Turn], replay: Mapping[int, Turn], *, whole: bool) -> list[Pair]:
+def pair_stepwise(source: Sequence[Turn], replay: Mapping[int, Turn], *, whole: bool) -> list[TurnPair]:
     """Pairs the turns of a stepwise replay with its source's.
 
     `replay` is by the position of the source's turn. A `whole` replay was asked for every one.
@@ -28,19 +28,19 @@ def pair_stepwise(source: Sequence[Turn], replay: Mapping[int, Turn], *, whole: 
     pairs = []
     for at, recorded in enumerate(source):
         if (replayed := replay.get(at)) is None:
-            pairs.append(Pair("skipped" if whole else "not_reached", recorded, None))
+            pairs.append(TurnPair("skipped" if whole else "not_reached", recorded, None))
             continue
         left = Unmatched(recorded.calls)
         strays = [call for call in replayed.calls if left.take(call) is None and not is_thought(call)]
         if strays or not _is_done(recorded, left, 0) or (bool(recorded.calls) != bool(replayed.calls)):
-            pairs.append(Pair("differs", recorded, replayed))
+            pairs.append(TurnPair("differs", recorded, replayed))
         else:
-            pairs.append(Pair(_wording(recorded, replayed), recorded, replayed))
+            pairs.append(TurnPair(_wording(recorded, replayed), recorded, replayed))
     beyond = replay.get(len(source))
-    return pairs + ([Pair("extra", None, beyond)] if beyond and beyond.calls else [])
+    return pairs + ([TurnPair("extra", None, beyond)] if beyond and beyond.calls else [])
 
 
-def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool) -> list[Pair]:
+def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool) -> list[TurnPair]:
     """Pairs the turns of a free replay with its source's.
 
     Calls match wherever they come, and messages in their order. What follows a `cut_short` replay is not reached.
@@ -79,7 +79,7 @@ def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool
 
     end, latest, pairs = max([furthest, *instead]), -1, []
     for at, recorded in enumerate(source):
-        pairs += [Pair("extra", None, turn) for turn in extra[at]]
+        pairs += [TurnPair("extra", None, turn) for turn in extra[at]]
         numbers = made_in.get(at, [])
         replayed = replay[numbers[-1]] if numbers else None
         relation: Relation
@@ -96,8 +96,8 @@ def pair_free(source: Sequence[Turn], replay: Sequence[Turn], *, cut_short: bool
         else:
             relation = _wording(recorded, replayed)
         latest = max([latest, *numbers])
-        pairs.append(Pair(relation, recorded, replayed))
-    return pairs + [Pair("extra", None, turn) for turn in extra[len(source)]]
+        pairs.append(TurnPair(relation, recorded, replayed))
+    return pairs + [TurnPair("extra", None, turn) for turn in extra[len(source)]]
 
 
 def _follows(source: Sequence[Turn], made_in: Mapping[int, list[int]], reached: int, at: int) -> bool:

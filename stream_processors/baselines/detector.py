@@ -3,17 +3,17 @@
 from pydantic import BaseModel, ConfigDict
 
 from aer.stream_processors.baselines.autocorrelation import LAGS, Autocorrelation, sketch
-from aer.stream_processors.baselines.cusum import Cusums, Finding
+from aer.stream_processors.baselines.cusum import Cusums, Streak
+from aer.stream_processors.baselines.histograms import Histograms
+from aer.stream_processors.baselines.indicators import Indicator, indicators_of
 from aer.stream_processors.baselines.measures import Reading
-from aer.stream_processors.baselines.profile import Profile
-from aer.stream_processors.baselines.signs import Sign, signs_of
 
 _SHORTEST_WAIT = 50
 _LONGEST_WAIT = 200
 _MEMORY_RUNS = 4_000
 
 
-class Learned(BaseModel):
+class DetectorState(BaseModel):
     """A detector's saved state.
 
     Runs wait in `newest`, then in `waiting`, so that a change is not learned before it can be found. streaks holds each
@@ -23,9 +23,9 @@ class Learned(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
-    baseline: Profile | None = None
-    waiting: Profile | None = None
-    newest: Profile | None = None
+    baseline: Histograms | None = None
+    waiting: Histograms | None = None
+    newest: Histograms | None = None
     streaks: dict[str, tuple[float, int, int]] = {}
     sketches: tuple[str, ...] = ()
 
@@ -33,24 +33,24 @@ class Learned(BaseModel):
 class Detector:
     """Learns a baseline and tests runs against it. It works on a copy of the state that it is given."""
 
-    def __init__(self, state: Learned, *, baseline_runs: int, tolerance: float, ceiling: float) -> None:
+    def __init__(self, state: DetectorState, *, baseline_runs: int, tolerance: float, ceiling: float) -> None:
         self._state = state.model_copy(update={"newest": state.newest and state.newest.copied()})
         self._baseline_runs, self._tolerance, self._ceiling = baseline_runs, tolerance, ceiling
-        signs = signs_of(state.baseline, tolerance) if state.baseline else None
-        self._streaks = Cusums(signs, state.streaks, ceiling) if signs else None
+        indicators = indicators_of(state.baseline, tolerance) if state.baseline else None
+        self._streaks = Cusums(indicators, state.streaks, ceiling) if indicators else None
         self._unlearned: list[Reading] = []  # runs join `newest` in lots, which costs a third as much
         self._lot = 0.0
 
     @property
     def inflation(self) -> float:
         """How many runs are worth one independent run."""
-        return self._streaks.signs.inflation if self._streaks else 1
+        return self._streaks.indicators.inflation if self._streaks else 1
 
     @property
     def has_baseline(self) -> bool:
         return self._streaks is not None
 
-    def state(self) -> Learned:
+    def state(self) -> DetectorState:
         self._take_in()
         self._state.streaks = self._streaks.saved() if self._streaks else {}
         return self._state
@@ -80,27 +80,27 @@ class Detector:
         self._state.sketches, self._unlearned = (), []
 
     def forget_streaks(self) -> None:
-        self._streaks = self._streaks and Cusums(self._streaks.signs, {}, self._ceiling)
+        self._streaks = self._streaks and Cusums(self._streaks.indicators, {}, self._ceiling)
 
     def test(self, reading: Reading) -> None:
         if self._streaks:
             self._streaks.add(reading)
 
-    def findings(self, above: float) -> list[Finding]:
+    def findings(self, above: float) -> list[Streak]:
         """The strongest test of each family and direction, if its score is above the given one; strongest first."""
         found = self._streaks.above(above) if self._streaks else []
         if len(found) < 2:
             return found
-        by_family: dict[tuple[str, bool], Finding] = {}
+        by_family: dict[tuple[str, bool], Streak] = {}
         for finding in sorted(found, key=lambda finding: -finding.score):
-            by_family.setdefault((finding.sign.family, finding.sign.at_least), finding)
+            by_family.setdefault((finding.indicator.family, finding.indicator.at_least), finding)
         return list(by_family.values())
 
-    def answer(self, key: str, reading: Reading) -> tuple[Sign, bool] | None:
-        if self._streaks is None or (place := (signs := self._streaks.signs).places.get(key)) is None:
+    def answer(self, key: str, reading: Reading) -> tuple[Indicator, bool] | None:
+        if self._streaks is None or (place := (indicators := self._streaks.indicators).places.get(key)) is None:
             return None
-        _, no = signs.answers(reading)
-        return signs.all[place], not no[place]
+        _, no = indicators.answers(reading)
+        return indicators.all[place], not no[place]
 
     def _runs_to_wait(self) -> float:
         if (baseline := self._state.baseline) is None:
@@ -112,11 +112,11 @@ class Detector:
         state, readings, self._unlearned = self._state, self._unlearned, []
         if readings:
             sketches = [*map(sketch, reversed(readings)), *(int(text, 16) for text in state.sketches)]
-            state.newest = state.newest or Profile()
+            state.newest = state.newest or Histograms()
             state.newest.add(readings, Autocorrelation.of(sketches, len(readings)))
             state.sketches = tuple(f"{bits:x}" for bits in sketches[:LAGS])
 
-    def _rebase(self, baseline: Profile) -> None:
+    def _rebase(self, baseline: Histograms) -> None:
         state, streaks = self._state, self._streaks.saved() if self._streaks else {}
         state.baseline = baseline.halved() if baseline.runs > _MEMORY_RUNS * self.inflation else baseline
-        self._streaks = Cusums(signs_of(state.baseline, self._tolerance), streaks, self._ceiling)
+        self._streaks = Cusums(indicators_of(state.baseline, self._tolerance), streaks, self._ceiling)

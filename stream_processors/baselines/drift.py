@@ -7,8 +7,8 @@ from math import log
 from pydantic import BaseModel, ConfigDict, Field
 
 from aer.schemas.monitoring import RunSummary, Severity
-from aer.stream_processors.baselines.cusum import Finding
-from aer.stream_processors.baselines.detector import Detector, Learned
+from aer.stream_processors.baselines.cusum import Streak
+from aer.stream_processors.baselines.detector import Detector, DetectorState
 from aer.stream_processors.baselines.measures import Reading, read
 from aer.stream_processors.baselines.releases import LABELS, LabelHistory
 from aer.stream_processors.baselines.repeats import Repeats
@@ -34,13 +34,13 @@ class DriftSettings(BaseModel):
     settle_runs: int = Field(default=300, ge=100, le=100_000)
 
 
-class Episode(BaseModel):
-    """An open alert. sign is the test that raised it, and recovery the evidence that it is back at its baseline."""
+class OpenAlert(BaseModel):
+    """A firing alert. `sign` is the key of the indicator that raised it, and `recovery` the evidence of its return."""
 
     model_config = ConfigDict(defer_build=True)
 
     sign: str
-    candidate: Learned
+    candidate: DetectorState
     runs: int = 0
     held_runs: int = 0
     recovery: float = 0
@@ -49,8 +49,8 @@ class Episode(BaseModel):
 class DriftState(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    learned: Learned = Field(default_factory=Learned)
-    episode: Episode | None = None
+    learned: DetectorState = Field(default_factory=DetectorState)
+    episode: OpenAlert | None = None
     trails: dict[str, LabelHistory] = {}
     repeats: Repeats = Field(default_factory=Repeats)
 
@@ -87,7 +87,7 @@ class _Watch:
         self.repeats = replace(state.repeats)
         self.usual = self._detector(state.learned)
         self.episode = state.episode and state.episode.model_copy()
-        self.candidate = self._detector(self.episode.candidate if self.episode else Learned())
+        self.candidate = self._detector(self.episode.candidate if self.episode else DetectorState())
 
     def state(self) -> DriftState:
         if self.episode:
@@ -113,37 +113,37 @@ class _Watch:
             return None
         # These runs may already be of the new kind.
         self.usual.forget_latest()
-        self.candidate = self._detector(Learned())
-        self.episode = Episode(sign=findings[0].sign.key, candidate=Learned())
+        self.candidate = self._detector(DetectorState())
+        self.episode = OpenAlert(sign=findings[0].indicator.key, candidate=DetectorState())
         return DriftChange(run, False, f"{_what_moved(findings)} {self._what_changed(findings[0].runs)}")
 
-    def _convincing(self, detector: Detector) -> list[Finding]:
+    def _convincing(self, detector: Detector) -> list[Streak]:
         findings = detector.findings(above=_NOISE)
         if not findings or findings[0].yeses < _FEWEST_RUNS * detector.inflation:
             return []
         evidence = findings[0].score + _SUPPORT * sum(finding.score - _NOISE for finding in findings[1:])
         return findings if evidence >= self.settings.threshold else []
 
-    def _returned(self, episode: Episode, reading: Reading) -> str | None:
+    def _returned(self, episode: OpenAlert, reading: Reading) -> str | None:
         """Tests for a return to the baseline, with a CUSUM the other way.
 
         It gains only at shares too low to raise the alert, so the two cannot take turns.
         """
         episode.runs += 1
         if answer := self.usual.answer(episode.sign, reading):
-            sign, yes = answer
-            usual = min(max(sign.usual, 0.001), sign.normal)
-            gain = log(usual / sign.moved) if yes else log((1 - usual) / (1 - sign.moved))
+            indicator, yes = answer
+            usual = min(max(indicator.usual, 0.001), indicator.normal)
+            gain = log(usual / indicator.moved) if yes else log((1 - usual) / (1 - indicator.moved))
             episode.recovery = min(max(episode.recovery + gain / self.usual.inflation, 0), 2 * _RECOVERED)
         if episode.recovery < _RECOVERED or self.usual.findings(above=_NOISE):
             return None
         return f"Behaviour is back at its baseline, {episode.runs:,} runs after the alert."
 
-    def _settled(self, episode: Episode, reading: Reading) -> str | None:
+    def _settled(self, episode: OpenAlert, reading: Reading) -> str | None:
         self.candidate.test(reading)
         patient = episode.runs < _PATIENCE * self.settings.settle_runs
         if patient and self._convincing(self.candidate):
-            self.candidate, episode.held_runs = self._detector(Learned()), 0
+            self.candidate, episode.held_runs = self._detector(DetectorState()), 0
         self.candidate.learn(reading)
         episode.held_runs += 1
         if episode.held_runs < self.settings.settle_runs or not self.candidate.has_baseline:
@@ -162,16 +162,16 @@ class _Watch:
             return "None of version, model or prompt changed at that time, so look at its inputs, tools and provider."
         return f"The {'; the '.join(changes)}. Compare runs from before and after, and roll back if they got worse."
 
-    def _detector(self, state: Learned) -> Detector:
+    def _detector(self, state: DetectorState) -> Detector:
         settings = self.settings
         return Detector(
             state, baseline_runs=settings.baseline_runs, tolerance=settings.tolerance, ceiling=settings.threshold
         )
 
 
-def _what_moved(findings: Sequence[Finding]) -> str:
+def _what_moved(findings: Sequence[Streak]) -> str:
     shares = (
-        f"runs with {sign.phrase} went from {sign.usual:.0%} to {yeses / runs:.0%} ({yeses} of the last {runs})"
-        for sign, _, runs, yeses in findings[:3]
+        f"runs with {test.phrase} went from {test.usual:.0%} to {yeses / runs:.0%} ({yeses} of the last {runs})"
+        for test, _, runs, yeses in findings[:3]
     )
     return f"Behaviour has drifted: {'; '.join(shares)}."

@@ -56,10 +56,10 @@ class EmbeddedHost:
         self._states = DurableStore(state)
         self._stages = stages(self._states.identity)
 
-    def retime(self, settings: str) -> None:
+    def reschedule(self, settings: str) -> None:
         """Has every due time worked out again, if the settings behind them are not those of last time."""
         with self._lock, self._states.explained():
-            self._states.retime(settings)
+            self._states.reschedule(settings)
 
     def catch_up(self) -> None:
         """Stores everything that is in the spool at the call, then expires the states that are due."""

@@ -49,7 +49,7 @@ def run_worker(cluster: Cluster, stages: Stages, heartbeat: Callable[[], None]) 
                 if worker.stop.is_set():
                     return None
                 worker.watch.await_return(deleted)
-                if worker.rescue(deleted.names):
+                if worker.refill_changelogs(deleted.names):
                     time.sleep(_RESCUE_SECONDS)  # for the other workers to do the same with their partitions
             finally:
                 worker.close()
@@ -94,7 +94,7 @@ async def _serve(build: Callable[[], _App], worker: PartitionWorker, heartbeat: 
     ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def end(error: BaseException | None = None) -> None:
-        if not isinstance(error, TopicsDeleted):  # then a checkpoint under way must finish, for `rescue`
+        if not isinstance(error, TopicsDeleted):  # then a checkpoint under way must finish, for `refill_changelogs`
             worker.stop.set()
         if not ended.done():
             ended.set_result(None) if error is None else ended.set_exception(error)

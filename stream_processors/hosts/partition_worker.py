@@ -16,7 +16,7 @@ from aer.producers.transport.cluster import Cluster
 from aer.producers.transport.inspector import Partition, partitions_of
 from aer.producers.transport.outages import retry_outages
 from aer.producers.transport.positions.missed import NO_END, Subscription
-from aer.producers.transport.positions.progress import Progress
+from aer.producers.transport.positions.progress import ConsumerProgress
 from aer.producers.transport.publisher import Outgoing, Publisher
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.producers.transport.topic_watch import TopicWatch
@@ -75,7 +75,7 @@ def state_id(cluster: Cluster) -> str:
 class PartitionWorker:
     """Runs the stages on its partitions, for one life of the topics.
 
-    After `TopicsDeleted`, call `rescue` and make another.
+    After `TopicsDeleted`, call `refill_changelogs` and make another.
     """
 
     def __init__(self, cluster: Cluster, stages: Sequence[AnyStage], clock: Callable[[], int] = now) -> None:
@@ -95,7 +95,7 @@ class PartitionWorker:
         self._offsets: dict[Partition, int] = {}
         self.watch = TopicWatch(cluster, topics, self.stop)
         self._require_equal_partitions()
-        self._progress = Progress(cluster, WORKERS, self.watch.topics, self.stop)
+        self._progress = ConsumerProgress(cluster, WORKERS, self.watch.topics, self.stop)
         self._predecessors = {source: self._progress.predecessors(source) for source in self.sources}
         # A changelog is needed from its start, so all of it is missed if it is deleted.
         changelogs = {name: self.watch.topics[name] for name in map(cluster.name, map(changelog_topic, stages))}
@@ -109,7 +109,7 @@ class PartitionWorker:
         with collector_paused(), TemporaryStore.explained():
             return self._handle(fetch)
 
-    def rescue(self, deleted: Collection[str]) -> bool:
+    def refill_changelogs(self, deleted: Collection[str]) -> bool:
         """Fills deleted changelogs again from this worker's copies. False if it had none of them."""
         states = [state for state in self._states.values() if self._cluster.name(state.topic) in deleted]
         for state in states:

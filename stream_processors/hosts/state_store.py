@@ -98,7 +98,7 @@ class DurableStore(StateStore):
         with self._db:
             yield
 
-    def retime(self, settings: str) -> None:
+    def reschedule(self, settings: str) -> None:
         """Makes every state due at once, if the settings behind the due times are not those of last time."""
         if self._db.execute("SELECT settings FROM timing").fetchone() != (settings,):
             with self.transaction():

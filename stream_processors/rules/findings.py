@@ -30,7 +30,7 @@ def to_alert(rule: str, finding: Finding, severity: Severity, run: Event | RunTa
         alert_id=derived_id(run.run_id or "", rule),
         rule=rule,
         severity=finding.severity or severity,
-        message=shorten(finding.message, MAX_MESSAGE_CHARS),
+        message=one_line(finding.message, MAX_MESSAGE_CHARS),
         agent=run.agent or "",
         agent_version=run.agent_version,
         model=run.model,
@@ -44,10 +44,10 @@ def to_alert(rule: str, finding: Finding, severity: Severity, run: Event | RunTa
 
 
 def quote(text: str, chars: int = 60) -> str:
-    return f'"{shorten(text, chars)}"'
+    return f'"{one_line(text, chars)}"'
 
 
-def shorten(text: str, chars: int) -> str:
+def one_line(text: str, chars: int) -> str:
     """Makes a text one short line with no control characters, because it ends up in terminals and chat messages."""
     start = text[: chars * 4]
     line = " ".join(start.split())

@@ -16,7 +16,7 @@ from aer.stream_processors.rules.calls import (
     wording,
 )
 from aer.stream_processors.rules.children import Children
-from aer.stream_processors.rules.findings import shorten
+from aer.stream_processors.rules.findings import one_line
 
 RECENT_CALLS = 10
 LOOP = 3
@@ -184,7 +184,7 @@ def _after(recent: list[Call], step_id: str, call: ToolCall) -> Call:
             break
     else:
         known_by = fingerprint(call)
-    arguments = shorten(call.input or "", _ARGUMENT_CHARS)
+    arguments = one_line(call.input or "", _ARGUMENT_CHARS)
     made = Call(step_id, call.tool, known_by, 1, 1, unlabelled_result(call), arguments, exact)
     if recent and (last := recent[-1]).fingerprint == known_by:
         made = made._replace(streak=last.streak + 1)

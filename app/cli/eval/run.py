@@ -25,7 +25,7 @@ from aer.sinks.clickhouse.results import Result
 if TYPE_CHECKING:
     from aer.evaluation.datasets.dataset import Dataset
     from aer.evaluation.experiments.matrix import NamedVariant
-    from aer.evaluation.experiments.plan import Plan
+    from aer.evaluation.experiments.plan import ExperimentPlan
     from aer.evaluation.models.client import Client
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -174,7 +174,7 @@ def _check(name: str, dataset: "Dataset", matrix: Sequence["NamedVariant"], pric
                 raise BadInput(unpriced(model))
 
 
-def _plan_rows(planned: "Plan") -> Result:
+def _plan_rows(planned: "ExperimentPlan") -> Result:
     done, left = (Counter(slot.named.name for slot in slots) for slots in (planned.done.values(), planned.to_run))
     critical = sum(case.critical for case in planned.dataset.cases)
     about = [planned.dataset.version, len(planned.dataset.cases), critical]

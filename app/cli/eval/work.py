@@ -23,7 +23,7 @@ from aer.schemas.errors import BadInput
 if TYPE_CHECKING:
     from aer.evaluation.experiments.budget import Budget
     from aer.evaluation.experiments.journal import ExperimentFolder
-    from aer.evaluation.experiments.rescoring import Job, Outcome, RunScoring
+    from aer.evaluation.experiments.rescoring import Job, JobOutcome, RunScoring
     from aer.evaluation.models.client import Client
 
 CONCURRENCY = 4
@@ -90,7 +90,7 @@ class JobCounts:
     scores: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     errors: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def add(self, outcome: "Outcome") -> None:
+    def add(self, outcome: "JobOutcome") -> None:
         self.unfinished -= bool(outcome.errors) or not outcome.stopped
         self.began |= outcome.began
         self.erred += bool(outcome.errors)

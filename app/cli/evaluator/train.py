@@ -75,7 +75,7 @@ def train(
         _warn_of_overlap(tested, set(marks))
     used = None if encoder == "none" else open_encoder(encoder or DEFAULT)
     notice(f"Learning from {counted(len(pairs), 'pair')} of {counted(max(accuracy.clusters(pairs)) + 1, 'task')}.")
-    sights = training.look_at([*pairs, *tested], used)
+    sights = training.extract_features([*pairs, *tested], used)
     model = training.train(pairs, sights)
     scores = training.scored(model, tested, sights) if test else training.cross_validated(pairs, sights)
     rows = accuracy.measure(name, tested if scores else [], scores or [])

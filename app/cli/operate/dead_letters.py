@@ -70,7 +70,7 @@ def redrive(ids: tuple[str, ...], file: Path | None, form: str) -> None:
         raise click.UsageError("--file repairs one letter, so give exactly one ID.")
     with connect(lengthy=True) as store:
         outcomes = list(redriving.redrive(store, _chosen(store, ids), file.read_bytes() if file else None))
-    print_listing(Result(list(redriving.Outcome._fields), [list(outcome) for outcome in outcomes]), form, _NONE)
+    print_listing(Result(list(redriving.RedriveOutcome._fields), [list(outcome) for outcome in outcomes]), form, _NONE)
     sys.exit(0 if all(outcome.settled for outcome in outcomes) else 1)
 
 

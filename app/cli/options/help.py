@@ -20,7 +20,7 @@ def shared_option(heading: str, *declarations: str, **settings: Any) -> Callable
     return click.option(*declarations, cls=Shared, heading=heading, **settings)
 
 
-class Checked(click.Command):
+class CheckedCommand(click.Command):
     """A command that refuses any option that it would ignore."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -30,7 +30,7 @@ class Checked(click.Command):
         return rest
 
 
-class Sectioned(Checked):
+class Sectioned(CheckedCommand):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
@@ -41,7 +41,7 @@ class Sectioned(Checked):
                 formatter.write_dl(sections[heading])
 
 
-class Suggesting(Checked, click.Group):
+class Suggesting(CheckedCommand, click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

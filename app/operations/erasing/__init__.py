@@ -26,12 +26,12 @@ from aer.sinks.lifecycle.erasure.spools import blank_investigation
 from aer.sinks.lifecycle.erasure.topic import publish_tombstones
 from aer.sinks.webhooks import Outbox
 
-__all__ = ["Outcome", "Target", "erase", "find_target", "unreached"]
+__all__ = ["ErasureOutcome", "Target", "erase", "find_target", "unreached"]
 
 _RUNS_A_TOMBSTONE = 5_000
 
 
-class Outcome(NamedTuple):
+class ErasureOutcome(NamedTuple):
     """How an erasure went.
 
     `off_disk` is False if ClickHouse has yet to delete the files that held it. `judges` have lost examples.
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     judges: list[str]
 
 
-def erase(store: Connection, target: Target, requested_by: str | None, reason: str | None) -> Outcome:
+def erase(store: Connection, target: Target, requested_by: str | None, reason: str | None) -> ErasureOutcome:
     """Erases an investigation everywhere. It is safe to repeat, which finishes one that was interrupted."""
     settings, ids = store.settings, [target.investigation_id, *target.run_ids]
     tombstones = [*_tombstones(target, requested_by, reason), *_tombstones_of_traces(target)]
@@ -62,7 +62,7 @@ def erase(store: Connection, target: Target, requested_by: str | None, reason: s
     if settings.cluster is not None:
         _broadcast(settings.cluster, tombstones[0].event)
         publish_tombstones(settings.cluster, store)
-    return Outcome(bool(off_disk), judges)
+    return ErasureOutcome(bool(off_disk), judges)
 
 
 def _tombstones(target: Target, requested_by: str | None, reason: str | None) -> Iterator[Sealed]:

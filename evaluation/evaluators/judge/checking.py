@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     loser_first: float
 
 
-class Checked(NamedTuple):
+class JudgeCheck(NamedTuple):
     """How a judge did on held-out pairs. `errors` has one message for each pair that was left out."""
 
     row: dict[str, Any]
@@ -61,7 +61,7 @@ def split(pairs: Sequence[Pair], test: Sequence[Pair] | None, count: int) -> tup
     return list(chosen.values()), [pair for number, pair in rest if number not in chosen]
 
 
-def check(judge: Judge, pairs: Sequence[Pair]) -> Checked:
+def check(judge: Judge, pairs: Sequence[Pair]) -> JudgeCheck:
     """Measures a judge's accuracy and position bias, with six requests a pair. Raises `ModelUnusable`."""
     results = list(in_order(lambda pair: _trial(judge, pair), pairs, _THREADS))
     read = [pair for pair, result in zip(pairs, results, strict=True) if isinstance(result, Trial)]
@@ -78,7 +78,7 @@ def check(judge: Judge, pairs: Sequence[Pair]) -> Checked:
         row |= accuracy(read, values).named(name)
     errors = [result for result in results if isinstance(result, str)]
     biased = None if row["picks_first_low"] is None else not row["picks_first_low"] <= 0.5 <= row["picks_first_high"]
-    return Checked({**row, "biased": biased, "pairs": len(read), "errors": len(errors)}, errors)
+    return JudgeCheck({**row, "biased": biased, "pairs": len(read), "errors": len(errors)}, errors)
 
 
 def warnings(row: dict[str, Any]) -> list[str]:

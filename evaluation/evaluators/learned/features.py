@@ -29,7 +29,7 @@ _LIST_ITEM = re.compile(r"(?m)^[ \t]*(?:[-*•]|\d+[.)])\s")
 _PLACEHOLDER = re.compile(r"://|[<\[]\w")
 
 
-class Seen(NamedTuple):
+class Features(NamedTuple):
     """The features of one output.
 
     `surface` begins with the length. `words` are hashes. Without an encoder, `meaning` is empty.
@@ -40,7 +40,7 @@ class Seen(NamedTuple):
     meaning: Array
 
 
-def seen(task: str, output: str, task_vector: Array, output_vector: Array) -> Seen:
+def features_of(task: str, output: str, task_vector: Array, output_vector: Array) -> Features:
     asked, said = (unicodedata.normalize("NFKC", sampled(text)) for text in (task, output))
     words, task_words = _WORD.findall(said.casefold()), _WORD.findall(asked.casefold())
     surface = [
@@ -53,7 +53,7 @@ def seen(task: str, output: str, task_vector: Array, output_vector: Array) -> Se
         *(log1p(len(task)), log1p(asked.strip().count("\n")), float("?" in asked)),
     ]
     terms = {*words, *_UNSPACED_PAIR.findall(said), *_SYMBOL.findall(said)}
-    return Seen(np.array(surface), np.unique(np.array([hashed(term) for term in terms], np.int64)), output_vector)
+    return Features(np.array(surface), np.unique(np.array([hashed(term) for term in terms], np.int64)), output_vector)
 
 
 def sampled(text: str) -> str:

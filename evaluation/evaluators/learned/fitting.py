@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from aer.evaluation.evaluators.learned.features import OF_TASK, Array, Seen
+from aer.evaluation.evaluators.learned.features import OF_TASK, Array, Features
 from aer.evaluation.evaluators.learned.model import PreferenceModel, nearness, standardised, word_weight
 
 Numbers = NDArray[np.int64]
@@ -81,7 +81,7 @@ def folds(tasks: Sequence[int] | Numbers, count: int, seed: int) -> Numbers:
     return (np.random.RandomState(seed).permutation(len(distinct)) % count)[positions]
 
 
-def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numbers) -> PreferenceModel:
+def fit(outputs: Sequence[Features], a: Numbers, b: Numbers, won: Array, tasks: Numbers) -> PreferenceModel:
     """Fits the model to pairs. `a` and `b` are positions in `outputs`, all of which are trained on."""
     if len(set(tasks.tolist())) < _INNER_FOLDS:  # too few to hold out, so each pair stands for one
         tasks = np.arange(len(won))
@@ -111,7 +111,7 @@ def fit(outputs: Sequence[Seen], a: Numbers, b: Numbers, won: Array, tasks: Numb
     return replace(model, typical=float(np.mean(dense @ weights[: len(blocks)] + words @ of_words)))
 
 
-def _words(outputs: Sequence[Seen], a: Numbers, b: Numbers, tasks: Numbers) -> tuple[Numbers, sparse.csr_array]:
+def _words(outputs: Sequence[Features], a: Numbers, b: Numbers, tasks: Numbers) -> tuple[Numbers, sparse.csr_array]:
     """The words that occur under more than one task, and which outputs have them."""
     task_of = np.zeros(len(outputs), np.int64)
     task_of[a] = task_of[b] = tasks

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aer.evaluation.evaluators.learned.encoder import Encoder, Identity, reopen
-from aer.evaluation.evaluators.learned.features import FEATURES, Array, Seen, seen
+from aer.evaluation.evaluators.learned.features import FEATURES, Array, Features, features_of
 from aer.evaluation.scoring import Attempt
 from aer.schemas.errors import BadInput
 
@@ -35,13 +35,13 @@ class PreferenceModel:
     typical: float = 0.0
     strengths: Mapping[str, float] = field(default_factory=dict)
 
-    def worth(self, output: Seen) -> float:
+    def worth(self, output: Features) -> float:
         standard = standardised(output.surface, self.centre, self.spread)
         words = math.fsum(self.words.get(word, 0.0) for word in output.words.tolist()) * word_weight(output)
         curve = nearness(standard[None], self.landmarks)[0] @ self.curve
         return float(standard @ self.surface + curve + output.meaning @ self.meaning + words - self.typical)
 
-    def score(self, output: Seen) -> float:
+    def score(self, output: Features) -> float:
         """The chance that it is preferred to a typical output of the training pairs."""
         worth = self.worth(output)
         if abs(worth) > _SURE:  # or rounding would make the very best equal
@@ -67,7 +67,9 @@ class Learned:
 
     def __call__(self, attempt: Attempt) -> float:
         texts = (attempt.task, attempt.output)
-        return self.model.score(seen(*texts, *(self.encoder.vector(t) if self.encoder else np.zeros(0) for t in texts)))
+        return self.model.score(
+            features_of(*texts, *(self.encoder.vector(t) if self.encoder else np.zeros(0) for t in texts))
+        )
 
 
 def load(content: Mapping[str, Any], encoder: str | None = None) -> Learned:
@@ -101,6 +103,6 @@ def nearness(points: Array, landmarks: Array) -> Array:
     return near
 
 
-def word_weight(output: Seen) -> float:
+def word_weight(output: Features) -> float:
     """The weight of each of a text's words, which keeps the sum over a very long text from drowning the rest."""
     return math.sqrt(_FULL_WEIGHT_WORDS / max(_FULL_WEIGHT_WORDS, len(output.words)))

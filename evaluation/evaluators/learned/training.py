@@ -6,7 +6,7 @@ import numpy as np
 
 from aer.evaluation.evaluators.accuracy import Scores, clusters
 from aer.evaluation.evaluators.learned.encoder import Encoder
-from aer.evaluation.evaluators.learned.features import Seen, seen
+from aer.evaluation.evaluators.learned.features import Features, features_of
 from aer.evaluation.evaluators.learned.fitting import fit, folds
 from aer.evaluation.evaluators.learned.model import PreferenceModel
 from aer.evaluation.preferences.pairs import SHARE_OF_A, Pair
@@ -14,7 +14,7 @@ from aer.schemas.errors import BadInput
 
 FOLDS = 5
 MOST_PAIRS = 50_000
-Sights = Mapping[tuple[str, str], Seen]
+Sights = Mapping[tuple[str, str], Features]
 """By task and output."""
 
 
@@ -27,11 +27,13 @@ def check_trainable(pairs: Sequence[Pair]) -> None:
         )
 
 
-def look_at(pairs: Sequence[Pair], encoder: Encoder | None) -> Sights:
+def extract_features(pairs: Sequence[Pair], encoder: Encoder | None) -> Sights:
     """Computes each output's features. It is the slow part, done once for all folds, and reads no label."""
     texts = list(dict.fromkeys(text for pair in pairs for text in (pair.task, pair.a, pair.b)))
     vectors = dict(zip(texts, encoder.vectors(texts) if encoder else [np.zeros(0)] * len(texts), strict=True))
-    return {(task, output): seen(task, output, vectors[task], vectors[output]) for task, output in _outputs(pairs)}
+    return {
+        (task, output): features_of(task, output, vectors[task], vectors[output]) for task, output in _outputs(pairs)
+    }
 
 
 def train(pairs: Sequence[Pair], sights: Sights) -> PreferenceModel:

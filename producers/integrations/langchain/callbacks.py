@@ -15,9 +15,9 @@ from aer.producers.integrations.calls import Call
 from aer.producers.integrations.exchanges import Ask, Reply
 from aer.producers.integrations.invocation import Defaults, Invocation, Request
 from aer.producers.integrations.langchain.messages import (
-    excuse_slips,
     read_prompt,
     read_reply,
+    repair_plan_and_verdict_calls,
     result_of,
     tool_messages,
 )
@@ -99,7 +99,7 @@ class Callbacks(BaseCallbackHandler):
             if (node := self.nodes.get(event["run_id"])) and node.request:
                 request, node.request = node.request, None
                 reply = read_reply(response)
-                excuse_slips(response, request.prompt.offer)
+                repair_plan_and_verdict_calls(response, request.prompt.offer)
                 node.invocation.model_replied(request, reply)
         finally:
             self._end(event["run_id"])

@@ -45,7 +45,7 @@ def read_reply(response: LLMResult) -> Reply:
     )
 
 
-def excuse_slips(response: LLMResult, offer: Mapping[str, Added]) -> None:
+def repair_plan_and_verdict_calls(response: LLMResult, offer: Mapping[str, Added]) -> None:
     """Mends malformed plan and verdict calls.
 
     A reply whose only call is not valid JSON ends an agent, which a plan or verdict must never do.

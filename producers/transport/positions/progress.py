@@ -12,7 +12,7 @@ from aer.producers.transport.positions.missed import NO_END, MissedMessages, Sub
 from aer.producers.transport.positions.position_log import Place, position_entry
 
 
-class Progress:
+class ConsumerProgress:
     """Keeps a consumer's positions in the position log.
 
     Records at once what the group missed while it was stopped. Every method outlasts an outage. `topics` are as the

@@ -6,7 +6,7 @@ from aer.sinks.clickhouse.mutations import PREFERENCE_SIDES, mutate, tables_of_r
 from aer.sinks.clickhouse.results import PACKED_IDS, in_chunks, packed
 from aer.sinks.clickhouse.store import Store
 from aer.sinks.lifecycle.erasure.dead_letters import HAS_ERASED_KEY, discard_letters, letters_naming
-from aer.sinks.lifecycle.erasure.tombstones import bury, has_tombstone, tombstone_count
+from aer.sinks.lifecycle.erasure.tombstones import ensure_tombstones, has_tombstone, tombstone_count
 
 # Runs that are not erased, although an erased investigation had the same id. What names that id is theirs.
 NAMESAKES = f"""
@@ -38,7 +38,7 @@ def purge_everything_erased(
         return
     ((investigations, others),) = store.query(_ERASED_IDS).rows
     for investigation_id, artifact_ids in store.query(_ERASED_ARTIFACTS).rows:
-        bury(store, investigation_id, {"artifact": set(artifact_ids)})
+        ensure_tombstones(store, investigation_id, {"artifact": set(artifact_ids)})
         others += artifact_ids
     if named := {*investigation_ids, *investigations}:
         discard_letters(store, list(letters_naming(store, named, {*run_ids, *others})))

@@ -17,7 +17,7 @@ from aer.sinks.clickhouse.store import Store
 from aer.sinks.lifecycle.erasure.discards import Discard, count_discards
 from aer.sinks.lifecycle.erasure.finding import members_of, traces_naming
 from aer.sinks.lifecycle.erasure.purging import NAMESAKES, purge_everything_erased, purge_runs
-from aer.sinks.lifecycle.erasure.tombstones import Erased, bury
+from aer.sinks.lifecycle.erasure.tombstones import Erased, ensure_tombstones
 
 log = logging.getLogger("aer")
 
@@ -34,7 +34,7 @@ def screen(store: Store, messages: Sequence[Received[Record]]) -> tuple[Batch, B
     ids = {one for each in records for one in _ids(each)}.union(*traces.values())
     if not any(erased := Erased.among(store, ids)):
         return list(messages), []
-    _bury_latecomers(store, erased, records, traces)
+    _tombstone_latecomers(store, erased, records, traces)
     _add_ids_given_for_runs(store, erased, events)
     kept, dropped = Batch(), Batch()
     for each in messages:
@@ -61,13 +61,15 @@ def _apply_tombstones(store: Store, events: Iterable[Event]) -> None:
     for investigation_id, asked in erasures.items():
         runs = members_of(store, investigation_id).runs.union(*(filter(None, erase.run_ids) for erase, _ in asked))
         why, at = asked[0]
-        bury(store, investigation_id, {"investigation": {investigation_id}, "run": runs}, why, at)
+        ensure_tombstones(store, investigation_id, {"investigation": {investigation_id}, "run": runs}, why, at)
         all_runs |= runs
     if erasures:
         purge_everything_erased(store, erasures, all_runs)
 
 
-def _bury_latecomers(store: Store, erased: Erased, records: Sequence[Record], traces: Mapping[str, set[str]]) -> None:
+def _tombstone_latecomers(
+    store: Store, erased: Erased, records: Sequence[Record], traces: Mapping[str, set[str]]
+) -> None:
     """Adds tombstones for runs and artifacts that came after the erasure, because other events name nothing else."""
     runs, artifacts = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for trace_id, names in traces.items():
@@ -83,7 +85,7 @@ def _bury_latecomers(store: Store, erased: Erased, records: Sequence[Record], tr
         if new := run_ids - erased.runs:
             log.warning("discarded %s recorded under an erased id; `aer status` counts them", counted(len(new), "run"))
         if new or artifacts[investigation_id]:
-            bury(store, investigation_id, {"run": new, "artifact": artifacts[investigation_id]})
+            ensure_tombstones(store, investigation_id, {"run": new, "artifact": artifacts[investigation_id]})
         erased.runs.update(new)
         erased.artifacts.update(artifacts[investigation_id])
 

@@ -67,7 +67,7 @@ def add_tombstones(store: Store, tombstones: Iterable[Tombstone]) -> None:
         store.insert("erasures", rows)
 
 
-def bury(
+def ensure_tombstones(
     store: Store, investigation_id: str, ids: Mapping[str, set[str]], why: Erase | None = None, at: int | None = None
 ) -> None:
     """Adds the missing tombstones for `ids`, which are by kind. Artifacts have theirs for the sake of preferences."""

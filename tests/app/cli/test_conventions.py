@@ -7,7 +7,7 @@ import click
 import pytest
 
 from aer.cli.main import cli
-from aer.cli.options.help import Checked
+from aer.cli.options.help import CheckedCommand
 from aer.cli.options.modes import MODES
 from aer.cli.options.values import Age, Count, Dollars, Duration, Rate
 from tests.commands import ROOT, run_cli
@@ -97,7 +97,7 @@ def test_a_slip_is_told_how_to_mend_it(line, said):
 
 
 def test_every_command_checks_its_usage_and_every_mode_names_real_options():
-    assert [name for name, command in COMMANDS.items() if not isinstance(command, Checked)] == []
+    assert [name for name, command in COMMANDS.items() if not isinstance(command, CheckedCommand)] == []
     for mode in MODES:
         options = [option for name in mode.commands for option in COMMANDS[name].params]
         assert set(mode.unused) <= {word for one in options for word in (one.opts[0], getattr(one, "heading", ""))}

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 
 from aer.config.settings import Settings, SettingsError
-from aer.web.access import Access, Policy, check_exposure, needed, needs
+from aer.web.access import Access, AccessPolicy, check_exposure, needed, needs
 
 BOTH = {"read_token": "r", "write_token": "w"}
 LISTED = {**BOTH, "allowed_hosts": "server, https://aer.example.com/"}
@@ -19,7 +19,7 @@ READER = {"authorization": "Bearer r"}
 
 def refusal(headers, access=Access.READ, listening="127.0.0.1", **settings):
     try:
-        Policy(Settings(**settings), listening).check(Headers({"host": "127.0.0.1:7070", **headers}), access)
+        AccessPolicy(Settings(**settings), listening).check(Headers({"host": "127.0.0.1:7070", **headers}), access)
     except HTTPException as error:
         return error
     return None

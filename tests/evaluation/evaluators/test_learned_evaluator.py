@@ -14,7 +14,7 @@ from aer.evaluation import Attempt, load_evaluator
 from aer.evaluation.evaluators import accuracy, saved
 from aer.evaluation.evaluators.learned import encoder
 from aer.evaluation.evaluators.learned.model import Learned
-from aer.evaluation.evaluators.learned.training import cross_validated, look_at, scored, train
+from aer.evaluation.evaluators.learned.training import cross_validated, extract_features, scored, train
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.scorers import built_in
 from aer.schemas.errors import BadInput
@@ -48,7 +48,7 @@ def predicted():
 
 
 def held_out(training, tested, used=None):
-    sights = look_at([*training, *tested], used)
+    sights = extract_features([*training, *tested], used)
     return fmean(accuracy.credits(tested, scored(train(training, sights), tested, sights)))
 
 
@@ -131,7 +131,7 @@ def test_neither_test_labels_nor_sides_nor_order_change_a_score():
 def test_cross_validation_never_sees_the_labels_of_the_task_that_it_scores():
     pairs = [pair._replace(group=f"group {n % 2}") for n, pair in enumerate(planted(6, shorter))]
     changed = [pair._replace(winner="ab"[pair.winner == "a"]) if n % 2 else pair for n, pair in enumerate(pairs)]
-    before, after = (cross_validated(each, look_at(each, None)) for each in (pairs, changed))
+    before, after = (cross_validated(each, extract_features(each, None)) for each in (pairs, changed))
     assert before[1::2] == after[1::2]
     assert before[::2] != after[::2]
 
@@ -140,7 +140,7 @@ def test_ties_pull_scores_together():
     won = Pair("Task", "one two three", "four", "a")
 
     def margin(pairs):
-        learned = Learned(train(pairs, look_at(pairs, None)), None)
+        learned = Learned(train(pairs, extract_features(pairs, None)), None)
         return learned(Attempt("Task", won.a)) - learned(Attempt("Task", won.b))
 
     assert margin([won]) > margin([won, won._replace(winner="tie"), won._replace(winner="tie")]) > 0

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import aer
-from aer.cli.eval.work import Tally
-from aer.evaluation.experiments.rescoring import Outcome
+from aer.cli.eval.work import JobCounts
+from aer.evaluation.experiments.rescoring import JobOutcome
 from tests.commands import eventually, rows, run_cli, sql
 from tests.producers.redaction.search import in_files
 from tests.services.model_server import ModelServer, Raw, calls
@@ -107,10 +107,10 @@ def test_errors_are_not_zeros_and_only_what_failed_is_tried_again(server, store)
 
 
 def test_errors_that_differ_only_in_what_they_quote_are_of_one_kind():
-    tally = Tally(4)
+    counts = JobCounts(4)
     for error in ("it said 'a'", 'it said "b"', "HTTP 429 for req_1a2b3c4d", "HTTP 429 for req_9f8e7d6c", "HTTP 500"):
-        tally.add(Outcome("a run", errors=[error]))
-    assert [times for times, _ in tally.errors.values()] == [2, 2, 1]
+        counts.add(JobOutcome("a run", errors=[error]))
+    assert [times for times, _ in counts.errors.values()] == [2, 2, 1]
 
 
 def test_the_cap_counts_judges_and_holds_across_resumes(server, store):

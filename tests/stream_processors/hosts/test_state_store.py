@@ -67,11 +67,11 @@ def test_a_file_keeps_its_identity_and_only_what_was_committed(path):
 
 def test_only_new_settings_make_every_state_due(path):
     with closing(DurableStore(path)) as states:
-        states.retime("patient")
+        states.reschedule("patient")
         states.save("runs", {"a": Saved(b"1", 50)})
-        states.retime("patient")
+        states.reschedule("patient")
         assert not states.overdue("runs", 1, 9)
-        states.retime("hasty")
+        states.reschedule("hasty")
         assert states.overdue("runs", 1, 9) == [("a", b"1")]
 
 

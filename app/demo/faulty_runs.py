@@ -10,7 +10,7 @@ from aer.demo.fleet import usage
 _Step = Callable[..., str]
 
 
-def record_mishaps(seed: int = 7) -> None:
+def record_faulty_runs(seed: int = 7) -> None:
     chance = random.Random(seed)
     scripts = (_restart, _loop, _restart, _overreach, _fail, _restart, _guess, _loop)
     for number, script in enumerate(scripts):

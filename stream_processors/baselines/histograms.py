@@ -12,7 +12,7 @@ MAX_TOOLS = 96
 _KEPT_TOOLS = 80
 
 
-class Profile(BaseModel):
+class Histograms(BaseModel):
     """Counts of runs: at each level of each measure, and using each tool.
 
     The least used tools are dropped to make room. dropped_uses is the sum of their counts, and undercount is the
@@ -45,7 +45,7 @@ class Profile(BaseModel):
                 tools[tool] = tools.get(tool, 0) + 1
             self._make_room()
 
-    def merged(self, other: "Profile") -> Self:
+    def merged(self, other: "Histograms") -> Self:
         both = self.copied()
         both.runs += other.runs
         both.dropped_uses += other.dropped_uses
@@ -60,8 +60,8 @@ class Profile(BaseModel):
         both._make_room()
         return both
 
-    def halved(self) -> "Profile":
-        return Profile(
+    def halved(self) -> "Histograms":
+        return Histograms(
             runs=self.runs // 2,
             levels={
                 name: {level: count // 2 for level, count in histogram.items() if count > 1}
