@@ -54,6 +54,19 @@ def list_alerts(store: Reader, chosen: AlertFilter, limit: int | None = None) ->
     return store.query(f"SELECT * FROM alerts WHERE {where} ORDER BY raised_at DESC, alert_id {limited}", parameters)
 
 
+def alert_counts(store: Reader) -> Result:
+    """For each agent, rule and severity: the alerts that were not silent, and those about the agent that still fire."""
+    return store.query(
+        "SELECT agent, rule, severity, count(), countIf(run_id IS NULL AND resolved_at IS NULL)"
+        " FROM alerts WHERE NOT silent GROUP BY ALL"
+    )
+
+
+def store_time(store: Reader) -> int:
+    """Now, by the clock that `AlertFilter.stored_since` is compared with."""
+    return int(store.query("SELECT toUnixTimestamp64Micro(now64(6))").rows[0][0])
+
+
 def outcomes(store: Reader, chosen: RunFilter) -> dict[str, float | None]:
     """Each chosen run's outcome: the mean of its assessments named correct, or None if it has none."""
     where, parameters = chosen.where()

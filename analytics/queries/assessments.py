@@ -67,3 +67,12 @@ def latest_marks(store: Reader, run_ids: Iterable[str]) -> dict[Subject, Mark]:
 def unmatched_assessments(store: Reader, identifier: str) -> list[Row]:
     """The assessments that were given this id, and apply to no run."""
     return store.query(_UNMATCHED, {"ids": [identifier]}).records()
+
+
+def count_unmatched(store: Reader) -> list[tuple[str, int, str]]:
+    """For assessments and for preferences: the view, how many name nothing that is stored, and a query for them."""
+    found = []
+    for view in ("assessments", "preferences"):
+        rows = f"FROM {view} WHERE unmatched IS NOT NULL"
+        found.append((view, store.query(f"SELECT count() {rows}").rows[0][0], f"SELECT * {rows}"))
+    return found

@@ -1,14 +1,14 @@
-"""Finding runs."""
+"""Finding and counting runs, and listing their steps and pins."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from aer.producers.wording import counted, listed
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.assessment_lookups import STANDING_OF_RUNS
-from aer.sinks.clickhouse.results import Reader, Result
+from aer.sinks.clickhouse.results import Reader, Result, in_chunks
 
 log = logging.getLogger("aer")
 
@@ -125,6 +125,14 @@ class RunFilter:
         return " AND ".join(conditions) or "true", parameters
 
 
+class RunCounts(NamedTuple):
+    """All runs, those that are running, and those that ended with events missing."""
+
+    total: int
+    running: int
+    with_gaps: int
+
+
 def list_runs(store: Reader, chosen: RunFilter, limit: int | None = None, columns: str = "*") -> Result:
     where, parameters = chosen.where()
     limited = "" if limit is None else f"LIMIT {limit:d}"
@@ -201,3 +209,22 @@ def related_runs(store: Reader, run: Row, limit: int = 200) -> list[Row]:
         f" LIMIT {limit:d}",
         {"investigation": run["investigation_id"], "run": run["run_id"], "parent": run["parent_run_id"] or ""},
     ).records()
+
+
+def count_runs(store: Reader) -> RunCounts:
+    query = "SELECT count(), countIf(status = 'running'), countIf(status != 'running' AND missing_events > 0) FROM runs"
+    return RunCounts(*store.query(query).rows[0])
+
+
+def steps_of(store: Reader, run_ids: Sequence[str]) -> Result:
+    """The rows of the steps view for one run or more, each run's in order."""
+    query = "SELECT * FROM steps WHERE run_id IN {ids:Array(String)} ORDER BY run_id, sequence"
+    parts = [store.query(query, {"ids": chunk}) for chunk in in_chunks(run_ids)]
+    return Result(parts[0].columns, [row for part in parts for row in part.rows])
+
+
+def list_pins(store: Reader, name: str | None = None) -> Result:
+    """The rows of the pins view for one set, or for all."""
+    return store.query(
+        "SELECT * FROM pins WHERE {name:String} IN ('', name) ORDER BY name, run_id", {"name": name or ""}
+    )

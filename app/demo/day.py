@@ -14,6 +14,14 @@ from aer.schemas.events import Assessment, Chained, Closed, Event, Step
 from aer.schemas.fields import DAY, SECOND, now
 from aer.schemas.parts import NestedSpan
 
+REPLANNING_QUESTION = """\
+SELECT agent_version, plan_count > 1 AS replanned, count() AS runs,
+       round(avg(confidence), 2) AS confidence, round(avg(value), 2) AS correct
+FROM runs JOIN assessments USING run_id
+WHERE agent = 'rca' AND name = 'correct'
+GROUP BY ALL ORDER BY ALL"""
+"""The query that `aer demo` shows, and asks of this day."""
+
 _ASSESSED, _AWAITING_REVIEW = 120, 8
 _MILLISECOND = SECOND // 1_000
 _LONGEST_RUN = 120 * SECOND

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from aer.analytics.queries.dead_letters import Letter, values_of
 from aer.operations.connection import Connection
 from aer.producers.chain import Sealed
 from aer.producers.transport.publisher import Outgoing, Publisher
@@ -11,16 +12,10 @@ from aer.runtime.sending import send
 from aer.schemas.errors import BadMessage, Outage
 from aer.schemas.events import Event
 from aer.schemas.topics import EVENTS
-from aer.sinks.clickhouse.results import Reader
 from aer.sinks.clickhouse.writer import Known
 
 _BATCH_BYTES = 16 * 2**20
 _BATCH_LETTERS = 1_000
-
-
-class Letter(NamedTuple):
-    dead_letter_id: str
-    size: int
 
 
 class RedriveOutcome(NamedTuple):
@@ -32,11 +27,6 @@ class RedriveOutcome(NamedTuple):
     @property
     def settled(self) -> bool:
         return self.reason is None
-
-
-def values_of(store: Reader, ids: Sequence[str]) -> dict[str, bytes]:
-    query = "SELECT dead_letter_id, hex(value) FROM dead_letters WHERE dead_letter_id IN {ids:Array(String)}"
-    return {letter: bytes.fromhex(value) for letter, value in store.query(query, {"ids": list(ids)}).rows}
 
 
 def redrive(store: Connection, letters: Sequence[Letter], repaired: bytes | None = None) -> Iterator[RedriveOutcome]:

@@ -85,6 +85,15 @@ SELECT * FROM (
     FROM runs JOIN (SELECT run_id, name FROM pins) AS pinned USING run_id GROUP BY name
 ) ORDER BY kind, last_run DESC NULLS LAST, experiment LIMIT 10000
 """
+_UNASSEMBLED = f"""
+WITH attempts AS (
+    SELECT run_id FROM events WHERE kind = 'started' AND origin = 'replay'
+        AND JSONExtractString(details, 'labels', '{EXPERIMENT}') = {{name:String}}
+)
+SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts AND (run_id, kind) NOT IN (
+    SELECT run_id, arrayJoin(if(status IN ('completed', 'failed'), ['started', 'closed'], ['started']))
+    FROM runs WHERE run_id IN attempts
+) LIMIT 1"""
 
 
 class ExperimentOptions(BaseModel):
@@ -168,6 +177,10 @@ class Experiment(NamedTuple):
     def query(self, store: Reader, rest: str, **parameters: Any) -> Result:
         return store.query(self.tables + rest, self.parameters | parameters)
 
+    def statuses(self, store: Reader) -> Result:
+        """The id and status of each run that counts."""
+        return self.query(store, "\nSELECT run_id, status FROM chosen")
+
     def names(self, store: Reader, *first: str) -> list[str]:
         return [row[0] for row in self.query(store, _VARIANTS, given=list(first)).rows]
 
@@ -185,6 +198,11 @@ class Experiment(NamedTuple):
             problem = f"no {self.kind} {place} is called {given!r}{suggestion(given, names) or '; no runs match'}"
             raise BadInput(problem if self.name else f"{problem}. {NAME_IT}")
         return starting[0]
+
+
+def has_unassembled_runs(store: Reader, experiment: str) -> bool:
+    """Whether a run's row still lacks its stored start or end. With Kafka, rows arrive later than events."""
+    return bool(store.query(_UNASSEMBLED, {"name": experiment}).rows)
 
 
 def left_out(store: Reader, options: ExperimentOptions, *found: Experiment) -> list[str]:

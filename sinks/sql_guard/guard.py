@@ -46,6 +46,10 @@ SELECT hex(formatQueryFromJSON(parseQueryToJSON(unhex('{}') AS asked)) AS writte
 _ENDING = r"(?:\s+FORMAT\s+(?P<format>\w+))?"
 _SHOW_TABLES = re.compile(rf"SHOW\s+TABLES(?:\s+(?:FROM|IN)\s+[`\"]?aer[`\"]?)?{_ENDING}", re.IGNORECASE)
 _DESCRIBE = re.compile(rf"DESC(?:RIBE)?\s+(?:TABLE\s+)?(?P<name>[\w.`\"]+){_ENDING}", re.IGNORECASE)
+# clickhouse-connect asks this on connecting, and is given the session's settings in place of system.settings.
+_SETTINGS_PROBE = re.compile(
+    r"SELECT name, value, (?:readonly|\w+ as readonly) FROM system\.settings LIMIT 10000\s+(FORMAT \w+)", re.IGNORECASE
+)
 _VIEWS = "SELECT name FROM system.tables WHERE database = 'aer' AND engine = 'View' ORDER BY name"
 _NO_TREE, _UNKNOWN_FUNCTION, _TIMEOUT, _MEMORY, _TOO_LARGE = 36, 46, 159, 241, 396
 _DEPTH_CODES = (167, 306)
@@ -85,6 +89,9 @@ class Guard:
         self, sql: str, parameters: Mapping[str, Any] | None = None, default_format: str = "TabSeparated"
     ) -> Answer:
         """Gives what ClickHouse writes, in the format of the query's FORMAT clause if it has one."""
+        if probe := _SETTINGS_PROBE.fullmatch(sql):
+            rows = ", ".join(f"('{name}', '{value}', 1)" for name, value in self.session().items())
+            sql = f"SELECT (arrayJoin([{rows}]) AS row).1 AS name, row.2 AS value, row.3 AS readonly {probe[1]}"
         text, named_format, used = self._checked(sql)
         fmt = _format(named_format or default_format)
         text = text if named_format else f"{text}\nFORMAT {fmt}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.queries.runs import RunFilter, named_or_filtered
+from aer.analytics.queries.runs import RunFilter, count_runs, named_or_filtered
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows, with_progress
@@ -110,7 +110,7 @@ def restore(folder: str, form: str) -> None:
     """
     with connect(lengthy=True) as store:
         ((totals, added, clashing),) = store.perform("restore", folder=folder).rows
-        ((running,),) = store.query("SELECT count() FROM runs WHERE status = 'running'").rows
+        running = count_runs(store).running
     print_rows(Result(*totals), form)
     if added:
         notice(f"Also restored: {', '.join(added)}.")

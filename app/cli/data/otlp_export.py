@@ -10,21 +10,21 @@ from typing import Any
 import click
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from aer.analytics.queries.family import Family
 from aer.analytics.queries.run_record import RunRecord
-from aer.analytics.queries.runs import WITHOUT_ROWS, RunFilter, named_or_filtered
+from aer.analytics.queries.runs import RunFilter, named_or_filtered
 from aer.cli.options.shared import connect
 from aer.cli.output import notice, print_listing, print_rows, with_progress
 from aer.producers.wording import counted
 from aer.schemas.errors import Halt, Outage
 from aer.sinks.clickhouse.assessed_runs import inherited_assessments, with_inherited
 from aer.sinks.clickhouse.event_rows import row_event, stored_rows
-from aer.sinks.clickhouse.results import Reader, Result, in_chunks
+from aer.sinks.clickhouse.results import Reader, Result
 from aer.sinks.exports.otlp.requests import Request, batches, json_line, span_count
 from aer.sinks.exports.otlp.sending import Receiver, read_headers
 from aer.sinks.exports.otlp.spans import ExportedRun, spans_of
 
 _ADDRESS = re.compile(r"[A-Za-z][\w+.-]*://.*|[\w.-]+:\d+(/.*)?", re.DOTALL)  # host:port is no file's name either
-_RUNS = "SELECT run_id, parent_run_id, status FROM runs WHERE {} IN {{ids:Array(String)}} ORDER BY run_id"
 
 
 def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, headers: Sequence[str], form: str) -> int:
@@ -34,7 +34,7 @@ def export_otlp(identifiers: Sequence[str], chosen: RunFilter, target: str, head
     receiver = _receiver(target, headers)
     exported: list[list[Any]] = []
     with connect(lengthy=True) as store:
-        family = _Family(store, list(named_or_filtered(store, identifiers, chosen)))
+        family = Family(store, list(named_or_filtered(store, identifiers, chosen)))
         if not family.statuses:
             print_listing(Result(["run_id", "trace_id", "spans"], []), form, "No run matches, so nothing was exported.")
             return 0
@@ -64,42 +64,7 @@ def _receiver(target: str, headers: Sequence[str]) -> Receiver | None:
     return None
 
 
-class _Family:
-    """The chosen runs and their descendants, which are exported, and their ancestors, which say where they belong."""
-
-    def __init__(self, store: Reader, run_ids: list[str]) -> None:
-        self._store = store
-        self._parents: dict[str, str | None] = {}
-        self.statuses: dict[str, str] = {}
-        self._without_rows = store.query(f"SELECT run_id, parent_run_id, status FROM {WITHOUT_ROWS}").records()
-        found = self._look_up("run_id", run_ids)
-        while new := {run_id: status for run_id, status in found.items() if run_id not in self.statuses}:
-            self.statuses |= new
-            found = self._look_up("parent_run_id", new)
-        asked: set[str] = set()
-        while unknown := set(filter(None, self._parents.values())) - self._parents.keys() - asked:
-            asked |= unknown
-            self._look_up("run_id", unknown)
-
-    def _look_up(self, column: str, ids: Iterable[str]) -> dict[str, str]:
-        ids = set(ids)
-        rows = [list(run.values()) for run in self._without_rows if run[column] in ids]
-        rows += [
-            row for chunk in in_chunks(ids) for row in self._store.query(_RUNS.format(column), {"ids": chunk}).rows
-        ]
-        self._parents |= {run_id: parent for run_id, parent, _ in rows}
-        return {run_id: status for run_id, _, status in rows}
-
-    def lineage(self, run_id: str) -> list[str]:
-        line = {run_id: None}
-        while (parent := self._parents[next(reversed(line))]) and parent in self._parents:
-            if parent in line:  # imported runs may name any parent
-                return []
-            line[parent] = None
-        return list(line)[1:]
-
-
-def _spans(store: Reader, family: _Family, exported: list[list[Any]]) -> Iterator[tuple[str, list[Span]]]:
+def _spans(store: Reader, family: Family, exported: list[list[Any]]) -> Iterator[tuple[str, list[Span]]]:
     """Yields each run's agent and spans. Children come before their parents, whose root spans end the trace."""
     by_depth = defaultdict(list)
     for run_id in sorted(family.statuses):

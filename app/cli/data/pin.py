@@ -2,7 +2,7 @@
 
 import click
 
-from aer.analytics.queries.runs import RunFilter, named_or_filtered
+from aer.analytics.queries.runs import RunFilter, list_pins, named_or_filtered
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option
 from aer.cli.options.values import Named
@@ -36,8 +36,7 @@ def pin(
         if remove or reason:
             raise click.UsageError("Say which runs, by ID or with filters such as --pinned SET.")
         with connect() as store:
-            query = "SELECT * FROM pins WHERE {name:String} IN ('', name) ORDER BY name, run_id"
-            pins = store.query(query, {"name": name or ""})
+            pins = list_pins(store, name)
         print_listing(pins, form, f"No run is pinned{' in that set' if name else ''}.")
         return
     with connect() as store:
@@ -46,9 +45,8 @@ def pin(
         run_ids = [run_id for run_id, run in runs.items() if replays_too or run["origin"] != "replay"]
         changes = [(run_id, name or "pinned") for run_id in run_ids]
         if remove:
-            held = store.query("SELECT run_id, name FROM pins WHERE {name:String} IN ('', name)", {"name": name or ""})
-            wanted = set(run_ids)
-            changes = [(run_id, in_set) for run_id, in_set in held.rows if run_id in wanted]
+            wanted, held = set(run_ids), list_pins(store, name).records()
+            changes = [(row["run_id"], row["name"]) for row in held if row["run_id"] in wanted]
         at, privacy = now(), store.settings.privacy
         pins_of = [(run_id, Pin(name=in_set, pinned=not remove, reason=reason)) for run_id, in_set in changes]
         send(store.settings, store, [standalone(p, run_id=run_id, time=at, privacy=privacy) for run_id, p in pins_of])

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from aer.analytics.queries.runs import NO_ROW_ADVICE, RunFilter, filtered_without_rows, named_or_filtered
-from aer.cli.data.table_files import view_queries, write_tables
+from aer.analytics.queries.whole_views import view_queries
+from aer.cli.data.table_files import write_tables
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option
 from aer.cli.output import notice, print_listing, print_rows, with_progress

@@ -2,7 +2,7 @@
 
 import time
 
-from aer.evaluation.variants import EXPERIMENT
+from aer.evaluation.experiments.results import has_unassembled_runs
 from aer.loading import flush
 from aer.operations.connection import Connection
 from aer.producers.spool.writer import Spool
@@ -14,16 +14,6 @@ from aer.schemas.monitoring import FAILURE_OF, SCORER
 
 _PATIENCE_SECONDS = 60
 _SCORING = (SCORER, FAILURE_OF)
-# A run's row comes through the processors, and so later than its events.
-_UNASSEMBLED = f"""
-WITH attempts AS (
-    SELECT run_id FROM events WHERE kind = 'started' AND origin = 'replay'
-        AND JSONExtractString(details, 'labels', '{EXPERIMENT}') = {{name:String}}
-)
-SELECT 1 FROM events WHERE kind IN ('started', 'closed') AND run_id IN attempts AND (run_id, kind) NOT IN (
-    SELECT run_id, arrayJoin(if(status IN ('completed', 'failed'), ['started', 'closed'], ['started']))
-    FROM runs WHERE run_id IN attempts
-) LIMIT 1"""
 
 
 def await_evaluations(store: Connection, experiment: str | None) -> None:
@@ -46,7 +36,7 @@ def await_evaluations(store: Connection, experiment: str | None) -> None:
         return {event.event_id for event in events if isinstance(event, Event) and _is_of_an_evaluation(event)}
 
     awaited, deadline = coming(), time.monotonic() + _PATIENCE_SECONDS
-    while awaited or (experiment and store.query(_UNASSEMBLED, {"name": experiment}).rows):
+    while awaited or (experiment and has_unassembled_runs(store, experiment)):
         if time.monotonic() > deadline:
             raise Outage(
                 "an evaluation's runs or scores are safe in Kafka, but have not reached the store. Start"

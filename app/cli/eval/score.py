@@ -80,7 +80,7 @@ def _scorable(store: Reader, experiment: str | None, chosen: RunFilter) -> list[
     if experiment is None and (chosen.pinned or chosen.asks_for_replays):
         runs = list_runs(store, chosen, columns="run_id, status").rows
     else:
-        runs = Experiment.find(store, experiment, chosen).query(store, "\nSELECT run_id, status FROM chosen").rows
+        runs = Experiment.find(store, experiment, chosen).statuses(store).rows
     run_ids = sorted(run_id for run_id, status in runs if status == (chosen.status or "completed"))
     if not runs:
         raise BadInput("no run matches, so there is nothing to score; `aer ls` takes the same filters")

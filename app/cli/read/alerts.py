@@ -80,14 +80,14 @@ def _width() -> int:
 
 
 def _follow(chosen: "AlertFilter", limit: int | None, form: str) -> None:
-    from aer.analytics.queries.alerts import list_alerts
+    from aer.analytics.queries.alerts import list_alerts, store_time
 
     seen: set[tuple[str, bool]] = set()
     looked_at, failure = None, None
     while True:
         try:
             with connect() as store:  # let go of between looks, so that other commands get their turn
-                clock = store.query("SELECT toUnixTimestamp64Micro(now64(6))").rows[0][0]
+                clock = store_time(store)
                 recent = list_alerts(store, replace(chosen, stored_since=(looked_at or clock) - _OVERLAP_MICROS))
                 shown = recent if looked_at else list_alerts(store, chosen, limit)
         except Outage as error:

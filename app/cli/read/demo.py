@@ -25,12 +25,6 @@ if TYPE_CHECKING:
 
 _MARKER = "made-by-aer-demo"
 _HOST, _USUAL_PORT = "127.0.0.1", 7070
-_QUESTION = """\
-SELECT agent_version, plan_count > 1 AS replanned, count() AS runs,
-       round(avg(confidence), 2) AS confidence, round(avg(value), 2) AS correct
-FROM runs JOIN assessments USING run_id
-WHERE agent = 'rca' AND name = 'correct'
-GROUP BY ALL ORDER BY ALL"""
 
 
 @click.command(cls=Sectioned)
@@ -47,7 +41,7 @@ def demo(ctx: click.Context, /, home: Path | None) -> None:
     Outside a terminal it prints the command for the web app and exits. It uses neither AER_HOME, Kafka nor a
     ClickHouse server.
     """
-    from aer.demo.day import simulate_day
+    from aer.demo.day import REPLANNING_QUESTION, simulate_day
     from aer.operations.connection import Connection
     from aer.runtime.sending import spool_events
 
@@ -66,9 +60,9 @@ def demo(ctx: click.Context, /, home: Path | None) -> None:
         read_run(store, find_runs(store, run_id).records()[0])()
         _heading(
             "Across the simulated fleet, is an agent right more often when it re-plans?",
-            f'{command} sql "\n{_QUESTION}"',
+            f'{command} sql "\n{REPLANNING_QUESTION}"',
         )
-        print_rows(store.query(_QUESTION), "table")
+        print_rows(store.query(REPLANNING_QUESTION), "table")
     _heading("Look around:", f"{command} ls")
     _heading("Open the web app:", f"{command} serve")
     if sys.stdin.isatty() and sys.stdout.isatty():

@@ -10,7 +10,7 @@ import click
 
 from aer.analytics.queries.assessments import unmatched_assessments
 from aer.analytics.queries.late_spans import with_late_spans
-from aer.analytics.queries.runs import RunFilter, list_runs, named_runs, related_runs
+from aer.analytics.queries.runs import RunFilter, list_runs, named_runs, related_runs, steps_of
 from aer.cli.data.table_files import FORMATS, write_tables
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option, limit_option, settings
@@ -111,8 +111,7 @@ def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: b
     from aer.sinks.clickhouse.assessed_runs import assessed_events
 
     if form == "csv":
-        query = "SELECT * FROM steps WHERE run_id = {run:String} ORDER BY sequence"
-        return partial(print_rows, store.query(query, {"run": run["run_id"]}), form)
+        return partial(print_rows, steps_of(store, [run["run_id"]]), form)
     run, events = with_late_spans(store, run), assessed_events(store, run["run_id"])
     alerts = list_alerts(store, AlertFilter(run_id=run["run_id"])).records()[::-1]
     if form == "json":

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from aer.analytics.queries.runs import Row
+from aer.analytics.queries.runs import Row, steps_of
 from aer.analytics.reports.parts.report import Table
 from aer.cli.analyse.reporting import print_report
 from aer.cli.output import TABLE_LIMIT, print_json, print_rows
 from aer.cli.read.runs import read_run
 from aer.producers.wording import shortened
-from aer.sinks.clickhouse.results import Reader, Result, in_chunks
+from aer.sinks.clickhouse.results import Reader
 
 if TYPE_CHECKING:
     from aer.evaluation.replay.comparison import Comparison
@@ -64,9 +64,7 @@ def print_together(store: Reader, runs: Sequence[Row], form: str, *, full: bool)
         events = {run_id: [e.model_dump(mode="json") for e in found] for run_id, found in stored_runs(store, ids)}
         return partial(print_json, [{**run, "events": events.get(run["run_id"], [])} for run in runs])
     if form == "csv":
-        query = "SELECT * FROM steps WHERE run_id IN {ids:Array(String)} ORDER BY run_id, sequence"
-        parts = [store.query(query, {"ids": chunk}) for chunk in in_chunks(ids)]
-        return partial(print_rows, Result(parts[0].columns, [row for part in parts for row in part.rows]), form)
+        return partial(print_rows, steps_of(store, ids), form)
     stories = [read_run(store, run, form, full=full) for run in runs]
 
     def tell_all() -> None:

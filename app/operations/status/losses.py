@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from aer.operations.status.measure import Loss, Measure
-from aer.schemas.errors import Outage
-from aer.sinks.clickhouse.results import QueryError, Reader
-
-_ACKNOWLEDGED = "SELECT measure, source, total FROM aer_store.acknowledgements FINAL"
+from aer.sinks.clickhouse.acknowledgements import acknowledged_totals
+from aer.sinks.clickhouse.results import Reader
 
 
 def as_rows(found: Sequence[Measure | Loss], store: Reader) -> Iterator[Measure]:
     """Turns measures and losses into rows. Each measure's row takes the place of its first loss."""
-    acknowledged, shown = _acknowledged(store), set()
+    acknowledged, shown = acknowledged_totals(store), set()
     for each in found:
         if isinstance(each, Measure):
             yield each
@@ -19,13 +17,6 @@ def as_rows(found: Sequence[Measure | Loss], store: Reader) -> Iterator[Measure]
             shown.add(each.measure)
             alike = (other for other in found if isinstance(other, Loss) and other.measure == each.measure)
             yield _row(each.measure, alike, acknowledged)
-
-
-def _acknowledged(store: Reader) -> dict[tuple[str, str], int]:
-    try:
-        return {(measure, source): total for measure, source, total in store.query(_ACKNOWLEDGED).rows}
-    except (Outage, QueryError):  # the store is down, or held by an earlier release; every loss then counts
-        return {}
 
 
 def _row(measure: str, losses: Iterable[Loss], acknowledged: Mapping[tuple[str, str], int]) -> Measure:

@@ -24,9 +24,6 @@ _IGNORED = {
     *("http_headers_progress_interval_ms", "cancel_http_readonly_queries_on_client_close", "readonly"),
 }
 _UNDERSTOOD = {"query", "database", "default_format"}
-_SETTINGS_PROBE = re.compile(
-    r"SELECT name, value, (?:readonly|\w+ as readonly) FROM system\.settings LIMIT 10000\s+(FORMAT \w+)", re.IGNORECASE
-)
 
 
 class _Escaped:
@@ -57,8 +54,6 @@ class ClickHouseRoute(Route):
         self._check_options(fields)
         if (database := fields.get("database") or request.headers.get("x-clickhouse-database", "aer")) != "aer":
             raise refusal(f"the only database here is aer, not {database}")
-        if probe := _SETTINGS_PROBE.fullmatch(sql):
-            sql = f"{self._settings_table()} {probe[1]}"
         parameters = {name[6:]: _Escaped(value) for name, value in fields.items() if name.startswith("param_")}
         fmt = fields.get("default_format") or request.headers.get("x-clickhouse-format", "TabSeparated")
         answer = await self._ask(lambda: self._guard.read(sql, parameters, fmt))
@@ -74,11 +69,6 @@ class ClickHouseRoute(Route):
             known = name in _IGNORED or name in _UNDERSTOOD or name.startswith("param_")
             if not known and (name not in fixed or value != str(fixed[name])):
                 raise refusal(f"the setting {name} cannot be changed over HTTP. Leave it out")
-
-    def _settings_table(self) -> str:
-        """Stands in for system.settings, which clickhouse-connect reads on connecting."""
-        rows = ", ".join(f"('{name}', '{value}', 1)" for name, value in self._guard.session().items())
-        return f"SELECT (arrayJoin([{rows}]) AS row).1 AS name, row.2 AS value, row.3 AS readonly"
 
 
 async def _read(request: Request) -> tuple[str, dict[str, str]]:

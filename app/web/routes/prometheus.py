@@ -9,12 +9,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from aer.analytics.queries.alerts import alert_counts
+from aer.analytics.queries.metrics import GROUP, SCORE_GROUP, latest_metrics, latest_quality, totals
 from aer.config.settings import Settings
 from aer.operations.status import Measure, measures
 from aer.schemas.errors import Outage
 from aer.sinks.clickhouse.results import Reader
 
-_GROUP = ["agent", "agent_version", "model", "prompt_version"]
 _WAIT_FOR_KAFKA_SECONDS = 5  # half of Prometheus's default scrape timeout
 
 _COUNTERS = {
@@ -49,30 +50,7 @@ _PIPELINE = {
     "webhooks_given_up": ("aer_webhooks_given_up", "Alerts given up on in the last 7 days."),
 }
 
-_GROUP_HASH = f"cityHash64(toJSONString(({', '.join(_GROUP)})))"
-# Only groups that are still in use, so that retired versions do not add series for ever.
-_TOTALS = f"""
-SELECT {", ".join(_GROUP)}, sumMap(m.tool_mix) AS tools,
-    {", ".join(f"sum(m.{column}) AS {name}" for name, (column, _) in _COUNTERS.items())}
-FROM metrics AS m WHERE window_size = '1d' AND {_GROUP_HASH} IN (
-    SELECT {_GROUP_HASH} FROM aer_store.metrics WHERE window_size = '1d' AND ingested_at > now() - INTERVAL 7 DAY
-)
-GROUP BY {", ".join(_GROUP)}
-"""
-_LATEST = """
-WITH transform(window_size, ['1m', '1h'], [60, 3600], 86400) AS seconds
-SELECT * FROM {view}
-WHERE window_start BETWEEN now() - 2 * 86400 AND now() AND window_start > now() - 2 * seconds
-ORDER BY window_start DESC LIMIT 1 BY window_size, {group}
-"""
-_LATEST_WINDOWS = _LATEST.format(view="metrics", group=", ".join(_GROUP))
-_OF_SCORES = [*_GROUP, "evaluator", "evaluator_version", "name"]
 _SCORE_GAUGES = {"mean_score": "mean_score", "scored_runs": "scored_runs", "failures": "scoring_failures"}
-_LATEST_SCORES = _LATEST.format(view="quality", group=", ".join(_OF_SCORES))
-_ALERTS = """
-SELECT agent, rule, severity, count(), countIf(run_id IS NULL AND resolved_at IS NULL)
-FROM alerts WHERE NOT silent GROUP BY ALL
-"""
 
 
 class Exposition(Collector):
@@ -109,28 +87,28 @@ class Exposition(Collector):
         return [*families, GaugeMetricFamily("aer_healthy", "1 if ClickHouse and Kafka answered.", value=healthy)]
 
     def _totals(self) -> Iterator[Metric]:
-        groups = self._store.query(_TOTALS).records()
-        for name, (_, meaning) in _COUNTERS.items():
-            counter = CounterMetricFamily(f"aer_{name}", meaning, labels=_GROUP)
+        groups = totals(self._store, [column for column, _ in _COUNTERS.values()])
+        for name, (column, meaning) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"aer_{name}", meaning, labels=GROUP)
             for group in groups:
-                counter.add_metric(_labels(group), group[name])
+                counter.add_metric(_labels(group), group[column])
             yield counter
-        calls = CounterMetricFamily("aer_tool_calls", "Tool calls of ended runs.", labels=[*_GROUP, "tool"])
+        calls = CounterMetricFamily("aer_tool_calls", "Tool calls of ended runs.", labels=[*GROUP, "tool"])
         for group in groups:
             for tool, count in group["tools"].items():
                 calls.add_metric([*_labels(group), tool], count)
         yield calls
 
     def _windows(self) -> Iterator[Metric]:
-        windows = self._store.query(_LATEST_WINDOWS).records()
+        windows = latest_metrics(self._store)
         for column in _GAUGES:
             meaning = f"{column} in the metrics view, for the current window or else the one before."
-            gauge = GaugeMetricFamily(f"aer_window_{column}", meaning, labels=[*_GROUP, "window"])
+            gauge = GaugeMetricFamily(f"aer_window_{column}", meaning, labels=[*GROUP, "window"])
             for window in windows:
                 if window[column] is not None:
                     gauge.add_metric([*_labels(window), window["window_size"]], window[column])
             yield gauge
-        labels = [*_GROUP, "window", "percentile"]
+        labels = [*GROUP, "window", "percentile"]
         latency = GaugeMetricFamily("aer_window_latency_seconds", "Run duration in that window.", labels=labels)
         for window in windows:
             for percentile in ("50", "95", "99"):
@@ -139,20 +117,20 @@ class Exposition(Collector):
         yield latency
 
     def _scores(self) -> Iterator[Metric]:
-        windows = self._store.query(_LATEST_SCORES).records()
+        windows = latest_quality(self._store)
         for column, name in _SCORE_GAUGES.items():
             meaning = f"{column} in the quality view, for the current window or else the one before."
-            gauge = GaugeMetricFamily(f"aer_window_{name}", meaning, labels=[*_OF_SCORES, "window"])
+            gauge = GaugeMetricFamily(f"aer_window_{name}", meaning, labels=[*SCORE_GROUP, "window"])
             for window in windows:
                 if window[column] is not None:
-                    gauge.add_metric([window[label] or "" for label in (*_OF_SCORES, "window_size")], window[column])
+                    gauge.add_metric([window[label] or "" for label in (*SCORE_GROUP, "window_size")], window[column])
             yield gauge
 
     def _alerts(self) -> Iterator[Metric]:
         labels = ["agent", "rule", "severity"]
         raised = CounterMetricFamily("aer_alerts", "Alerts raised, apart from silent ones.", labels=labels)
         firing = GaugeMetricFamily("aer_alerts_firing", "Alerts about an agent that have not resolved.", labels=labels)
-        for *group, count, unresolved in self._store.query(_ALERTS).rows:
+        for *group, count, unresolved in alert_counts(self._store).rows:
             raised.add_metric(group, count)
             if unresolved:
                 firing.add_metric(group, unresolved)
@@ -160,4 +138,4 @@ class Exposition(Collector):
 
 
 def _labels(row: dict[str, str | None]) -> list[str]:
-    return [row[name] or "" for name in _GROUP]
+    return [row[name] or "" for name in GROUP]
