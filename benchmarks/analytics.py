@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from aer.analytics.queries.runs import RunFilter, list_runs, named_runs
 from aer.analytics.reports import NAMES, run_report
-from aer.cli.read.runs import read_run
+from aer.cli.read.show import read_run
 from aer.schemas.fields import now
 from aer.sinks.clickhouse.migrate import migrate
 from aer.sinks.clickhouse.results import Reader, Result, TypedResult

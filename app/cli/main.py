@@ -60,13 +60,13 @@ def _command(name: str) -> click.Command | None:
         case "demo":
             from aer.cli.read.demo import demo as command
         case "ls":
-            from aer.cli.read.runs import ls as command
+            from aer.cli.read.ls import ls as command
         case "show":
-            from aer.cli.read.runs import show as command
+            from aer.cli.read.show import show as command
         case "search":
             from aer.cli.read.search import search as command
         case "sql":
-            from aer.cli.read.runs import sql as command
+            from aer.cli.read.sql import sql as command
         case "alerts":
             from aer.cli.read.alerts import alerts as command
         case "assess":
@@ -84,9 +84,9 @@ def _command(name: str) -> click.Command | None:
         case "policy":
             from aer.cli.policy import policy as command
         case "import":
-            from aer.cli.data.transfer import import_ as command
+            from aer.cli.data.import_ import import_ as command
         case "export":
-            from aer.cli.data.transfer import export as command
+            from aer.cli.data.export import export as command
         case "pin":
             from aer.cli.data.pin import pin as command
         case "gc":
@@ -94,11 +94,11 @@ def _command(name: str) -> click.Command | None:
         case "erase":
             from aer.cli.data.erase import erase as command
         case "verify":
-            from aer.cli.data.integrity import verify as command
+            from aer.cli.data.verify import verify as command
         case "backup":
-            from aer.cli.data.integrity import backup as command
+            from aer.cli.data.backup import backup as command
         case "restore":
-            from aer.cli.data.integrity import restore as command
+            from aer.cli.data.backup import restore as command
         case "serve":
             from aer.cli.operate.services import serve as command
         case "process":
@@ -106,13 +106,13 @@ def _command(name: str) -> click.Command | None:
         case "sink":
             from aer.cli.operate.services import sink as command
         case "status":
-            from aer.cli.operate.services import status as command
+            from aer.cli.operate.status import status as command
         case "ship":
             from aer.cli.operate.ship import ship as command
         case "dead-letters":
             from aer.cli.operate.dead_letters import dead_letters as command
         case "rebuild":
-            from aer.cli.data.integrity import rebuild as command
+            from aer.cli.operate.rebuild import rebuild as command
         case _:
             return None
     return command

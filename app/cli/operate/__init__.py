@@ -1,1 +1,1 @@
-"""The commands that run and mend the pipeline: serve, process, sink, status, ship and dead-letters."""
+"""The commands that run and mend the pipeline: serve, process, sink, status, ship, dead-letters and rebuild."""

@@ -1,18 +1,15 @@
-"""`aer status`, `aer serve`, `aer process` and `aer sink`."""
+"""The commands that run until they are stopped: `aer serve`, `aer process` and `aer sink`."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from aer.cli.options.help import Sectioned
-from aer.cli.options.shared import connect, format_option, settings
+from aer.cli.options.shared import settings
 from aer.cli.options.values import Count
-from aer.cli.output import notice, print_rows
 from aer.config.settings import Settings, SettingsError
 from aer.producers.transport.cluster import Cluster
-from aer.sinks.clickhouse.results import Result
 
 _heartbeat_option = click.option(
     "--heartbeat",
@@ -20,26 +17,6 @@ _heartbeat_option = click.option(
     callback=lambda _, __, path: path.touch if path else lambda: None,
     help="Touch this file while the loop turns, for a health check.",
 )
-
-
-@click.command(cls=Sectioned)
-@click.option("--acknowledge", is_flag=True, help="Mark the losses so far as seen, so that only new ones count.")
-@format_option
-def status(acknowledge: bool, form: str) -> None:
-    """Show the spool backlog, consumer lag, dead letters and losses.
-
-    The exit status is 1 if Kafka or ClickHouse did not answer, or while a loss is unacknowledged.
-    """
-    from aer.operations import status
-
-    with connect() as store:
-        for row in status.acknowledge(store) if acknowledge else ():
-            notice(f"Acknowledged {row.value:,} of {row.measure}: {row.detail}")
-        found = status.measures(store.settings, store)
-    print_rows(Result(["measure", "value", "detail"], [[row.measure, row.value, row.detail] for row in found]), form)
-    if lost := [row.measure for row in found if row.is_loss and row.fails]:
-        notice(f"Data was lost: see {', '.join(lost)}. Once that is dealt with, run `aer status --acknowledge`.")
-    sys.exit(1 if any(row.fails for row in found) else 0)
 
 
 @click.command(cls=Sectioned)

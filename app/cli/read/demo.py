@@ -16,7 +16,7 @@ from aer.analytics.queries.runs import find_runs
 from aer.cli.options.help import Sectioned
 from aer.cli.options.usage import refuse
 from aer.cli.output import notice, print_rows
-from aer.cli.read.runs import read_run
+from aer.cli.read.show import read_run
 from aer.config.settings import Settings
 from aer.recording import configure
 

@@ -18,7 +18,7 @@ from aer.cli.options.models import concurrency_option, model_options, record_her
 from aer.cli.options.shared import Command, connect, filter_options, format_option
 from aer.cli.options.values import Count, Duration, Named
 from aer.cli.output import notice, with_progress
-from aer.cli.read.runs import read_run
+from aer.cli.read.show import read_run
 from aer.cli.replay.printing import print_replays, print_together
 from aer.producers.text_files import text_of
 from aer.schemas.errors import BadInput, Outage

@@ -9,7 +9,7 @@ from aer.analytics.queries.runs import Row, steps_of
 from aer.analytics.reports.parts.report import Table
 from aer.cli.analyse.reporting import print_report
 from aer.cli.output import TABLE_LIMIT, print_json, print_rows
-from aer.cli.read.runs import read_run
+from aer.cli.read.show import read_run
 from aer.producers.wording import shortened
 from aer.sinks.clickhouse.results import Reader
 

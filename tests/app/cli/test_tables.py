@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from aer.cli.output import print_rows
-from aer.cli.read.runs import _print_runs
+from aer.cli.read.ls import print_runs
 from aer.sinks.clickhouse.results import Result
 
 SENTENCE = "6 minutes before the alert, the price cache's TTL went from 300 s to 0, so every lookup hit the database"
@@ -46,15 +46,15 @@ def screen(capsys, monkeypatch):
 @pytest.mark.parametrize("summary", [SENTENCE, "磁盘已满\n" * 30], ids=["sentence", "wide characters"])
 def test_a_listed_run_is_one_line_with_its_id_time_and_status_whole(screen, summary):
     for width in range(49, 200):
-        _, line = screen(result(RUN | {"summary": summary}), width, _print_runs)
+        _, line = screen(result(RUN | {"summary": summary}), width, print_runs)
         assert line.startswith("1mapnm144kvddr34vt1a  2025-01-31 09:30")
         assert "completed" in line
 
 
 def test_the_room_that_is_left_goes_to_the_verdict_or_else_the_task(screen):
-    assert screen(result(RUN), 80, _print_runs)[1].endswith("completed  6 minutes before the alert,…")
+    assert screen(result(RUN), 80, print_runs)[1].endswith("completed  6 minutes before the alert,…")
     unjudged = RUN | {"summary": None}
-    assert "slow-checkout" in screen(result(unjudged, unjudged, RUN), 80, _print_runs)[1]
+    assert "slow-checkout" in screen(result(unjudged, unjudged, RUN), 80, print_runs)[1]
 
 
 def test_too_many_columns_give_a_block_for_each_row(screen):
@@ -93,7 +93,7 @@ def test_recorded_text_cannot_drive_the_terminal(screen):
 
 
 def test_a_pipe_gets_one_whole_row_a_line(capsys):
-    _print_runs(result(RUN | {"summary": f"{SENTENCE}\nmore"}), "table")
+    print_runs(result(RUN | {"summary": f"{SENTENCE}\nmore"}), "table")
     _, line = capsys.readouterr().out.splitlines()
     assert "scripted-v2" in line
     assert line.endswith(f"{SENTENCE}\\nmore")

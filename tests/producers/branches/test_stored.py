@@ -5,7 +5,7 @@ from aer.analytics.queries import one_run
 from aer.analytics.queries.branches import forks_of, run_branches, stored_forks
 from aer.analytics.queries.loops import LOOPING
 from aer.analytics.queries.runs import find_runs
-from aer.cli.read.runs import read_run
+from aer.cli.read.show import read_run
 from aer.config.settings import load_settings
 from aer.operations.connection import Connection
 from aer.sinks.clickhouse.event_rows import stored_events

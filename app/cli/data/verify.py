@@ -1,4 +1,4 @@
-"""`aer verify`, `aer rebuild`, `aer backup` and `aer restore`."""
+"""`aer verify`."""
 
 import sys
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from aer.analytics.queries.runs import RunFilter, count_runs, named_or_filtered
+from aer.analytics.queries.runs import RunFilter, named_or_filtered
 from aer.cli.options.help import Sectioned
 from aer.cli.options.shared import connect, filter_options, format_option, settings
 from aer.cli.output import notice, print_rows, with_progress
@@ -73,48 +73,3 @@ def _exists(target: str) -> bool:
         return bool(target) and Path(target).exists()
     except OSError:  # an id may be too long for a file name
         return False
-
-
-@click.command(cls=Sectioned)
-@format_option
-def rebuild(form: str) -> None:
-    """Recompute runs, alerts and metrics from the stored events.
-
-    It uses the rules as they are now, and pages no one. With Kafka, stop every `aer process` first.
-    """
-    with connect(lengthy=True) as store:
-        totals = store.perform("rebuild")
-    print_rows(totals, form)
-
-
-@click.command(cls=Sectioned)
-@click.argument("folder", type=click.Path(file_okay=False, resolve_path=True))
-@format_option
-def backup(folder: str, form: str) -> None:
-    """Copy the whole store into a new FOLDER, while it goes on taking events.
-
-    Saved evaluators and policies are copied too.
-    """
-    with connect(lengthy=True) as store:
-        totals = store.perform("backup", folder=folder)
-    print_rows(totals, form)
-
-
-@click.command(cls=Sectioned)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True))
-@format_option
-def restore(folder: str, form: str) -> None:
-    """Add the backup in FOLDER to the store.
-
-    Rows that are already here are not doubled, and what has been erased stays erased.
-    """
-    with connect(lengthy=True) as store:
-        ((totals, added, clashing),) = store.perform("restore", folder=folder).rows
-        running = count_runs(store).running
-    print_rows(Result(*totals), form)
-    if added:
-        notice(f"Also restored: {', '.join(added)}.")
-    for name in clashing:
-        notice(f"Warning: {name} was not restored, since this home has another. Move that away, and restore again.")
-    if running:
-        notice(f"Still open: {counted(running, 'run')}. Run `aer rebuild`, so that later events can be added.")
