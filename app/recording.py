@@ -88,12 +88,15 @@ def _outlet(settings: Settings, problems: list[str]) -> SpoolOutlet:
 
 
 def current_settings() -> Settings:
-    """Those that this process records with, or would if it began now."""
+    """The settings that this process records with, or would if it began now."""
     return _configured[0] if _configured and recorder.outlet is not None else load_settings()
 
 
 def chosen_privacy(settings: Settings, problems: list[str]) -> Privacy:
-    """Adds to `problems`. Leaving out a privacy setting could record a secret, so then no text is kept."""
+    """The privacy that the settings ask for, adding any fault to `problems`.
+
+    Leaving out a privacy setting could record a secret, so then no text is kept.
+    """
     try:
         privacy = settings.privacy
     except SettingsError as error:

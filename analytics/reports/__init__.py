@@ -36,7 +36,10 @@ def report_module(name: str) -> ModuleType:
 
 
 def run_report(store: Reader, name: str, chosen: RunFilter, options: Mapping[str, Any]) -> Report:
-    """`options` may be text, as in a URL. Raises `BadInput` for one that cannot be used."""
+    """Runs the report of this name on the chosen runs.
+
+    `options` may be text, as in a URL. Raises `BadInput` for one that cannot be used.
+    """
     if name not in NAMES:
         raise BadInput(f"there is no report called {name!r}; choose from {', '.join(NAMES)}")
     module = report_module(name)

@@ -127,7 +127,7 @@ def _case(row: CaseRow, stored: RecordedRun | None) -> Case:
 
 
 def _as_saved(content: Mapping[str, Any]) -> dict[str, Any]:
-    """Without what a CSV file cannot keep: the spelling of a heading, and whether 3 is a number or text."""
+    """A case's content without what CSV cannot keep: a heading's spelling, and whether 3 is a number or text."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, float) and value.is_integer():

@@ -26,7 +26,10 @@ Execute = Callable[[str, str], ToolCall]
 
 
 class Transcriber:
-    """A reply that only states a plan or a verdict is no step, so that steps keep the numbers of the source's."""
+    """Records a model's replies on a run.
+
+    A reply that only states a plan or a verdict is no step, so that steps keep the numbers of the source's.
+    """
 
     def __init__(self, run: Run, tools: Toolset) -> None:
         self._run, self._tools = run, tools
@@ -50,7 +53,7 @@ class Transcriber:
     def step(
         self, reply: Reply, execute: Execute, attributes: Mapping[str, Any] = {}
     ) -> tuple[str | None, list[ToolCall]]:
-        """Returns the step's id, if it is one, and its calls as `execute` answered them."""
+        """Records a reply. Returns the step's id, if it is one, and its calls as `execute` answered them."""
         stated = {kind: self._stated(reply, kind) for kind in ("intent", "observation", "inference")}
         for kind in ("observation", "inference"):
             if stated[kind] and self._last_act and (self._last_act, kind) not in self._commented:
@@ -74,7 +77,7 @@ class Transcriber:
         return step_id, calls
 
     def spend(self, reply: Reply) -> None:
-        """For a reply that was paid for and is no step."""
+        """Counts the cost of a reply that was paid for and is no step."""
         self._stepless.append(reply)
         self._faults += reply.faults
 

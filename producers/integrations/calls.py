@@ -32,7 +32,10 @@ class Call:
         self.span.join(self.step_id)
 
     def enter(self) -> None:
-        """Until the call ends, a run started here is a child of its step, and `@aer.tool` does not record it again."""
+        """Makes this the current call.
+
+        Until the call ends, a run started here is a child of its step, and `@aer.tool` does not record it again.
+        """
         if not self.ended:
             self._entered = InAskedCall(self.step_id, asked=self)
             scope.enter(self._run, call=self._entered)

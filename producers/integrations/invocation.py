@@ -30,7 +30,10 @@ class Request(NamedTuple):
 
 
 class Invocation:
-    """The run opens at the first model or tool call, when the prompt is known. With neither, nothing is recorded."""
+    """Records one invocation of an agent.
+
+    The run opens at the first model or tool call, when the prompt is known. With neither, nothing is recorded.
+    """
 
     def __init__(
         self, agent: str, defaults: Defaults, thread: object = None, parent: "Invocation | None" = None
@@ -87,7 +90,10 @@ class Invocation:
         return self._turns.tags() if self._turns else {}
 
     def end_span(self, span: Span, error: BaseException | None = None, *, leads: bool = False) -> None:
-        """A span with no model or tool call in it joins the latest step, or the next if it `leads` up to that."""
+        """Ends a span.
+
+        A span with no model or tool call in it joins the latest step, or the next if it `leads` up to that.
+        """
         with recorder.lock:
             if step_id := span.step_id or (None if leads else self.last_step):
                 self._late.setdefault(step_id, []).append(span.finish(error))
@@ -115,7 +121,7 @@ class Invocation:
                 turns.run.close(error=error, attributes={"interrupted": True} if self.interrupted else None)
 
     def _write_spans(self) -> None:
-        """Spans that end after their step was written are sent together, so that they cost one event."""
+        """Writes the spans that ended after their step was written, together, so that they cost one event."""
         late, self._late = self._late, {}
         for step_id, spans in late.items() if self._turns and not self._ended else ():
             self._open().run.amend(step_id, spans=spans)

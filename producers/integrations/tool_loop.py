@@ -64,7 +64,7 @@ class RequestedCall:
         return self._answer(output)
 
     async def arun(self, functions: Functions) -> dict[str, Any]:
-        """As `run`, and awaits the function's result if need be."""
+        """Calls the function as `run` does, and awaits its result if need be."""
         if (answer := self._answer_unaided(functions)) is not None:
             return answer
         with self._running(functions) as function:

@@ -25,7 +25,10 @@ _CITATION = re.compile(r"\[?(?:step[ _-]?)?(\d{1,9})(\.\w+)?\]?", re.IGNORECASE)
 
 
 class TurnRecorder:
-    """There is one for a run, so that successive invocations in one `with` block read as one conversation."""
+    """Records a model's turns on a run.
+
+    There is one for a run, so that successive invocations in one `with` block read as one conversation.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -53,7 +56,10 @@ class TurnRecorder:
                     call.end(*((None, as_text(result.output) or "error") if result.failed else (result.output, None)))
 
     def find(self, call_id: str | None, name: str | None = None) -> Call | None:
-        """By id, else by name. Some models reuse ids, so it is the latest step's first match that has not started."""
+        """Finds a call by id, else by name.
+
+        Some models reuse ids, so it is the latest step's first match that has not started.
+        """
         found = None
         with recorder.lock:
             for call in reversed(self._calls):
@@ -70,7 +76,10 @@ class TurnRecorder:
             return {call.call_id: call.tag for call in self._calls}
 
     def start_call(self, ask: Ask, added: Added, parent: Span | None) -> Call:
-        """A call that no reply of this run asked for, as after an interrupt, is a step of its own."""
+        """Starts a tool call.
+
+        A call that no reply of this run asked for, as after an interrupt, is a step of its own.
+        """
         with recorder.lock:
             call = self.find(ask.call_id, ask.name)
             if call is None and added.role != "tool":
@@ -85,7 +94,7 @@ class TurnRecorder:
             return call
 
     def reply(self, prompt: Prompt, reply: Reply, span: Span, before: Sequence[Fields] = (), **more: Any) -> list[Call]:
-        """Returns a call for each that the reply asks for. `more` goes on the model's span."""
+        """Records a reply, and returns a call for each that it asks for. `more` goes on the model's span."""
         with recorder.lock:
             said = None if prompt.user_message == self._unanswered else prompt.user_message
             self._unanswered = prompt.user_message if reply.error else None
@@ -188,7 +197,10 @@ class TurnRecorder:
         return None
 
     def _note_past(self, has_past: bool) -> None:
-        """A conversation that began in another run holds that run's labels, which must not pass for this one's."""
+        """Notes that the conversation began earlier.
+
+        A conversation that began in another run holds that run's labels, which must not pass for this one's.
+        """
         if self._suffix is None:
             self._suffix = f".{self.run.run_id[-4:]}" if has_past else ""
 
@@ -205,7 +217,10 @@ def _is_act(call: Call) -> bool:
 
 
 def _reasoning(asks: list[Ask], added: list[Added], invalid: Fields) -> Fields:
-    """Parallel calls each state their own, and often the same; a step gets each different text once."""
+    """The intent, observation and inference that a reply's calls state.
+
+    Parallel calls each state their own, and often the same; a step gets each different text once.
+    """
     stated: dict[str, list[str | None]] = {"intent": [], "observation": [], "inference": []}
     for position, (ask, extra) in enumerate(zip(asks, added, strict=True), 1):
         statement = Statement(as_object(ask.arguments) or {}, invalid, f"{position}." if len(asks) > 1 else "")

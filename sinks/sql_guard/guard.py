@@ -71,14 +71,14 @@ class Answer(NamedTuple):
 
 
 class Guard:
-    """Its methods raise `QueryError` for a query that is refused, wrong or over a limit."""
+    """Checks and runs queries. Its methods raise `QueryError` for one that is refused, wrong or over a limit."""
 
     def __init__(self, store: Store, limits: Limits | None = None) -> None:
         self._store = store
         self.limits = limits or Limits()
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> TypedResult:
-        """Gives values as `Store.query` does."""
+        """Runs a query, and gives values as `Store.query` does."""
         text, named_format, used = self._checked(sql)
         if named_format:
             raise QueryError("leave out the FORMAT clause; the answer here is always JSON")
@@ -88,7 +88,7 @@ class Guard:
     def read(
         self, sql: str, parameters: Mapping[str, Any] | None = None, default_format: str = "TabSeparated"
     ) -> Answer:
-        """Gives what ClickHouse writes, in the format of the query's FORMAT clause if it has one."""
+        """Runs a query, and gives what ClickHouse writes, in the format of its FORMAT clause if it has one."""
         if probe := _SETTINGS_PROBE.fullmatch(sql):
             rows = ", ".join(f"('{name}', '{value}', 1)" for name, value in self.session().items())
             sql = f"SELECT (arrayJoin([{rows}]) AS row).1 AS name, row.2 AS value, row.3 AS readonly {probe[1]}"
@@ -164,7 +164,7 @@ class Guard:
         return Functions(tuple(row) for row in self._ask(CATALOG))
 
     def _ask(self, sql: str) -> list[list[Any]]:
-        """The guard's own questions, which must fit whatever limits the caller chose."""
+        """Runs one of the guard's own queries, which must fit whatever limits the caller chose."""
         session = Guard(self._store).session()
         return TypedResult.from_json_compact(self._store.read_exactly(f"{sql}\nFORMAT JSONCompact", {}, session)).rows
 

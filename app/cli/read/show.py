@@ -52,7 +52,7 @@ def _tell_unmatched(store: Reader, identifier: str) -> None:
 
 
 def read_run(store: Reader, run: dict[str, Any], form: str = "table", *, full: bool = False) -> Callable[[], None]:
-    """Returns the function that prints it, which needs the store no more."""
+    """Reads a run, and returns a function that prints it without needing the store."""
     from rich.console import Console
 
     from aer.analytics.queries.alerts import AlertFilter, list_alerts
