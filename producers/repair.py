@@ -52,7 +52,7 @@ def build(model: type[R], fields: Mapping[str, object], on_mistake: Callable[[st
 
 
 def build_dumped(model: type[Record], fields: Mapping[str, object], on_mistake: Callable[[str], None]) -> Dumped:
-    """What `build` gives, dumped. Most calls need no mending, and then no model is made."""
+    """Builds a payload as `build` does, but dumped. Most calls need no mending, and then no model is made."""
     given = {name: value for name, value in fields.items() if value is not None}
     for name in _USUALLY_STRUCTURED:
         if name in given and type(given[name]) in (dict, list):

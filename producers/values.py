@@ -38,7 +38,7 @@ def as_text(value: object) -> str:
 
 
 def _is_flat(table: dict[Any, Any]) -> bool:
-    """True if pydantic's JSON writer, which is the quicker, would give what json's does."""
+    """Whether a dict is so plain that pydantic's JSON writer, which is the quicker, gives what json's does."""
     for key, value in table.items():
         if type(key) is not str or not (type(value) is str or (type(value) is int and abs(value) < _HUGE)):
             return False
@@ -77,7 +77,7 @@ def plain(value: object) -> Any:
 
 
 def _ordinary_copy(value: Any, levels: int) -> Any:
-    """What `_Copy` gives, several times faster. Raises for anything but shallow JSON data."""
+    """Copies shallow JSON data as `_Copy` would, several times faster. Raises for anything else."""
     kind = type(value)
     if kind is str:
         return value if value.isascii() else clean(value)

@@ -93,7 +93,7 @@ class DeadLetter(Record):
 
     @classmethod
     def of(cls, value: bytes, *, key: bytes | None, source: str, position: str, reason: str, at: int) -> Self:
-        """The id depends on the place and the bytes alone, so reading the same message again adds no second letter."""
+        """Makes a dead letter whose id comes from the place and the bytes, so that reading them again adds no other."""
         identity = hashlib.sha256(f"{source}\n{position}\n".encode() + value).hexdigest()[:32]
         reason = reason[:2_000].encode(errors="backslashreplace").decode()
         return cls(

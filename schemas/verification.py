@@ -82,7 +82,7 @@ def _first_in_chain(run_id: str | None, chain: Sequence[Event | Unreadable]) -> 
 
 
 def _is_moved(event: Event, seq: int) -> bool:
-    """True if the event would match its hash at `seq`."""
+    """Whether the event would match its hash at `seq`."""
     places = ({"seq": seq}, {"seq": seq, "event_id": f"{event.run_id}:{seq}"})
     return any(event_hash(event.model_copy(update=place)) == event.hash for place in places)
 

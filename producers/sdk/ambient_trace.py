@@ -5,7 +5,7 @@ from contextlib import suppress
 
 
 def ambient_ids() -> dict[str, str]:
-    """Never imports OpenTelemetry: a process that has not done so has no current span."""
+    """The ids of the current OpenTelemetry span. It never imports the library: without that there is no such span."""
     if (api := sys.modules.get("opentelemetry.trace")) is not None:
         with suppress(Exception):  # another thread may be halfway through importing it
             if (span := api.get_current_span().get_span_context()).is_valid:

@@ -28,7 +28,7 @@ class _Forked(scope.RunLike, Protocol):
 
 
 def _always_forks(fork: Callable[Concatenate["Branch", P], "Branch"]) -> Callable[Concatenate["Branch", P], "Branch"]:
-    """As `never_raises`. A failed fork gives a branch of the same run, so that the agent's later calls are kept."""
+    """Guards a fork as `never_raises` does. A failed one gives a branch of the same run, so later calls are kept."""
     guarded = never_raises(None)(fork)
 
     @wraps(fork)
@@ -39,9 +39,10 @@ def _always_forks(fork: Callable[Concatenate["Branch", P], "Branch"]) -> Callabl
 
 
 class Branch(Block):
-    """Made by `run.fork`. Inside its `with` block, what this thread or task records in the run is on the branch.
+    """One of the ways that a run tries.
 
-    An exception that leaves the block fails the branch, and passes through. The latest decision stands.
+    Made by `run.fork`. Inside its `with` block, what this thread or task records in the run is on the branch. An
+    exception that leaves the block fails the branch, and passes through. The latest decision stands.
     """
 
     def __init__(self, run: _Forked, branch_id: str | None = None, name: str | None = None) -> None:
@@ -52,26 +53,26 @@ class Branch(Block):
 
     @property
     def branch_id(self) -> str:
-        """Unique within its run, as a step's id is."""
+        """The branch's id, which is unique within its run."""
         return self._id
 
     def log_step(self, *intent: Any, **fields: Any) -> str:
-        """As `run.log_step`."""
+        """Records a step on this branch. It takes what `run.log_step` does."""
         with scope.on_branch(self._run, self):
             return self._run.log_step(*intent, **fields)
 
     def step(self, *intent: Any, **fields: Any) -> OpenStep:
-        """As `run.step`."""
+        """Opens a step on this branch. It takes what `run.step` does."""
         with scope.on_branch(self._run, self):
             return self._run.step(*intent, **fields)
 
     def save_artifact(self, *content: object, **fields: Any) -> str:
-        """As `run.save_artifact`."""
+        """Saves an output on this branch. It takes what `run.save_artifact` does."""
         with scope.on_branch(self._run, self):
             return self._run.save_artifact(*content, **fields)
 
     def log_choice(self, *choice: Any, **fields: Any) -> str:
-        """As `run.log_choice`."""
+        """Records a choice on this branch. It takes what `run.log_choice` does."""
         with scope.on_branch(self._run, self):
             return self._run.log_choice(*choice, **fields)
 
@@ -83,7 +84,7 @@ class Branch(Block):
         *,
         attributes: Mapping[str, Any] | None = None,
     ) -> "Branch":
-        """As `run.fork`, by default at this branch's latest step."""
+        """Starts a branch below this one, by default at its latest step."""
         writer = self._run._own_writer()
         return Branch(self._run, artifacts.fork(writer, self._id_in(writer), at, name, attributes), name)
 
@@ -99,7 +100,7 @@ class Branch(Block):
 
     @never_raises(None)
     def fail(self, error: str | BaseException | None = None) -> None:
-        """As `reject`, for a branch that broke. The run goes on."""
+        """Sets aside a branch that broke, as `reject` does. The run goes on."""
         self._decide("fail", reason=error)
 
     def __enter__(self) -> Self:

@@ -29,7 +29,10 @@ class Block:
 
 
 class OpenCall(Block):
-    """Set `output`, or `error`, before the block ends. An exception is recorded, and passes through."""
+    """A tool call as a `with` block.
+
+    Set `output`, or `error`, before the block ends. An exception is recorded, and passes through.
+    """
 
     def __init__(self, tool: object, input: object = None) -> None:
         self.output: object = None
@@ -56,7 +59,7 @@ class OpenCall(Block):
                     self._on_result(self._result, outcome != self._so_far)
 
     def _abandon(self) -> None:
-        """At the end of its run, a generator that is still open has been left."""
+        """Ends the call if it is a generator that is still open at the end of its run."""
         if self._is_generator:
             self._finish()
 
@@ -64,7 +67,10 @@ class OpenCall(Block):
         return without_none(**{**self._asked, **(self._result or self._outcome(None))})
 
     def _fields(self, on_late_result: Callable[[dict[str, Any], bool], None]) -> dict[str, Any]:
-        """A call that is still running gives what it has so far, and no duration; the rest comes when it ends."""
+        """The call's fields.
+
+        A call that is still running gives what it has so far, and no duration; the rest comes when it ends.
+        """
         self._on_result, self._so_far = on_late_result, self._result or self._outcome(None)
         strays = {name: value for name, value in set_by_caller(self).items() if name not in ("output", "error")}
         return {**self._asked, **self._so_far, **strays}
@@ -75,5 +81,5 @@ class OpenCall(Block):
 
 
 def set_by_caller(block: Block) -> dict[str, Any]:
-    """Some may mean nothing here, such as misspelt ones. `build` reports those."""
+    """The attributes that the caller has set on a block. `build` reports any that mean nothing, as if misspelt."""
     return {name: value for name, value in vars(block).items() if name[:1] != "_"}

@@ -24,12 +24,12 @@ class Handoff(BaseModel):
     authority: Authority | None = None
 
     def token(self) -> str:
-        """Plain ASCII, fit for an environment variable, an argument or an HTTP header. It is not signed."""
+        """Encodes it as unsigned ASCII, fit for an environment variable, an argument or an HTTP header."""
         return _TOKEN_PREFIX + base64.urlsafe_b64encode(self.model_dump_json(exclude_defaults=True).encode()).decode()
 
     @classmethod
     def from_token(cls, token: str) -> Self:
-        """Raises ValueError for anything that `token()` did not make."""
+        """Decodes a token. Raises ValueError for anything that `token()` did not make."""
         if not token.strip().startswith(_TOKEN_PREFIX):
             raise ValueError(f"it does not start with {_TOKEN_PREFIX}")
         return cls.model_validate_json(base64.urlsafe_b64decode(token.strip().removeprefix(_TOKEN_PREFIX)))

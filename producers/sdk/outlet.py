@@ -28,7 +28,7 @@ class Outlet(Protocol):
     def flush(self, timeout: float) -> bool: ...
 
     def close_segment(self) -> None:
-        """Called under the same lock as `write`, before `close`."""
+        """Ends the segment that is being written. It is called under the same lock as `write`, before `close`."""
 
     def close(self) -> None: ...
 
@@ -40,9 +40,10 @@ class SpoolFull(OSError):
 
 
 class SpoolOutlet:
-    """Events are delivered once `cluster` has them, else the ClickHouse `server`, else this machine's disk.
+    """Writes events to the spool, and has them delivered.
 
-    If `misdirected`, a setting that says where they should go was unusable, so they never count as delivered.
+    Events are delivered once `cluster` has them, else the ClickHouse `server`, else this machine's disk. If
+    `misdirected`, a setting that says where they should go was unusable, so they never count as delivered.
     """
 
     _shipper: "Shipper | None"
@@ -67,7 +68,7 @@ class SpoolOutlet:
         self._begin()
 
     def write(self, event: Sealed) -> None:
-        """Raises OSError for an event that was dropped, after counting it."""
+        """Appends an event to the spool. Raises OSError for one that was dropped, after counting it."""
         record = frame(event.key.encode(), event.message, now())
         try:
             self._append(record)
@@ -80,7 +81,7 @@ class SpoolOutlet:
             self._ship()  # after a drop too, since shipping is what makes room
 
     def write_all(self, events: Sequence[Sealed]) -> None:
-        """Syncs them to disk. Raises OSError without counting a drop, for a caller whose sender will try again."""
+        """Appends events and syncs them to disk. Raises OSError without counting a drop, as their sender will retry."""
         at = now()
         records = b"".join(frame(event.key.encode(), event.message, at) for event in events)
         try:

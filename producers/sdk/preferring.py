@@ -33,7 +33,10 @@ def prefer(
 
 
 def sealed_preference(preference: Preference, time: int | None, privacy: Privacy, origin: str = "live") -> Sealed:
-    """It belongs to no run, since its sides may be from two. The id comes from the content, after redaction."""
+    """Seals a preference as an event.
+
+    It belongs to no run, since its sides may be from two. The id comes from the content, after redaction.
+    """
     datum = {"payload": preference.model_dump(), "cuts": []}
     if privacy.apply(datum):
         preference = Preference.model_validate(datum["payload"])

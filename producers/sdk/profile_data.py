@@ -24,7 +24,10 @@ def opening(fields: Mapping[str, Any]) -> tuple[type[Profile] | None, Mapping[st
 
 
 def with_profile(fields: Mapping[str, Any], of_run: type[Profile] | None) -> Mapping[str, Any]:
-    """An instance says which profile it is. Anything else is taken for values of the run's profile."""
+    """Moves a call's profile into its attributes.
+
+    An instance says which profile it is. Anything else is taken for values of the run's profile.
+    """
     if (given := fields.get("profile")) is None:
         return fields
     fields = {name: value for name, value in fields.items() if name != "profile"}

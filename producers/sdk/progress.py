@@ -21,9 +21,10 @@ class _Written(NamedTuple):
 
 
 class ProgressWriter:
-    """Each event has only what has changed. `step` holds the step's fields as its caller sets them.
+    """Writes an open step's progress events.
 
-    Hold `recorder.lock` while calling a method.
+    Each event has only what has changed. `step` holds the step's fields as its caller sets them. Hold `recorder.lock`
+    while calling a method.
     """
 
     def __init__(self, writer: RunWriter, numbered: tuple[int, str], step: Mapping[str, Any]) -> None:

@@ -26,7 +26,7 @@ Fields = Mapping[str, Any]
 
 
 class Run(Block):
-    """Made by `aer.start_investigation`. Any number of threads and tasks may share one.
+    """One agent's record. Made by `aer.start_investigation`. Any number of threads and tasks may share one.
 
     In another process, by fork or pickle, it goes on as a linked child run, because a chain has one writer.
     """

@@ -31,7 +31,7 @@ open_writers: "weakref.WeakSet[RunWriter]" = weakref.WeakSet()
 
 
 def new_run_id() -> str:
-    """Milliseconds, then 55 random bits: ids sort by age, which keeps recent runs together in the store."""
+    """A run id of milliseconds and 55 random bits, so that recent runs sort together in the store."""
     milliseconds = time.time_ns() // 1_000_000
     return (
         (bytes([milliseconds >> shift & 31 for shift in range(40, -1, -5)]) + os.urandom(11))

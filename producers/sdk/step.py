@@ -25,7 +25,7 @@ _UNSET = dict.fromkeys(_SETTABLE)
 
 
 class OpenStep(Block):
-    """Set the reasoning, tokens and cost as they become known.
+    """A step as a `with` block. Set the reasoning, tokens and cost as they become known.
 
     The intent and each call are written as they happen, and the whole step when the block ends.
     """
@@ -112,7 +112,7 @@ class OpenStep(Block):
             self._progress.write_fields()
 
     def _given_calls(self) -> list[Any]:
-        """Those in `tool_calls`, which come before the timed ones."""
+        """The calls that the caller put in `tool_calls`, which come before the timed ones."""
         if isinstance(self.tool_calls, Iterator):  # it can be read only once
             vars(self)["tool_calls"] = list(self.tool_calls)
         return [*map(tool_call_fields, listed(self.tool_calls))]

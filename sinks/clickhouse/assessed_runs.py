@@ -24,7 +24,10 @@ def assessed_events(store: Reader, run_id: str) -> list[Event]:
 
 
 def inherited_assessments(store: Reader, run_ids: Iterable[str]) -> dict[str, list[Event]]:
-    """By run id. Each is addressed to its run, so that it means the same wherever the run is taken."""
+    """By run id, the assessments that were given a run's investigation's id.
+
+    Each is addressed to its run, so that it means the same wherever the run is taken.
+    """
     rows = [row for chunk in in_chunks(run_ids) for row in store.query(_INHERITED, {"ids": chunk}).rows]
     meant = {event_id: run_id for _, event_id, run_id in rows}
     found = defaultdict(list)
@@ -45,6 +48,6 @@ def with_inherited(events: list[Event], inherited: Sequence[Event]) -> list[Even
 
 
 def standing_assessments(events: Iterable[Event]) -> list[tuple[Assessment, Event]]:
-    """Of one run's events, oldest first: the latest for each name and assessor, unless that is a withdrawal."""
+    """A run's latest assessment for each name and assessor, unless that is a withdrawal. `events` are oldest first."""
     latest = {(a.name, a.assessor): (a, event) for event in events if isinstance(a := event.payload, Assessment)}
     return [(assessment, event) for assessment, event in latest.values() if not assessment.withdrawn]

@@ -17,7 +17,7 @@ def prepare(folder: Path) -> None:
 
 
 def free_bytes(path: Path) -> int:
-    """On the disk that has `path`, or would have it."""
+    """The free bytes on the disk that has `path`, or would have it."""
     return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free
 
 

@@ -21,7 +21,10 @@ WHERE database = 'aer_store' AND match(table, '^(events|runs|alerts|dead_letters
 
 
 def mutate(store: Store, table: str, change: str) -> None:
-    """ClickHouse keeps `change` in its log of mutations, so it must hold nothing that is being removed."""
+    """Alters a table's rows, and waits until that is done.
+
+    ClickHouse keeps `change` in its log of mutations, so it must hold nothing that is being removed.
+    """
     if store.is_embedded:  # without the room, it would wait for ever
         room = room_to_mutate(largest_parts(store).get(table, 0))
         try:
@@ -39,7 +42,7 @@ def largest_parts(store: Reader) -> dict[str, int]:
 
 
 def room_to_mutate(part_bytes: int) -> int:
-    """ClickHouse begins only when a tenth more than the part's size is free, and claims a MiB at least."""
+    """The room needed to rewrite a part: a tenth more than its size, and the MiB that ClickHouse claims at least."""
     return round(1.1 * part_bytes) + 2**20
 
 
@@ -49,12 +52,12 @@ def drafts(store: Reader) -> list[str]:
 
 
 def tables_of_runs(store: Reader) -> list[str]:
-    """Those that hold anything of a single run. Events come last, since an unfinished removal is found by them."""
+    """The tables that hold anything of a single run. Events come last, since an unfinished removal is found by them."""
     return [*(name for name in drafts(store) if name != f"metrics{DRAFT}"), "alerts", "runs", "events"]
 
 
 def await_cleanup(store: Store) -> bool:
-    """True once the parts that mutations have replaced are gone from the disk."""
+    """Waits until the parts that mutations have replaced are gone from the disk. False if that takes too long."""
     waiting, deadline = _replaced_parts(store), time.monotonic() + _CLEANUP_PATIENCE_SECONDS
     while waiting and time.monotonic() < deadline:
         for table in {table for table, _ in waiting}:
@@ -66,7 +69,7 @@ def await_cleanup(store: Store) -> bool:
 
 @contextmanager
 def cleaning_up(store: Store) -> Iterator[None]:
-    """Meanwhile has replaced parts deleted as soon as they may be, for mutations that wait for their room."""
+    """Has replaced parts deleted as soon as they may be, during a block whose mutations wait for their room."""
     done = threading.Event()
 
     def keep_cleaning() -> None:

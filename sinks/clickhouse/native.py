@@ -13,7 +13,7 @@ Row = Mapping[str, Any]
 
 
 def sent_as(column_type: str) -> str:
-    """Without LowCardinality, whose dictionaries ClickHouse builds quicker than Python does."""
+    """A column's type without LowCardinality, whose dictionaries ClickHouse builds quicker than Python does."""
     return re.sub(r"LowCardinality\((String|Nullable\(String\))\)", r"\1", column_type)
 
 

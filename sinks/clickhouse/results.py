@@ -19,7 +19,7 @@ class QueryError(BadInput):
 
 
 class Result(NamedTuple):
-    """Values are JSON values; instants are ISO 8601 text in UTC."""
+    """A query's answer. Values are JSON values; instants are ISO 8601 text in UTC."""
 
     columns: list[str]
     rows: list[list[Any]]
@@ -62,5 +62,5 @@ def in_chunks(ids: Iterable[str]) -> Iterator[list[str]]:
 
 
 def packed(ids: Iterable[str]) -> str:
-    """The parameter of `PACKED_IDS`. An array of thousands takes several times as long to write and to parse."""
+    """Packs ids as the parameter of `PACKED_IDS`. An array of thousands is several times slower to write and parse."""
     return ",".join([one.encode().hex() for one in ids])

@@ -59,7 +59,7 @@ class Store:
 
     @classmethod
     def embedded(cls, folder: Path) -> Self:
-        """The caller must be the only process with `folder` open."""
+        """Opens the embedded store in `folder`. The caller must be the only process that has it open."""
         engine_folder.prepare(folder)
         return cls(str(folder), partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)))
 
@@ -90,7 +90,10 @@ class Store:
             raise self._syntax_error(sql) or QueryError(_ONE_STATEMENT, error.code) from error
 
     def read_raw(self, sql: str, fmt: str, parameters: Mapping[str, Any] | None = None) -> bytes:
-        """Like `query`, but gives the answer as ClickHouse writes it in `fmt`. Not for SQL from the network."""
+        """Runs a read-only query, and gives the answer as ClickHouse writes it in `fmt`.
+
+        Not for SQL from the network.
+        """
         with self._client(_Role("aer", _READING)) as client, _refusals():
             return client.raw_query(sql.strip().rstrip("; \t\r\n"), dict(parameters or {}), fmt=fmt)
 
@@ -105,7 +108,7 @@ class Store:
     def command(
         self, sql: str, parameters: Mapping[str, Any] | None = None, settings: Mapping[str, Any] | None = None
     ) -> None:
-        """`settings` last for this statement alone."""
+        """Runs a statement that may write. `settings` last for this statement alone."""
         if _DEFINING.match(sql):  # the engine cannot start again with a definition that it wrote only in part
             self.require_room(2**20)
         with self._client(_Role(None, _WRITING)) as client:
@@ -118,18 +121,18 @@ class Store:
                 engine_folder.require_room(Path(self.name), size)
 
     def insert_raw(self, table: str, data: bytes, fmt: str, columns: Sequence[str] | None = None) -> None:
-        """Like `insert`, for rows that are already encoded in `fmt`."""
+        """Inserts rows that are already encoded in `fmt`."""
         if data:
             with self._client(_Role(None, _WRITING)) as client, _bad_rows():
                 client.raw_insert(f"aer_store.{table}", columns, data, fmt=fmt)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        """All rows have the same keys. Raises `BadMessage` if ClickHouse refuses what one of them holds."""
+        """Inserts rows that all have the same keys. Raises `BadMessage` if ClickHouse refuses what one holds."""
         names, block = native_block(rows, self.column_types(table))
         self.insert_raw(table, block, "Native", names)
 
     def column_types(self, table: str) -> Mapping[str, str]:
-        """As they are sent."""
+        """The types of a table's columns, as they are sent."""
         if table not in self._column_types:
             with self._client(_Role(None, _WRITING)) as client:
                 described = json.loads(client.raw_query(f"DESCRIBE TABLE aer_store.{table}", fmt="JSONCompact"))
@@ -138,7 +141,7 @@ class Store:
 
     @contextmanager
     def local_session(self, settings: Mapping[str, Any]) -> Iterator[Session]:
-        """On the engine in this process, which for a server's store holds nothing but temporary tables."""
+        """A session on the engine in this process, which for a server's store holds nothing but temporary tables."""
         engine = self._scratch or self
 
         def run(sql: str, parameters: Mapping[str, Any], fmt: str | None) -> bytes:
@@ -165,7 +168,7 @@ class Store:
 
     @contextmanager
     def _client(self, role: _Role) -> Iterator[Client]:
-        """A client serves one call at a time, so each call borrows an idle one."""
+        """Borrows an idle client, since each serves one call at a time."""
         with self._lock:
             idle = self._idle.setdefault(repr(role), [])
             client = idle.pop() if idle else None
@@ -186,7 +189,10 @@ class Store:
 
 
 def _unlogged_client(**arguments: Any) -> Client:
-    """Queries hold ids and searched text, which no erasure could take out of a server's system.query_log."""
+    """Makes a client whose queries are not logged.
+
+    Queries hold ids and searched text, which no erasure could take out of a server's system.query_log.
+    """
     client = clickhouse_connect.get_client(**arguments)
     if (logging_setting := client.server_settings.get("log_queries")) and not logging_setting.readonly:
         client.set_client_setting("log_queries", 0)

@@ -169,7 +169,7 @@ class PartitionWorker:
         return outputs
 
     def _quiet(self, drained: Set[Partition], at: int) -> Set[Partition]:
-        """Where silence means something: not behind a backlog, and not while agents are resending after an outage."""
+        """The partitions where silence counts: not behind a backlog, nor while agents resend after an outage."""
         if drained:
             if self._drained_at is not None and at - self._drained_at > _OUT_OF_TOUCH:
                 self._timers_resume_at = at + _GRACE
