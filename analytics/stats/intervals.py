@@ -46,7 +46,7 @@ def mean_interval(n: int, mean: float | None, variance: float | None) -> Estimat
 
 
 def share_difference(first: Estimate, second: Estimate) -> Estimate:
-    """`first` less `second`, two independent shares from `wilson`, with Newcombe's interval."""
+    """The difference of two independent shares from `wilson`, `first` less `second`, with Newcombe's interval."""
     a, a_low, a_high = first
     b, b_low, b_high = second
     if a is None or a_low is None or a_high is None or b is None or b_low is None or b_high is None:

@@ -159,7 +159,7 @@ class _Assignment:
         return self._start, unquoted_end(self._text, self._start, extent), f"{around}{FIELD}{around}"
 
     def _is_code(self, value: str) -> bool:
-        """True for an expression, or a variable that only names a secret."""
+        """Whether a value is an expression, or a variable that only names a secret."""
         if _CODE.match(value):
             return True
         if self._form == "posted" or not (variable := _VARIABLE.match(value)) or is_random(variable[0]):

@@ -46,7 +46,7 @@ class TopicWatch:
         retry_outages(self._check, self._stop)
 
     def poll(self) -> None:
-        """As `verify`, for a loop to call at every turn: it asks once a second, and waits out no outage."""
+        """Checks the topics at most once a second, for a loop to call at every turn. It waits out no outage."""
         if time.monotonic() - self._checked_at >= _POLL_SECONDS:
             with suppress(Outage):
                 self._check()

@@ -47,7 +47,7 @@ def not_a_view(name: str, views: Collection[str]) -> QueryError:
 
 
 def check(tree: Node, names: Names) -> set[str]:
-    """Raises `QueryError` unless the query only reads the views. Gives the names of its parameters."""
+    """Checks that a query only reads the views, and gives the names of its parameters. Raises `QueryError`."""
     nodes = list(_walk(_select_of(tree)))
     ctes = {node["name"] for node in nodes if node["type"] == "WithElement"}
     lambdas = {node.get("alias") for node in nodes if node["type"] == "Function" and node["name"] == "lambda"}

@@ -66,7 +66,10 @@ def rerun_agent(
     max_steps: int = 100,
     timeout: float | None = None,
 ) -> RecordedRun:
-    """As `rerun`, running free. The runs that the agent delegated to are the result's `children`. Thread-safe."""
+    """Runs a user's agent on a recorded request, running free.
+
+    Thread-safe, and the runs that it delegated to are the result's `children`.
+    """
     agent = load_agent(variant, live=live)
     how = {MODE: "live" if live else "mock", PACE: "free"} | ({REPLAY_OF: source.run_id} if source.run_id else {})
     script = RecordScript(source)
