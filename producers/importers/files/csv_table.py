@@ -58,13 +58,13 @@ class Table:
         return [row for row, problem in judged if not problem], [(row.line, why) for row, why in judged if why]
 
     def _parsed(self) -> Iterator[CsvRow]:
-        """Leaves out blank rows, and the repeated headers of files that were joined end to end."""
+        """Every row but blank ones, the end of a Markdown fence, and the repeated headers of files that were joined."""
         reader = csv.reader(self.lines[self.line :], delimiter=self.delimiter, skipinitialspace=True, strict=True)
         start = self.line
         try:
             for written in reader:
                 cells, end = [_GUARDED.sub("", cell).strip() for cell in written], self.line + reader.line_num
-                if any(cells) and not self._is_header(cells):
+                if any(cells) and cells != ["```"] and not self._is_header(cells):
                     padding = [""] * (len(self.keys) - len(cells))
                     yield CsvRow(start + 1, cells + padding, len(cells), "".join(self.lines[start:end]))
                 start = end

@@ -31,6 +31,7 @@ SAVED = {
     "cases.json": json.dumps(CASES, indent=2, ensure_ascii=False).encode("utf-8-sig"),
     "wrapped.json": json.dumps({"tags": ["a"], "cases": CASES}, indent=2).encode(),
     "cases.jsonl.gz": gzip.compress(JSONL.encode("utf-8-sig")),
+    "fenced.csv": f"```csv\n{CSV}```\n".encode(),
     "cases.csv": CSV.encode(),
     "excel.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode.txt": SEMICOLONS.encode("utf-8-sig"),
