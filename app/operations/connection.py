@@ -4,7 +4,6 @@ One process at a time can open the embedded store. Whoever holds its lock for lo
 in owner.json, and other commands send their queries there.
 """
 
-import fcntl
 import json
 import logging
 import time
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import urllib3
 
 from aer.config.settings import Settings
+from aer.producers.file_locks import try_lock
 from aer.producers.private_files import make_file
 from aer.schemas.errors import BadInput, Halt, Outage
 from aer.sinks.clickhouse.results import QueryError, Result, TypedResult
@@ -149,9 +149,7 @@ class Connection:
     def _lock(self) -> bool:
         with ExitStack() as attempt:
             lock = attempt.enter_context(make_file(self.settings.home / "store.lock").open("a"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(lock):
                 return False
             self._held.enter_context(attempt.pop_all())
         self._owner_file.unlink(missing_ok=True)  # left by an owner that was killed

@@ -4,7 +4,6 @@ evals/<digest of its name>/ holds `lock`, `spent` and journals. A file is JSON l
 one that a kill has torn, or that a later release wrote, is passed over.
 """
 
-import fcntl
 import json
 import os
 import threading
@@ -17,6 +16,7 @@ from typing import Any
 
 from aer.evaluation.datasets.dataset import digest
 from aer.evaluation.models.chat import AskedCall, Reply, Request
+from aer.producers.file_locks import try_lock
 from aer.producers.private_files import make_file, private
 from aer.producers.replay import rehearsal
 from aer.producers.sdk.recorder import recorder
@@ -79,14 +79,12 @@ class ExperimentFolder:
         Raises `Halt` if another process has it. The lock goes with its process, however that ends.
         """
         with make_file(self._folder / "lock").open("a+") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(lock):
                 lock.seek(0)
                 raise Halt(
                     f"process {lock.read() or '?'} is already working on {self._name!r}. Wait for it, or stop it and"
                     " run this again."
-                ) from None
+                )
             lock.truncate(0)
             print(os.getpid(), end="", file=lock, flush=True)
             for path in self._folder.parent.glob("*/*.journal"):

@@ -5,34 +5,31 @@ It holds digests and no ids, so an erasure leaves nothing here.
 """
 
 import fcntl
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from aer.evaluation.live.sample import HORIZON_DAYS
 from aer.producers.private_files import make_file
+from aer.producers.sqlite_file import SqliteFile
 from aer.schemas.digests import sha256
-from aer.schemas.errors import Halt, Outage
 from aer.schemas.fields import DAY, now
 
-_FORMAT = 1
-_SCHEMA = f"""
+_FIRST_FORMAT = """
 CREATE TABLE IF NOT EXISTS done (run INTEGER PRIMARY KEY, version TEXT, scored INTEGER, day INTEGER);
 CREATE TABLE IF NOT EXISTS spent (day INTEGER PRIMARY KEY, usd REAL);
-PRAGMA user_version = {_FORMAT};
+PRAGMA user_version = 1;
 """
 
 
 class Claims:
+    """The claims, finished runs and daily spending of the watchers called `name`."""
+
     def __init__(self, home: Path, name: str) -> None:
-        self._path = make_file(home / "watchers" / f"{sha256(name)[:24]}.sqlite")
-        self._locks = make_file(self._path.with_suffix(".lock")).open("ab")
-        with self._explained():
-            self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
-            if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
-                raise Halt(f"{self._path} is from a newer aer. Upgrade aer to use it.")
-            self._db.executescript(_SCHEMA)
+        path = home / "watchers" / f"{sha256(name)[:24]}.sqlite"
+        advice = "Delete it; today's spending is then forgotten."
+        self._file = SqliteFile(path, [_FIRST_FORMAT], name="the watchers' file", if_damaged=advice, timeout=60)
+        self._locks = make_file(path.with_suffix(".lock")).open("ab")
 
     @contextmanager
     def claim(self, run_id: str) -> Iterator[bool]:
@@ -69,21 +66,12 @@ class Claims:
             self._run("INSERT INTO spent VALUES (?1, ?2) ON CONFLICT (day) DO UPDATE SET usd = usd + ?2", _today(), usd)
 
     def close(self) -> None:
-        self._db.close()
+        self._file.close()
         self._locks.close()
 
     def _run(self, sql: str, *values: object) -> list[tuple[object, ...]]:
-        with self._explained():
-            return self._db.execute(sql, values).fetchall()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise Outage(f"{self._path} cannot be written: {error}") from error
-        except sqlite3.DatabaseError as error:
-            raise Halt(f"{self._path} is damaged ({error}). Delete it; today's spending is then forgotten.") from error
+        with self._file.writing() as db:
+            return db.execute(sql, values).fetchall()
 
 
 def _number(run_id: str) -> int:

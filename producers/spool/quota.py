@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from aer.producers.file_locks import try_lock
 from aer.producers.private_files import make_folder
 from aer.producers.spool.segments import REFUSED, unconfirmed_bytes
 
@@ -137,8 +138,7 @@ class Quota:
 def _lock(fd: int) -> bool:
     """Locks the counters, giving up soon, since the holder may be stopped in a debugger."""
     for _ in range(_LOCK_TRIES):
-        with suppress(BlockingIOError):
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(fd):
             return True
         time.sleep(0.0002)
     return False

@@ -18,6 +18,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from aer.producers.file_locks import try_lock
 from aer.schemas.codec import MAX_SCHEMA_CHARS, writer_schema
 from aer.schemas.errors import BadMessage, Halt
 from aer.schemas.projections import DeadLetter
@@ -76,7 +77,7 @@ class Segment:
         self._checked_in_vain = 0
         self._fd = os.open(path, os.O_RDWR if claim else os.O_RDONLY)
         try:
-            self.finished = claim and self._lock()
+            self.finished = claim and try_lock(self._fd)
             self.schema, self._confirmed = self._read_header()
         except BaseException:
             self.close()
@@ -124,13 +125,6 @@ class Segment:
     def _delete_if_finished(self) -> None:
         if self.finished and self._confirmed >= os.fstat(self._fd).st_size:
             self.path.unlink(missing_ok=True)
-
-    def _lock(self) -> bool:
-        try:
-            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
 
     def _read_header(self) -> tuple[str | None, int]:
         """Reads the segment's header.

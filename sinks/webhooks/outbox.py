@@ -11,7 +11,7 @@ from aer.schemas.digests import derived_id, sha256
 from aer.schemas.fields import DAY, now
 from aer.schemas.monitoring import Alert
 from aer.sinks.webhooks import cooldowns, delivery_log, waiting
-from aer.sinks.webhooks.database import Database
+from aer.sinks.webhooks.database import open_database
 from aer.sinks.webhooks.messages import Message
 from aer.sinks.webhooks.routes import Route, distinct
 
@@ -31,7 +31,7 @@ class Outbox:
     def __init__(self, path: Path, routes: Sequence[Route], clock: Callable[[], int] = now) -> None:
         self.routes = distinct(routes)
         self.clock = clock
-        self.database = Database(path)
+        self.database = open_database(path)
         self.arrivals = {route.name: threading.Event() for route in self.routes}
 
     def add(self, alerts: Iterable[Alert], only: Route | None = None) -> None:
