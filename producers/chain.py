@@ -1,25 +1,25 @@
 """Turns payloads into finished events: numbered, redacted, cut to size, signed, hashed and encoded."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, NamedTuple, get_args
 
 from aer.producers.capture import cut
-from aer.producers.mould import Mould
-from aer.producers.mould import RunHeader as RunHeader
 from aer.producers.privacy import UNCHANGED, Privacy
 from aer.producers.values import as_text
-from aer.schemas.codec import Dumped
-from aer.schemas.codec.hashing import datum_hash
-from aer.schemas.codec.wire import encode_datum
+from aer.schemas.codec import Decoder, Dumped, event_encoder, hash_and_encode, kind_of, well_formed
 from aer.schemas.digests import sha256
 from aer.schemas.events import Chained, Event, Standalone
+from aer.schemas.fields import YEAR_2149, without_nulls
 from aer.schemas.signing import signature
 
 MAX_EVENT_BYTES = 8 * 2**20
 _SHORTEST_CUT = 2_000  # longer than any id or name, which must never be cut
 _CUT_NOTE_BYTES = 400
+_AFTER_THE_START = {*map(kind_of, get_args(Chained))} - {"started"}
+_REQUIRED = {"investigation_id", "run_id", "agent", "origin"}
+_decoder = cache(Decoder)
 
 
 class EventTooLarge(ValueError):
@@ -51,40 +51,93 @@ class Sealed:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sealed) and self.message == other.message
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the key and the bytes pass from one process to another."""
+        return _from_message, (self.key, self.message)
+
+
+def _from_message(key: str, message: bytes) -> Sealed:
+    return Sealed(lambda: _decoder().decode(message, Event), message, key)
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    """What every event of a run repeats, so that each can be stored without the others."""
+
+    investigation_id: str
+    run_id: str
+    agent: str
+    agent_version: str | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    run_started_at: int | None = None
+    origin: str = "live"
+
+
+class Envelope(NamedTuple):
+    """The fields that some events share, and the encoder of their others. With none, the model judges each event."""
+
+    shared: Dumped
+    encode: Callable[[Dumped], tuple[str, bytes]] | None
+
+    def seal(self, own: Dumped, key: str, privacy: Privacy, is_valid: bool) -> tuple[str, Sealed]:
+        """Seals an event that is already redacted, and gives its hash too.
+
+        No model is made of one that is known to be valid, unless it must be reduced, cut or signed.
+        """
+        shared, encode = self
+        is_signed = privacy.signing_key and own["payload"]["kind"] == "closed"
+        if encode and is_valid and privacy.capture == "full" and not is_signed:
+            digest, message = encode(own)
+            if len(message) <= MAX_EVENT_BYTES:
+                return digest, Sealed(partial(_event, shared, own, digest), message, key)
+        sealed = seal(_event(shared, own, ""), replace(privacy, redactor=None))
+        return sealed.event.hash, sealed
+
+
+def _event(shared: Dumped, own: Dumped, digest: str) -> Event:
+    return Event.model_validate({**shared, **own, "hash": digest})
+
 
 class Chain:
     """One run's events in order. Not thread-safe: a run has one writer."""
 
     def __init__(self, header: RunHeader, privacy: Privacy = UNCHANGED) -> None:
-        self.header = header
+        self.header = self._checked = header
         self.privacy = privacy
         self.next_seq = 0
         self._last_hash: str | None = None
-        self._mould = Mould(header)
+        self._envelope = _envelope(header)
 
     def append(self, payload: Chained | Dumped, time: int | None) -> Sealed:
-        """Gives what `seal` would. A dumped payload must have been checked, and is the chain's to change."""
-        datum = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
-        header, seq, previous, privacy = self.header, self.next_seq, self._last_hash, self.privacy
+        """Seals the run's next event. A dumped payload must have been checked, and is the chain's to change."""
+        payload = payload if isinstance(payload, dict) else payload.model_dump(exclude_none=True)
+        header, seq, privacy, previous = self.header, self.next_seq, self.privacy, self._last_hash
         if privacy.redactor is not None:
-            privacy.redactor.payload(datum)
-        if self._mould.header is not header:
-            self._mould = Mould(header)
-        ordinary = privacy.capture == "full" and not (privacy.signing_key and datum["kind"] == "closed")
-        if ordinary and (cast := self._mould.cast(datum, seq, time, previous)) and len(cast[1]) <= MAX_EVENT_BYTES:
-            self._last_hash, message = cast
-            event = partial(_event, header, datum, seq, time, previous, self._last_hash)
-            sealed = Sealed(event, message, header.investigation_id)
-        else:
-            sealed = seal(_event(header, datum, seq, time, previous, ""), replace(privacy, redactor=None))
-            self._last_hash = sealed.event.hash
+            privacy.redactor.payload(payload)
+        if self._checked is not header:
+            self._checked, self._envelope = header, _envelope(header)
+        own = {
+            "event_id": f"{header.run_id}:{seq}",
+            "seq": seq,
+            "time": time,
+            "prev_hash": previous,
+            "payload": payload,
+        }
+        is_valid = payload["kind"] in (_AFTER_THE_START if seq else ("started",)) and (
+            time is None or (type(time) is int and 0 <= time < YEAR_2149)
+        )
+        self._last_hash, sealed = self._envelope.seal(own, header.investigation_id, privacy, is_valid)
         self.next_seq = seq + 1
         return sealed
 
 
-def _event(header: RunHeader, payload: Dumped, seq: int, time: int | None, previous: str | None, hash: str) -> Event:
-    place = {"event_id": f"{header.run_id}:{seq}", "seq": seq, "time": time, "prev_hash": previous}
-    return Event.model_validate({**vars(header), **place, "hash": hash, "payload": payload})
+def _envelope(header: RunHeader) -> Envelope:
+    """Checks and writes a header once for all of a run's events."""
+    given = {name: value for name, value in vars(header).items() if value is not None}
+    if given.keys() >= _REQUIRED and well_formed(Event, {**given, "event_id": "-"}):
+        return Envelope(given, event_encoder(given, ("event_id", "seq", "time", "prev_hash", "payload")))
+    return Envelope(vars(header), None)
 
 
 def standalone(
@@ -121,8 +174,8 @@ def seal(event: Event, privacy: Privacy = UNCHANGED) -> Sealed:
 def _finish(datum: dict[str, Any], privacy: Privacy) -> bytes:
     if privacy.signing_key and datum["payload"]["kind"] == "closed":
         datum["payload"]["signature"] = signature(datum, privacy.signing_key)
-    datum["hash"] = datum_hash(datum)
-    return encode_datum(Event, datum)
+    datum["hash"], message = hash_and_encode(without_nulls(datum))
+    return message
 
 
 def _cut_longest_texts(datum: dict[str, Any], excess: int) -> bool:

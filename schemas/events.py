@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from aer.schemas.fields import Amount, Count, Finite, Micros, Name, Probability, Record
+from aer.schemas.fields import Amount, Count, Finite, Micros, Name, Probability, Prompt, Record
 from aer.schemas.parts import (
     Alternative,
     Authority,
@@ -46,8 +46,8 @@ class Started(Record):
     trigger: Trigger | None = None
     authority: Authority | None = None
     context_snapshot: ContextSnapshot | None = None
-    system_prompt: str | None = None
-    tool_definitions: str | None = None
+    system_prompt: Prompt | None = None
+    tool_definitions: Prompt | None = None
     attributes: str | None = None
     trace_id: Name | None = None
     span_id: Name | None = None

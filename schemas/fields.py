@@ -21,6 +21,10 @@ Micros = Annotated[int, Field(ge=0, lt=YEAR_2149), TIMESTAMP]
 """An instant, as microseconds since 1970-01-01 UTC."""
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
+RECURRING = "recurring"
+Prompt = Annotated[str, RECURRING]
+"""A long text that run after run repeats, so the codec remembers how it is written."""
+
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Amount = Annotated[float, Field(ge=0, le=MAX_COUNT, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from aer.schemas.codec.hashing import datum_hash
+from aer.schemas.codec import event_hash
 from aer.schemas.events import Event
 
 _SCHEME = "hmac-sha256"
@@ -14,7 +14,7 @@ Finding = Literal["valid", "invalid", "absent", "other key"]
 
 def signature(datum: dict[str, Any], key: str) -> str:
     """Covers the closing event's hash as it would be unsigned, and through prev_hash the whole chain."""
-    unsigned = datum_hash({**datum, "payload": {**datum["payload"], "signature": None}})
+    unsigned = event_hash({**datum, "payload": {**datum["payload"], "signature": None}})
     return f"{_prefix(key)}{_mac(key, unsigned)}"
 
 

@@ -6,8 +6,8 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
-from functools import lru_cache, partial
+from contextlib import closing
+from functools import partial
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
@@ -18,9 +18,8 @@ from aer.producers.transport.positions.missed import Subscription
 from aer.producers.transport.positions.progress import ConsumerProgress
 from aer.producers.transport.schema_catalog import SchemaCatalog
 from aer.producers.transport.topic_watch import TopicsDeleted, TopicWatch
-from aer.schemas.codec import Decoder, current_schema
-from aer.schemas.codec.wire import CONFLUENT, SINGLE_OBJECT
-from aer.schemas.errors import BadMessage, Halt
+from aer.schemas.codec import Decoder
+from aer.schemas.errors import Halt
 from aer.schemas.events import Event, erased_investigation
 from aer.schemas.fields import Record
 from aer.schemas.monitoring import Alert, MetricRow
@@ -119,16 +118,13 @@ def _decoding(
 
 def _reframing(decoder: Decoder) -> Callable[[Sequence[bytes]], list[bytes]]:
     """Gives a single-object header, which the engine knows, to what a registry says is in this release's schema."""
-    fingerprint = current_schema(Event).fingerprint
-    header, one_at_a_time = SINGLE_OBJECT + fingerprint, threading.Lock()
+    one_at_a_time = threading.Lock()
 
-    @lru_cache
-    def is_current(start: bytes) -> bool:
-        with one_at_a_time, suppress(BadMessage):
-            return start.startswith(CONFLUENT) and decoder._look_up(start).fingerprint == fingerprint
-        return False
+    def reframe(messages: Sequence[bytes]) -> list[bytes]:
+        with one_at_a_time:
+            return [decoder.reframed(message, Event) for message in messages]
 
-    return lambda messages: [header + each[5:] if is_current(each[:5]) else each for each in messages]
+    return reframe
 
 
 def _consume(

@@ -1,6 +1,7 @@
 """Bytes as messages, with a reason for whatever is not one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import Any, TypeVar
 
@@ -8,13 +9,20 @@ import fastavro
 from pydantic import ValidationError
 
 from aer.schemas.codec.avro_schemas import MESSAGES, committed
-from aer.schemas.codec.model_reader import DECLINED, reader
-from aer.schemas.codec.wire import CONFLUENT, SINGLE_OBJECT, WriterSchema, current_schema, writer_schema
+from aer.schemas.codec.reader import DECLINED, reader
+from aer.schemas.codec.wire import (
+    CONFLUENT,
+    HEADER_BYTES,
+    SINGLE_OBJECT,
+    WriterSchema,
+    current_header,
+    current_schema,
+    writer_schema,
+)
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event
 from aer.schemas.fields import Record, explain
 
-_HEADER_BYTES = len(SINGLE_OBJECT) + 8
 _MAX_READS = 1_000_000  # a number, a length and a text are each at least one read
 _UNRATIONED = _MAX_READS // 2  # bytes
 
@@ -48,22 +56,21 @@ class Decoder:
         self._by_fingerprint = by_fingerprint
         self._by_registry_id = by_registry_id
         self._by_header: dict[bytes, WriterSchema] = {}
-        self._current: dict[
-            type[Record], bytes
-        ] = {}  # the header with which each was last seen in this release's schema
+        self._current: dict[type[Record], bytes] = {}  # each model's last header that meant this release's schema
         for model in MESSAGES:
             for text in committed(model):
                 self.learn(text)
 
     def learn(self, text: str) -> None:
+        """Makes a writer schema known, so that its messages need no lookup."""
         schema = writer_schema(text)
         self._by_header[SINGLE_OBJECT + schema.fingerprint] = schema
 
     def decode(self, message: bytes, model: type[M]) -> M:
-        """Raises `BadMessage` with the reason for anything but a valid `model`."""
+        """Reads a message as a `model`. Raises `BadMessage` with the reason for anything but a valid one."""
         header = self._current.get(model)
         if header is None or not message.startswith(header):
-            header = message[:5] if message.startswith(CONFLUENT) else message[:_HEADER_BYTES]
+            header = message[:5] if message.startswith(CONFLUENT) else message[:HEADER_BYTES]
             schema = self._by_header.get(header) or self._look_up(header)
             if schema.name != model.__name__:
                 raise BadMessage(f"expected a {model.__name__} record, found a {schema.name:.200}")
@@ -80,8 +87,17 @@ class Decoder:
                 pass
         return read_any(message, len(header), self._by_header[header], model)
 
+    def reframed(self, message: bytes, model: type[Record]) -> bytes:
+        """Swaps Confluent's framing for this release's own header, if the registry says that the schema is the same."""
+        if message.startswith(CONFLUENT):
+            with suppress(BadMessage):
+                schema = self._by_header.get(message[:5]) or self._look_up(message[:5])
+                if schema.fingerprint == current_schema(model).fingerprint:
+                    return current_header(model) + message[5:]
+        return message
+
     def _look_up(self, header: bytes) -> WriterSchema:
-        if header.startswith(SINGLE_OBJECT) and len(header) == _HEADER_BYTES:
+        if header.startswith(SINGLE_OBJECT) and len(header) == HEADER_BYTES:
             text = self._by_fingerprint(header[2:]) if self._by_fingerprint else None
             missing = f"no writer schema has been published with fingerprint {header[2:].hex()}"
         elif header.startswith(CONFLUENT) and len(header) == 5:
@@ -99,7 +115,7 @@ class Decoder:
 
 
 def read_any(message: bytes, start: int, schema: WriterSchema, model: type[M]) -> M:
-    """The general path: any writer schema, and the reason for any fault."""
+    """Reads with fastavro: another release's schema, a very large message, or one whose fault must be named."""
     source = BytesIO(message) if len(message) < _UNRATIONED else _Rationed(message)
     source.seek(start)
     try:

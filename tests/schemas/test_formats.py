@@ -40,7 +40,7 @@ def from_newer_producer(message, value):
 
 @pytest.mark.parametrize("model", MESSAGES)
 def test_the_committed_schema_equals_the_model(model):
-    assert json.loads(committed(model)[-1]) == implied(model), "run python -m aer.schemas.codec.avro_schemas"
+    assert json.loads(committed(model)[-1]) == implied(model), "run python -m aer.schemas.codec"
 
 
 def test_the_examples_cover_every_kind_of_event():

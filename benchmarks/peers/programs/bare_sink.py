@@ -11,7 +11,7 @@ from pathlib import Path
 import clickhouse_connect
 from confluent_kafka import Consumer
 
-from aer.schemas.codec.avro_schemas import committed
+from aer.schemas.codec import current_schema
 from aer.schemas.events import Event
 
 _TABLE = """
@@ -49,7 +49,7 @@ def _long(number: int) -> bytes:
 
 
 def main(broker: str, topic: str, counts: list[int]) -> None:
-    metadata = (b"avro.schema", committed(Event)[-1].encode())
+    metadata = (b"avro.schema", current_schema(Event).text.encode())
     header = b"Obj\x01" + _long(1) + b"".join(_long(len(part)) + part for part in metadata) + _long(0) + _SYNC
     client = clickhouse_connect.get_client(interface="chdb", path="store")
     client.command(_TABLE)

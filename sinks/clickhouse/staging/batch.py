@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import fastavro
 
-from aer.schemas.codec import Decoder, current_schema
-from aer.schemas.codec.wire import SINGLE_OBJECT
+from aer.schemas.codec import Decoder, current_header, current_schema
 from aer.schemas.errors import BadMessage, Outage
 from aer.schemas.events import Event
 from aer.sinks.clickhouse.results import PACKED_IDS, packed
@@ -94,7 +93,7 @@ class Staged(NamedTuple):
 
 def stageable(messages: Sequence[bytes]) -> list[int]:
     """The positions of those that `staged` may be given."""
-    header = _header()
+    header = current_header(Event)
     return [at for at, message in enumerate(messages) if message.startswith(header) and len(message) < _MAX_BYTES]
 
 
@@ -157,17 +156,12 @@ def _load(session: Session, messages: Sequence[bytes], kinds: queries.Kinds) -> 
 
 
 @cache
-def _header() -> bytes:
-    return SINGLE_OBJECT + current_schema(Event).fingerprint
-
-
-@cache
 def _container_start() -> bytes:
     """Up to the sync marker. Its schema takes in each message's header, which then need not be cut off."""
     schema = json.loads(current_schema(Event).text.replace('"logicalType"', '"unread"'))
     header, ending = (
         {"name": name, "type": {"type": "fixed", "name": name, "size": size}}
-        for name, size in (("header", len(_header())), ("ending", 16))
+        for name, size in (("header", len(current_header(Event))), ("ending", 16))
     )
     schema["fields"] = [header, *schema["fields"], ending]
     return b"Obj\x01" + _avro({"type": "map", "values": "string"}, {"avro.schema": json.dumps(schema)})

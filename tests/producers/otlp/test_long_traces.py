@@ -121,8 +121,7 @@ def test_calls_past_the_limit_of_a_reply_make_the_run_partial(store):
 
 
 def test_a_span_that_is_too_large_to_read_makes_the_run_partial(store, monkeypatch):
-    for module in ("aer.producers.chain", "aer.producers.otlp.sealing"):
-        monkeypatch.setattr(f"{module}.MAX_EVENT_BYTES", 20_000)
+    monkeypatch.setattr("aer.producers.chain.MAX_EVENT_BYTES", 20_000)
     received([tool_span(0), tool_span(1, "x " * 20_000), ROOT])
     assert (sql(TOTALS), notes()) == ([("completed", 1, None, 1)], {"spans_incomplete": 1})
 

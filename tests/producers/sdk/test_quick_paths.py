@@ -1,17 +1,11 @@
 """Each quick way of recording gives what the general way beside it gives."""
 
-import enum
-import io
 import json
 import random
 from collections import OrderedDict
 from copy import deepcopy
-from decimal import Decimal
-from fractions import Fraction
-from types import NoneType, UnionType
-from typing import Annotated, Literal, Union, get_args, get_origin
+from typing import get_args
 
-import fastavro
 import pytest
 from pydantic import ValidationError
 
@@ -22,52 +16,9 @@ from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor, fields, redactor, shapes
 from aer.producers.repair import build, build_dumped
 from aer.producers.sdk.tool import _Tool
-from aer.schemas.codec import current_schema, event_hash, well_formed
-from aer.schemas.codec.avro_schemas import MESSAGES
-from aer.schemas.codec.avro_writer import RecordWriter
-from aer.schemas.codec.hashing import _payload_form, canonical_json
-from aer.schemas.codec.payload_writer import write_payload
-from aer.schemas.codec.wire import encode_datum
-from aer.schemas.events import Chained, Event, Payload, Started, Step
-from aer.schemas.fields import Record
-
-SECRET = "password=hunter2 sk-" + "a1" * 12
-TEXTS = ["a", "step_001", 'é\u2028"\\\0\n😀', "x" * 64, "y" * 900, ',"seq":null', '{"a":null}', "%b 9%", SECRET]
-SCALARS = {
-    str: TEXTS,
-    int: [0, 1, 63, 64, 255, 8_192, 2**39],
-    float: [0.0, 1, 0.5, 5e-05, 1e-300, 1e15, 0.1 + 0.2],
-    bool: [True, False],
-    bytes: [b"", b"\xff" * 70],
-}
-Colour = enum.Enum("Colour", {"RED": "red"}, type=str)
-ODD = [
-    *(None, "", "7", "\ud800", "n" * 1_001, b"raw", Colour.RED, True, -1, 2.0, 2**70, 10**4_100, float("nan")),
-    *(Decimal("0.5"), Fraction(1, 2), {}, {"a": None}, {1: "b"}, {"prompt_tokens": 3}, [], ["a"], ("a",), [None]),
-]
-
-
-def made(hint, chance, odd=0.0):
-    """Data for a type, of which a share is not what the type asks for."""
-    origin, args = get_origin(hint), get_args(hint)
-    if chance.random() < odd:
-        return chance.choice(ODD)
-    if origin is Annotated:
-        return made(args[0], chance, odd)
-    if origin in (Union, UnionType):
-        return made(chance.choice([branch for branch in args if branch is not NoneType]), chance, odd)
-    if origin is Literal:
-        return chance.choice(args)
-    if origin is list:
-        return [made(args[0], chance, odd) for _ in range(chance.randrange(3))]
-    if origin is dict:
-        return {chance.choice(TEXTS): made(args[1], chance, odd) for _ in range(chance.randrange(3))}
-    return fields_of(hint, chance, odd) if issubclass(hint, Record) else chance.choice(SCALARS[hint])
-
-
-def fields_of(model, chance, odd=0.0):
-    wanted = {n: f for n, f in model.model_fields.items() if f.is_required() or n == "kind" or chance.random() < 0.5}
-    return {name: made(field.annotation, chance, odd * (name != "kind")) for name, field in wanted.items()}
+from aer.schemas.codec import event_hash, well_formed
+from aer.schemas.events import Chained, Event, Started, Step
+from tests.schemas.random_records import ODD, SCALARS, SECRET, TEXTS, fields_of, made
 
 
 def outcome(function, *arguments):
@@ -77,17 +28,6 @@ def outcome(function, *arguments):
     except ValidationError:
         return "refused"
     return repr(built if isinstance(built, dict) else built.model_dump(exclude_none=True)), mistakes
-
-
-@pytest.mark.parametrize("model", MESSAGES)
-def test_avro_is_written_as_fastavro_writes_it(model):
-    chance, schema = random.Random(1), current_schema(model)
-    for _ in range(60):
-        datum = fields_of(model, chance)
-        named = {"payload": (f"aer.{datum['payload']['kind'].title()}", datum["payload"])} if model is Event else {}
-        expected = io.BytesIO()
-        fastavro.schemaless_writer(expected, schema.parsed, datum | named)
-        assert encode_datum(model, datum)[10:] == expected.getvalue()
 
 
 @pytest.mark.parametrize("model", get_args(Chained))
@@ -111,21 +51,6 @@ def test_a_tools_arguments_are_written_as_json_writes_them():
     for _ in range(500):
         table = {chance.choice([*TEXTS, "\ud800", 1, None]): chance.choice(parts) for _ in range(chance.randrange(3))}
         assert values.as_text(table) == values.as_text(OrderedDict(table))
-
-
-@pytest.mark.parametrize("model", get_args(Payload))
-def test_one_pass_gives_what_the_general_writers_give(model):
-    chance = random.Random(7)
-    for _ in range(40):
-        payload = build(model, fields_of(model, chance), lambda _: None).model_dump(exclude_none=True)
-        avro, form = write_payload(payload)
-        assert encode_datum(Event, {"event_id": "", "payload": payload}).endswith(avro)
-        assert form.decode() == canonical_json(_payload_form(payload))
-
-
-def test_every_character_is_escaped_as_the_canonical_form_asks():
-    payload = {"kind": "verdict", "summary": "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000, 7)]))}
-    assert write_payload(payload)[1].decode() == canonical_json(payload)
 
 
 def test_a_field_from_a_newer_version_is_hashed_too():
@@ -217,15 +142,3 @@ def test_a_tools_arguments_are_named_as_its_signature_binds_them():
     for _ in range(300):
         args, kwargs = (*range(chance.randrange(6)),), dict.fromkeys(chance.sample("abcd", chance.randrange(3)), "k")
         assert repr(quick._input(args, kwargs)) == repr(general._input(args, kwargs))
-
-
-def test_a_long_of_every_width_is_written_as_fastavro_writes_it():
-    schema = {"type": "record", "name": "Count", "fields": [{"name": "n", "type": "long"}]}
-    write = RecordWriter(schema).write
-    for number in (sign * 2**bits + step for bits in range(64) for sign in (1, -1) for step in (-1, 0, 1)):
-        if -(2**63) <= number < 2**63:
-            fastavro.schemaless_writer(expected := io.BytesIO(), schema, {"n": number})
-            assert write({"n": number}) == expected.getvalue()
-        else:
-            with pytest.raises(OverflowError):
-                write({"n": number})

@@ -15,6 +15,7 @@ from aer.producers.redaction import Redactor
 from aer.producers.traces import trace as limits
 from aer.producers.traces.trace import Trace
 from aer.producers.values import as_text
+from aer.schemas.events import Event
 from tests.producers.traces.built import (
     TRACE,
     agent,
@@ -184,8 +185,7 @@ def test_no_value_of_any_attribute_is_a_fault():
 def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, privacy):
     rng = random.Random(9)
     pieces = [*map(chr, range(160)), "é", "😀", "\u2028", "\ud800", *[" password=hunter2 ", " sk-" + "a1" * 20] * 3]
-    for module in (chain, sealing):
-        monkeypatch.setattr(module, "MAX_EVENT_BYTES", 8_000)
+    monkeypatch.setattr(chain, "MAX_EVENT_BYTES", 8_000)
     for _ in range(100):
         name, error, said = ("".join(rng.choices(pieces, k=rng.randint(0, 8))) for _ in range(3))
         attributes = rng.choice([None, {"input.value": said * rng.choice([1, 1, 2_000]), "n": rng.random()}])
@@ -193,7 +193,9 @@ def test_a_span_is_sealed_as_any_event_would_be(monkeypatch, privacy):
             f"a {name}", rng.choice([None, "b"]), 1, attributes, error=error, resource=rng.choice([None, {said: 1}])
         )
         made = made.model_copy(update=dict.fromkeys(rng.sample(["started_at", "ended_at"], rng.randint(0, 2))))
-        quick, general = sealing.seal_span(made, privacy), chain.seal(sealing.span_event(made), privacy)
+        place = {"event_id": f"span:{made.trace_id}:{made.span_id}", "time": made.ended_at or made.started_at}
+        event = Event(**place, run_id=made.trace_id, origin="otlp", payload=made)
+        quick, general = sealing.seal_span(made, privacy), chain.seal(event, privacy)
         assert (quick.key, quick.message, quick.event) == (general.key, general.message, general.event)
 
 

@@ -13,8 +13,7 @@ from confluent_kafka import TopicPartition
 
 from aer.producers.chain import seal
 from aer.producers.transport.publisher import Outgoing, Publisher
-from aer.schemas.codec import Decoder, current_schema, to_confluent
-from aer.schemas.codec.wire import SINGLE_OBJECT
+from aer.schemas.codec import Decoder, current_header, current_schema, to_confluent
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Erase, Event
 from aer.schemas.projections import Revision
@@ -103,7 +102,7 @@ def awkward_with_repeats():
         for outer, inner in datums:
             with suppress(TypeError, ValueError, AttributeError):  # a null where Avro has none
                 fastavro.schemaless_writer(out := io.BytesIO(), SCHEMA.parsed, {**outer, "payload": (kind, inner)})
-                message = SINGLE_OBJECT + SCHEMA.fingerprint + out.getvalue()
+                message = current_header(Event) + out.getvalue()
                 yield message.replace(b"BROKEN", b"a\xed\xa0\x80bc")
                 if inner is payload and outer is around:
                     yield from (message + b"\x00", message + bytes(16), message.replace(b"\x06two", b"\x06one"))

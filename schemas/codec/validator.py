@@ -6,22 +6,19 @@ nothing and explains nothing: whatever it turns down is for the model to judge. 
 
 from collections.abc import Callable
 from functools import cache
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Union
 
-from pydantic.fields import FieldInfo
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+from aer.schemas.codec.shapes import Shape, kind_of, shapes_of
 from aer.schemas.fields import Record
 
 Dumped = dict[str, Any]
 """A record as `model_dump(exclude_none=True)` gives it."""
 
-_LIMITS = ("ge", "le", "lt", "min_length", "max_length", "allow_inf_nan")
-
 
 def well_formed(model: type[Record], data: dict[str, Any]) -> Dumped | None:
-    """A deep copy with the defaults filled in, or None. An Event comes back without its payload."""
+    """Returns a deep copy with the defaults filled in, or None. An Event is given and returned without its payload."""
     try:
         return _checker(model)(data)
     except ValidationError:
@@ -34,10 +31,10 @@ def _checker(model: type[Record]) -> Callable[[Any], Dumped]:
 
 
 def _record(model: type[Record]) -> Any:
-    fields = {}
-    for name, info in model.model_fields.items():
-        if info.discriminator is None:
-            schema = _type(info.annotation, info.metadata)
+    fields, kind = {}, kind_of(model)
+    for name, shape in (({"kind": Shape(str, choices=(kind,))} if kind else {}) | shapes_of(model)).items():
+        if shape.type is not Union:
+            schema, info = _value(shape), model.model_fields[name]
             if isinstance(info.default, list | dict):
                 schema = core_schema.with_default_schema(schema, default_factory=info.default.copy)
             elif not info.is_required() and info.default is not None:
@@ -46,25 +43,18 @@ def _record(model: type[Record]) -> Any:
     return core_schema.typed_dict_schema(fields, extra_behavior="forbid", config={"strict": True})
 
 
-def _type(hint: Any, limits: list[Any]) -> Any:
-    origin, args = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        return _type(args[0], [limit for info in args if isinstance(info, FieldInfo) for limit in info.metadata])
-    if origin in (Union, UnionType):
-        (kind,) = (branch for branch in args if branch is not NoneType)
-        return _type(kind, limits)
-    if origin is Literal:
-        return core_schema.literal_schema(list(args))
-    if origin is list:
-        return core_schema.list_schema(_type(args[0], []))
-    if origin is dict:
-        return core_schema.dict_schema(_type(args[0], []), _type(args[1], []))
-    if issubclass(hint, Record):
-        return _record(hint)
-    schema = {name: getattr(limit, name) for limit in limits for name in _LIMITS if hasattr(limit, name)}
-    schema["type"] = hint.__name__
-    if hint is str:  # only a text with a limit is read, and so refused for half a surrogate pair
+def _value(shape: Shape) -> Any:
+    if shape.choices:
+        return core_schema.literal_schema(list(shape.choices))
+    if shape.type is list:
+        return core_schema.list_schema(*map(_value, shape.parts)) | dict(shape.limits)
+    if shape.type is dict:
+        return core_schema.dict_schema(*map(_value, shape.parts)) | dict(shape.limits)
+    if shape.is_record:
+        return _record(shape.type)
+    schema = {"type": shape.type.__name__, **dict(shape.limits)}
+    if shape.type is str:  # only a text with a limit is read, and so refused for half a surrogate pair
         return {"min_length": 0, **schema}
-    if hint is float:  # even a strict float takes anything with __float__
+    if shape.type is float:  # even a strict float takes anything with __float__
         return core_schema.chain_schema([core_schema.is_instance_schema((float, int)), schema])
     return schema

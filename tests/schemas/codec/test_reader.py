@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from aer.schemas.codec import Decoder, current_schema
 from aer.schemas.codec.avro_schemas import MESSAGES
 from aer.schemas.codec.decoder import read_any
-from aer.schemas.codec.model_reader import DECLINED, reader
+from aer.schemas.codec.reader import DECLINED, reader
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Event
 from aer.schemas.fields import Record
