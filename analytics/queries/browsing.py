@@ -7,6 +7,7 @@ from aer.analytics.queries.alerts import AlertFilter
 from aer.analytics.queries.population import GROUPS
 from aer.analytics.queries.runs import OUTCOMES_OF_RUNS, Row, RunFilter
 from aer.analytics.queries.search import matching_runs
+from aer.schemas.origins import IN_PRODUCTION
 from aer.sinks.clickhouse.results import Reader
 
 RunOrder = Literal["newest", "oldest", "steps", "cost", "duration", "confidence"]
@@ -59,7 +60,7 @@ def awaiting_review(
     where, parameters = chosen.where()
     theirs = "" if assessor is None else " AND assessor = {assessor:String}"
     where += f"""
-        AND status != 'running' AND origin != 'replay'
+        AND status != 'running' AND {IN_PRODUCTION}
         AND run_id NOT IN (SELECT run_id FROM assessments WHERE name = 'correct'{theirs})
     """
     parameters["assessor"] = assessor or ""

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from aer.analytics.queries.runs import OUTCOMES, RunFilter
 from aer.schemas.fields import Name
+from aer.schemas.origins import IN_PRODUCTION
 
 GROUPS = ("agent", "agent_version", "model", "prompt_version", "task", "status", "category")
 _SHORT = {"version": "agent_version", "prompt": "prompt_version"}
@@ -67,7 +68,7 @@ def chosen_runs(chosen: RunFilter, groups: tuple[str, ...] = ()) -> tuple[str, d
             parameters[f"group{number}"] = name.removeprefix(_LABEL)
             name = f"nullIf(labels[{{group{number}:String}}], '')"
         columns += f", {name} AS group_{number}"
-    return f"SELECT {columns} FROM runs WHERE origin != 'replay' AND {where}", parameters
+    return f"SELECT {columns} FROM runs WHERE {IN_PRODUCTION} AND {where}", parameters
 
 
 def narrowed_to(groups: dict[str, str | None]) -> dict[str, Any]:

@@ -22,7 +22,8 @@ OUTCOMES_OF_RUNS = OUTCOMES.replace("FROM assessments", f"FROM {STANDING_OF_RUNS
 # With Kafka, a run's events are stored before its row, which never comes if the workers missed them.
 WITHOUT_ROWS = """(
 SELECT
-    run_id, any(e.investigation_id) AS investigation_id, any(e.run_started_at) AS started_at, any(e.origin) AS origin,
+    run_id, any(e.investigation_id) AS investigation_id, any(e.run_started_at) AS started_at,
+    if(source = 'pairs' AND any(e.origin) = 'replay', 'pairs', any(e.origin)) AS origin,
     any(e.agent) AS agent, any(e.agent_version) AS agent_version, any(e.model) AS model,
     any(e.prompt_version) AS prompt_version,
     anyIf(JSONExtractString(body, 'source'), kind = 'started') AS source,
@@ -195,7 +196,7 @@ def _named(store: Reader, identifier: str, columns: str) -> list[Row]:
 def _naming(identifier: str) -> Iterator[str]:
     """The SQL conditions by which an identifier may name runs, best first."""
     yield "run_id = {id:String}"
-    yield "investigation_id = {id:String} AND (origin != 'replay' OR source = 'pairs')"
+    yield "investigation_id = {id:String} AND origin != 'replay'"
     if len(identifier) >= SHORTEST_PREFIX:
         yield "startsWith(run_id, {id:String})"
 

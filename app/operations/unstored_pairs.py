@@ -1,10 +1,10 @@
 """The preferences and imported texts that are in this machine's spool or in Kafka, and not yet in the store."""
 
 from aer.config.settings import Settings
-from aer.evaluation.preferences.importing import AGENT
 from aer.producers.transport.schema_catalog import decoder_for
 from aer.runtime.sending import on_their_way
 from aer.schemas.events import Event
+from aer.schemas.origins import PAIRS_AGENT
 from aer.sinks.clickhouse.results import Reader
 
 
@@ -17,4 +17,4 @@ def unstored_pair_events(settings: Settings, store: Reader) -> list[Event]:
     # Looking at the key first saves decoding a fleet's whole backlog.
     raws = (raw for raw in on_their_way(settings, store) if (raw.key or b"").startswith((b"preference:", b"pairs-")))
     events = (event for raw in raws if isinstance(event := raw.decode(decoder, Event).message, Event))
-    return [event for event in events if event.agent == AGENT or event.payload.kind == "preference"]
+    return [event for event in events if event.agent == PAIRS_AGENT or event.payload.kind == "preference"]

@@ -16,6 +16,7 @@ from aer.evaluation.variants import CASE, CASES, DATASET, EXPERIMENT, REPEAT, RO
 from aer.producers.wording import counted, listed, suggestion
 from aer.schemas.errors import BadInput
 from aer.schemas.monitoring import FAILED, FAILURE_OF, SCORER, SCORER_FAILED
+from aer.schemas.origins import IN_PRODUCTION
 from aer.sinks.clickhouse.results import Reader, Result
 
 NAME_IT = "An evaluation's runs count only when it is named; `aer eval ls` lists them."
@@ -158,7 +159,7 @@ class Experiment(NamedTuple):
         where, parameters = chosen.where()
         own = f"coalesce(nullIf(labels['{VARIANT}'], ''), model)" if evaluated else "model"
         column, more = column_of(options.by) if options.by else (own, {})
-        among = "run_id IN (SELECT run_id FROM pins WHERE name = {experiment:String})" if name else "origin != 'replay'"
+        among = "run_id IN (SELECT run_id FROM pins WHERE name = {experiment:String})" if name else IN_PRODUCTION
         runs = (_EVALUATED if evaluated else _STORED).format(by=column, where=where, among=among)
         rank, completed = (_OF_EVALUATED, " WHERE status = 'completed'") if evaluated else (_OF_STORED, "")
         tables = _TABLES.format(runs=runs, completed=completed, rank=rank, counts=options.counts)

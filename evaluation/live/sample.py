@@ -8,6 +8,7 @@ from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import Attempt
 from aer.schemas.errors import BadInput
 from aer.schemas.monitoring import FAILURE_OF, SCORER, WATCHER
+from aer.schemas.origins import OUTSIDE_PRODUCTION
 from aer.sinks.clickhouse.results import Reader
 
 HORIZON_DAYS = 7  # as long as the metrics wait for a run's assessments
@@ -41,7 +42,7 @@ class Sample:
     def __post_init__(self) -> None:
         if not 0 < self.share <= 1:
             raise BadInput(f"the sample is a share of runs above 0 and up to 1, such as 0.1, not {self.share:g}")
-        if self.chosen.origin in ("import", "replay") or self.chosen.status in ("running", "abandoned"):
+        if self.chosen.origin in ("import", *OUTSIDE_PRODUCTION) or self.chosen.status in ("running", "abandoned"):
             raise BadInput("only live runs that have ended are watched; score others with `aer eval score`")
 
     def due(self, store: Reader, name: str, version_json: str, among: Sequence[str] | None = None) -> list[str]:

@@ -13,6 +13,7 @@ from aer.analytics.queries.runs import RunFilter
 from aer.analytics.reports.parts.report import Coverage
 from aer.evaluation.policy.features import Context, is_redacted, redacted_fields, remember
 from aer.evaluation.policy.versions import Definition
+from aer.schemas.origins import IN_PRODUCTION
 from aer.sinks.clickhouse.results import Reader
 
 MAX_CHOICES = 100_000
@@ -20,7 +21,7 @@ _CHOICES = """
 SELECT run_id, option, probability, probabilities, context, toUnixTimestamp64Micro(time) AS at, reward, unfinished
 FROM choices
 JOIN (
-    SELECT run_id, status = 'running' OR missing_events > 0 AS unfinished FROM runs WHERE origin != 'replay' AND {where}
+    SELECT run_id, status = 'running' OR missing_events > 0 AS unfinished FROM runs WHERE {where}
 ) AS chosen USING run_id
 LEFT JOIN (
     SELECT run_id, toNullable(avg(value)) AS reward FROM assessments WHERE name = {{reward:String}} GROUP BY run_id
@@ -73,7 +74,8 @@ class Log:
 def read(store: Reader, definition: Definition, chosen: RunFilter) -> Log:
     where, parameters = chosen.where()
     parameters |= {"policy": definition.name, "reward": definition.reward}
-    rows = store.query(_CHOICES.format(where=where, limit=MAX_CHOICES + 1), parameters).records()[::-1]
+    query = _CHOICES.format(where=f"{IN_PRODUCTION} AND {where}", limit=MAX_CHOICES + 1)
+    rows = store.query(query, parameters).records()[::-1]
     runs = [list(choices) for _, choices in groupby(rows, lambda row: row["run_id"])]
     log, left_out, hidden = Log(), Counter[str](), Counter[str]()
     if len(rows) > MAX_CHOICES:

@@ -1,7 +1,7 @@
 """A file's pairs as events: each text once, as an artifact, and a preference for each row.
 
-A task's texts are one investigation, so that one task can be erased. Their runs have the origin "replay", which every
-release keeps out of metrics, alerts, drift and reports. All ids are digests of the text after redaction.
+A task's texts are one investigation, so that one task can be erased. Their runs have the origin "pairs", which keeps
+them out of metrics, alerts, drift and reports. All ids are digests of the text after redaction.
 """
 
 import json
@@ -17,10 +17,10 @@ from aer.producers.sdk.preferring import sealed_preference
 from aer.schemas.digests import sha256
 from aer.schemas.events import Artifact, Closed, Event, Preference, Started
 from aer.schemas.fields import now
+from aer.schemas.origins import PAIRS, PAIRS_AGENT
 from aer.sinks.clickhouse.results import Reader
 from aer.sinks.lifecycle.erasure import Erased
 
-AGENT = "aer.pairs"  # stored, so it never changes
 _STORED_TEXTS = "SELECT artifact_id FROM artifacts WHERE agent = {agent:String}"
 
 
@@ -40,7 +40,7 @@ def pair_events(
 ) -> tuple[list[Sealed], PairTotals]:
     """The events that neither `store` nor `unstored` has. Texts come before the preferences about them."""
     pairs = [_redacted(pair, privacy) for pair in pairs]
-    have = {artifact_id for (artifact_id,) in store.query(_STORED_TEXTS, {"agent": AGENT}).rows}
+    have = {artifact_id for (artifact_id,) in store.query(_STORED_TEXTS, {"agent": PAIRS_AGENT}).rows}
     have |= {event.payload.artifact_id for event in unstored if isinstance(event.payload, Artifact)}
     stands = standing(store, judgements_in(unstored))
     erased = Erased.among(store, {_investigation(pair) for pair in pairs}).investigations
@@ -107,7 +107,7 @@ def _preference(task: str, said: Judgement, time: int | None) -> Sealed:
 def _run(investigation: str, texts: dict[str, Artifact], privacy: Privacy) -> Iterator[Sealed]:
     artifacts = [texts[artifact_id] for artifact_id in sorted(texts)]
     run_id = sha256("\n".join(artifact.model_dump_json(exclude_none=True) for artifact in artifacts))[:32]
-    chain = Chain(RunHeader(investigation, run_id, AGENT, origin="replay"), privacy)
+    chain = Chain(RunHeader(investigation, run_id, PAIRS_AGENT, origin=PAIRS), privacy)
     yield chain.append(Started(source="pairs"), None)
     yield from (chain.append(artifact, None) for artifact in artifacts)
     yield chain.append(Closed(status="completed", last_seq=chain.next_seq), None)

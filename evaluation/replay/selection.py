@@ -9,6 +9,7 @@ from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.user_code import load_object
 from aer.schemas.errors import BadInput
+from aer.schemas.origins import IN_PRODUCTION, PAIRS, REPLAY
 from aer.sinks.clickhouse.event_rows import stored_runs
 from aer.sinks.clickhouse.results import Reader
 
@@ -22,7 +23,7 @@ def chosen_runs(store: Reader, identifiers: Sequence[str], chosen: RunFilter, li
         runs = list(named.values())
     else:
         where, parameters = replace(chosen, run_ids=list(named) or None).where()
-        query = f"SELECT * FROM runs WHERE {where} AND origin != 'replay' ORDER BY started_at DESC NULLS LAST, run_id"
+        query = f"SELECT * FROM runs WHERE {where} AND {IN_PRODUCTION} ORDER BY started_at DESC NULLS LAST, run_id"
         runs = store.query(f"{query} LIMIT {min(limit or MOST_RUNS + 1, MOST_RUNS + 1):d}", parameters).records()
     if not (runs := runs[:limit]):
         raise BadInput("no run matches; see `aer ls`. Filters never choose replays, so name those by their ids")
@@ -36,11 +37,9 @@ def sources_of(store: Reader, runs: Sequence[Row], *, whole: bool) -> list[Recor
 
     A user's agent starts its own children, so a `whole` source holds them, and they are not replayed apart.
     """
-    if replay := next((run for run in runs if run["origin"] == "replay"), None):
-        if replay["source"] == "pairs":
-            raise BadInput(
-                f"{replay['run_id']} only holds texts from `aer evaluator import`, so nothing can be replayed"
-            )
+    if texts := next((run for run in runs if run["origin"] == PAIRS), None):
+        raise BadInput(f"{texts['run_id']} only holds texts from `aer evaluator import`, so nothing can be replayed")
+    if replay := next((run for run in runs if run["origin"] == REPLAY), None):
         raise BadInput(f"{replay['run_id']} is itself a replay; replay {replay['replay_of'] or 'its source'} instead")
     chosen = {run["run_id"] for run in runs}
     run_ids = [run["run_id"] for run in runs if not (whole and run["parent_run_id"] in chosen)]

@@ -35,7 +35,7 @@ _GIVEN_TO_INVESTIGATIONS = """
 SELECT event_id AS id FROM aer_store.assessment_events(given_ids = [])
 WHERE (given_id != run_id AND run_id IN ({doomed})) OR (unmatched = 'several runs' AND given_id IN (
     SELECT r.investigation_id FROM aer.runs AS r WHERE r.run_id IN ({doomed}) AND r.parent_run_id IS NULL
-        AND r.origin != 'replay'
+        AND r.origin NOT IN ('replay', 'pairs')
 ))"""
 _PREFERS_EITHER = f"kind = 'preference' AND ({' OR '.join(f'{side} IN {{ids}}' for side in PREFERENCE_SIDES)})"
 _SPAN_OUTPUT = r"""',"output":"(?:[^"\\\\]|\\\\.)*"'"""

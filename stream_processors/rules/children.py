@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from aer.schemas.events import Closed, Event, Started
+from aer.schemas.origins import OUTSIDE_PRODUCTION
 from aer.schemas.received import Received
 from aer.stream_processors.rules.calls import digest
 
@@ -71,6 +72,6 @@ class Children(NamedTuple):
 def parent_of(event: Event) -> str | None:
     """The run that this event tells of a child's start or end. No one waits for an import or a replay."""
     payload = event.payload
-    if not isinstance(payload, Started | Closed) or event.origin in ("import", "replay"):
+    if not isinstance(payload, Started | Closed) or event.origin in ("import", *OUTSIDE_PRODUCTION):
         return None
     return None if payload.parent_run_id == event.run_id else payload.parent_run_id

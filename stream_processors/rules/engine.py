@@ -7,6 +7,7 @@ from typing import Any
 
 from aer.schemas.events import Closed, Event, Progress, Step
 from aer.schemas.monitoring import Alert, Severity
+from aer.schemas.origins import OUTSIDE_PRODUCTION
 from aer.schemas.received import Received
 from aer.stream_processors.rules import answers, budgets, evidence, permissions, repetition, silence
 from aer.stream_processors.rules.custom import BrokenRule, CustomRule, ask, by_name
@@ -112,7 +113,7 @@ class Rules:
             watch.at_rest = any(_expects_no_more(received.message) for received in reversed(events))
         for received, late in in_order(watch, events, wait=wait):
             event = received.message
-            payload, judged = event.payload, event.origin != "replay"
+            payload, judged = event.payload, event.origin not in OUTSIDE_PRODUCTION
             watch.count(payload)
             if isinstance(payload, Step | Progress) and not late:
                 watch.follow(payload)
@@ -160,4 +161,4 @@ def _names(enabled: dict[str, list[_Enabled]]) -> set[str]:
 
 
 def _expects_no_more(event: Event) -> bool:
-    return event.backfill or event.origin in ("import", "replay") or isinstance(event.payload, Closed)
+    return event.backfill or event.origin in ("import", *OUTSIDE_PRODUCTION) or isinstance(event.payload, Closed)

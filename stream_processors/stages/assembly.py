@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from aer.schemas.events import Assessment, Erase, Event
 from aer.schemas.fields import DAY, MAX_NAME_CHARS, SECOND
 from aer.schemas.monitoring import Alert, Contribution, Judgement, RunNews
+from aer.schemas.origins import OUTSIDE_PRODUCTION
 from aer.schemas.received import Received
 from aer.schemas.topics import ALERTS, CONTRIBUTIONS, EVENTS, RUN_NEWS, RUNS
 from aer.stream_processors.rules import Rules, Watch, parent_of
@@ -103,15 +104,16 @@ class Assembly:
         whole = state is None and tally.complete
         watch, alerts = self.rules.read_whole(watch, new, tally) if whole else self.rules.read(watch, new)
         outputs += [*alert_outputs(alerts), self._row(tally)]
+        counted = tally.origin not in OUTSIDE_PRODUCTION
         # Again at the end, since the investigation's state may not have outlasted a long run.
-        if tally.origin != "replay" and (tally.complete or any(each.message.seq == 0 for each in new)):
+        if counted and (tally.complete or any(each.message.seq == 0 for each in new)):
             outputs.append(membership(tally, heard_at))
         if tally.complete:
-            if tally.origin != "replay":
+            if counted:
                 news = RunNews(run_id=key, heard_at=heard_at, summary=summary_of(tally, watch))
                 outputs.append(Output(RUN_NEWS, key, news))
             return RunState(format=1, heard_at=heard_at), outputs
-        if tally.origin != "replay" and not tally.imported and _milestones(tally) != _milestones(before):
+        if counted and not tally.imported and _milestones(tally) != _milestones(before):
             progress = Contribution(about="progress", run=summary_of(tally, watch), heard_at=heard_at)
             outputs.append(Output(CONTRIBUTIONS, tally.agent, progress))
         return RunState(format=1, heard_at=heard_at, tally=tally, watch=watch), outputs

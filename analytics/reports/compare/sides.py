@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from aer.analytics.queries.runs import RunFilter
 from aer.producers.wording import listed, suggestion
 from aer.schemas.errors import BadInput
+from aer.schemas.origins import IN_PRODUCTION
 from aer.sinks.clickhouse.results import Reader
 
 RUN = "run"
@@ -13,7 +14,7 @@ KINDS = ("model", "agent_version", "prompt_version", "agent")
 _NAMES = """
 SELECT kind, name
 FROM runs ARRAY JOIN [{kinds}] AS kind, [{columns}] AS name
-WHERE origin != 'replay' AND name != '' AND {where}
+WHERE name != '' AND {where}
 GROUP BY kind, name
 ORDER BY name IN ({{a:String}}, {{b:String}}) DESC,
     startsWith(name, {{a:String}}) OR startsWith(name, {{b:String}}) DESC, count() DESC, name
@@ -88,7 +89,7 @@ def _known(store: Reader, chosen: RunFilter, a: str, b: str, kinds: tuple[str, .
     sql = _NAMES.format(
         kinds=", ".join(f"{{kind{at}:String}}" for at in range(len(kinds))),
         columns=", ".join(column_of(kind)[0] for kind in kinds),
-        where=where,
+        where=f"{IN_PRODUCTION} AND {where}",
     )
     known: dict[str, list[str]] = {kind: [] for kind in kinds}
     for kind, name in store.query(sql, parameters | {"a": a, "b": b}).rows:

@@ -1,5 +1,7 @@
 """`aer pin`: named sets of runs."""
 
+from dataclasses import replace
+
 import click
 
 from aer.analytics.queries.runs import RunFilter, list_pins, named_or_filtered
@@ -8,6 +10,7 @@ from aer.cli.options.shared import connect, filter_options, format_option
 from aer.cli.options.values import Named
 from aer.cli.output import print_listing
 from aer.schemas.fields import now
+from aer.schemas.origins import OUTSIDE_PRODUCTION, PAIRS, PAIRS_AGENT, REPLAY
 from aer.sinks.clickhouse.results import Result
 
 
@@ -23,8 +26,8 @@ def pin(
 ) -> None:
     """Put runs in a named set, which exempts them from retention.
 
-    An ID is a run or an investigation; filters choose many at once, and replays only with --origin replay. With
-    neither, the pins are listed.
+    An ID is a run or an investigation; filters choose many at once, and replays or imported pairs only with
+    --origin. With neither, the pins are listed.
     """
     from aer.producers.chain import standalone
     from aer.runtime.sending import send
@@ -39,10 +42,12 @@ def pin(
             pins = list_pins(store, name)
         print_listing(pins, form, f"No run is pinned{' in that set' if name else ''}.")
         return
+    if (chosen.agent, chosen.origin) == (PAIRS_AGENT, REPLAY):  # pinning nothing would leave them to retention
+        chosen = replace(chosen, origin=PAIRS)
     with connect() as store:
         runs = named_or_filtered(store, identifiers, chosen, "run_id, origin")
-        replays_too = identifiers or remove or chosen.asks_for_replays
-        run_ids = [run_id for run_id, run in runs.items() if replays_too or run["origin"] != "replay"]
+        any_origin = identifiers or remove or chosen.asks_for_replays
+        run_ids = [run_id for run_id, run in runs.items() if any_origin or run["origin"] not in OUTSIDE_PRODUCTION]
         changes = [(run_id, name or "pinned") for run_id in run_ids]
         if remove:
             wanted, held = set(run_ids), list_pins(store, name).records()

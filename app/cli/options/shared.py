@@ -75,7 +75,9 @@ _FILTERS = (
         help="Only this label. Can be repeated.",
     ),
     filter_option("--outcome", type=click.Choice(["right", "wrong", "any", "none"]), help="Only runs assessed so."),
-    filter_option("--origin", type=click.Choice(["live", "import", "otlp", "replay"]), help="Only runs recorded so."),
+    filter_option(
+        "--origin", type=click.Choice(["live", "import", "otlp", "replay", "pairs"]), help="Only runs recorded so."
+    ),
     filter_option("--pinned", metavar="SET", help="Only runs pinned in this set."),
     filter_option("--since", type=Instant(), help="Started since: an age (2h, 7d) or an ISO time, UTC unless it says."),
     filter_option("--until", type=Instant(), help="Started before."),

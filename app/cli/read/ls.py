@@ -51,8 +51,7 @@ def _brief(run: dict[str, Any]) -> dict[str, Any]:
         "investigation": None if run["investigation_id"] == run["run_id"] else run["investigation_id"],
         **{name: run[name] for name in ("agent", "model", "task")},
         "status": run["status"] + " (partial)" * bool(run["missing_events"] and run["status"] != "running"),
-        "replay of": run.get("replay_of")
-        or ("a case" if run.get("origin") == "replay" and run.get("source") != "pairs" else None),
+        "replay of": run.get("replay_of") or ("a case" if run.get("origin") == "replay" else None),
         "steps": run["step_count"],
         "verdict": run["summary"] or run["category"],
     }

@@ -14,7 +14,7 @@ SELECT
     a.time AS time,
     coalesce(JSONExtract(a.body, 'task', 'Nullable(String)'), s.task) AS task,
     a.agent AS agent,
-    a.origin AS origin,
+    if(a.origin = 'replay' AND a.agent = 'aer.pairs', 'pairs', a.origin) AS origin,
     a.seq AS seq
 FROM aer_store.current_events AS a
 ANY LEFT JOIN

@@ -1,4 +1,4 @@
--- One row for each investigation, with the totals of its runs. Replays are left out.
+-- One row for each investigation, with the totals of its runs. Replays and imported pairs are left out.
 -- It is running while any run is. After that, it has the status of its latest top-level run.
 CREATE OR REPLACE VIEW aer.investigations AS
 SELECT
@@ -15,5 +15,5 @@ SELECT
     sum(r.tokens_output) AS tokens_output,
     round(sum(r.cost), 9) AS cost
 FROM aer.runs AS r
-WHERE r.origin != 'replay'
+WHERE r.origin NOT IN ('replay', 'pairs')
 GROUP BY r.investigation_id;

@@ -1,4 +1,5 @@
 -- One row for each run, as last assembled. A replay names the run that it repeats in replay_of.
+-- Release 0e9b095 stored the texts of imported pairs with the origin 'replay'.
 CREATE OR REPLACE VIEW aer.runs AS
 SELECT
     run_id, investigation_id, parent_run_id, task, agent, agent_version, model, prompt_version, status,
@@ -6,7 +7,9 @@ SELECT
     step_count, reasoned_step_count, tool_call_count, tool_error_count, plan_count, tools,
     tokens_input, tokens_output, cost,
     category, summary, confidence, evidence_count, alternatives_count,
-    error, delegated_by, labels, origin, source, event_count, missing_events,
-    if(origin = 'replay', nullIf(labels['aer.replay_of'], ''), NULL) AS replay_of
-FROM aer_store.runs FINAL
+    error, delegated_by, labels,
+    if(r.origin = 'replay' AND r.source = 'pairs', 'pairs', r.origin) AS origin,
+    source, event_count, missing_events,
+    if(r.origin = 'replay', nullIf(labels['aer.replay_of'], ''), NULL) AS replay_of
+FROM aer_store.runs AS r FINAL
 SETTINGS do_not_merge_across_partitions_select_final = 1;

@@ -11,9 +11,12 @@ from aer.evaluation.preferences.next_pair import Strengths
 from aer.evaluation.preferences.pairs import Pair
 from aer.evaluation.preferences.stored import stored_pairs
 from aer.runtime.pipeline import OpenStore
+from aer.schemas.events import Artifact, Started
 from aer.web.app import build_app
 from tests.app.web.conftest import served
 from tests.commands import rows, run_cli
+from tests.runs import make_run
+from tests.sinks.lifecycle.homes import record
 
 READ = "r" * 32
 SECRET = "password=hunter2hunter2"
@@ -23,6 +26,7 @@ Greet,hello,hi,b,,g
 Log in with {SECRET},done,{SECRET},a,leaks {SECRET},
 Same,x,x,tie,,
 """
+RELEASED_IDS = {"hi": "text-cf5e6a011b313d79fc243f7a2997afb3", "hello": "text-f7c5565bb50435dc426d12abd4b3fec0"}
 
 
 def saved(investigation, task, *texts, agent="writer"):
@@ -43,7 +47,7 @@ def test_an_import_is_stored_once_redacted_apart_from_production_and_can_be_eras
     assert "hunter2" not in "".join(events)
     assert "Nothing was added" in run_cli("evaluator", "import", path).stderr
     assert len(column(store, "SELECT body FROM aer_store.events")) == len(events)
-    for view in ("metrics", "alerts", "investigations", "dead_letters", "runs WHERE origin != 'replay'"):
+    for view in ("metrics", "alerts", "investigations", "dead_letters", "runs WHERE origin != 'pairs'"):
         assert column(store, f"SELECT count() FROM {view}") == [0]
 
     path.write_text(FILE.replace("b,warmer", "a,shorter"))
@@ -61,6 +65,28 @@ def test_an_import_is_stored_once_redacted_apart_from_production_and_can_be_eras
     run_cli("erase", greeting)
     assert rows("evaluator", "import", path) == [nothing | {"erased": 2, "already_imported": 1}]
     assert "Greet" not in "".join(column(store, "SELECT body FROM aer_store.events"))
+
+
+@pytest.mark.parametrize("imported_by", ["this release", "0e9b095"])
+def test_imported_texts_are_neither_replays_nor_production(store, imported_by):
+    if imported_by == "0e9b095":
+        texts = [Artifact(artifact_id=name, content=text, task="Greet") for text, name in RELEASED_IDS.items()]
+        header = {"investigation_id": "pairs-d4fd03eee15d7906cd9d", "agent": "aer.pairs", "origin": "replay"}
+        record(make_run(*texts, started=Started(source="pairs"), **header))
+    Path("pairs.csv").write_text("task,a,b,winner\nGreet,hi,hello,b\n")
+    run_cli("evaluator", "import", "pairs.csv")
+    assert "Nothing was added" in run_cli("evaluator", "import", "pairs.csv").stderr
+    assert stored_pairs(store) == [Pair("Greet", "hi", "hello", "b")]
+    assert column(store, "SELECT origin FROM artifacts") == ["pairs", "pairs"]
+
+    (run,) = rows("ls", "--origin", "pairs")
+    assert rows("ls", "--origin", "replay") == rows("pin", "--agent", "aer.pairs") == []
+    for origin in ("pairs", "replay"):  # the second is how the manual of 0e9b095 pins them
+        assert [pin["run_id"] for pin in rows("pin", "--agent", "aer.pairs", "--origin", origin)] == [run["run_id"]]
+    assert "only holds texts" in run_cli("replay", run["investigation_id"], "--mode", "mock", status=2).stderr
+    assert "no run matches" in run_cli("replay", "--all", "--mode", "mock", status=2).stderr
+    for view in ("metrics", "alerts", "investigations", "dead_letters"):
+        assert column(store, f"SELECT count() FROM {view}") == [0]
 
 
 def test_the_latest_judgement_stands_and_goes_with_either_artifact(store):

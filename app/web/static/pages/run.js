@@ -102,7 +102,8 @@ function introduction(run, live) {
   const marks = [
     status(run.status),
     outcome(run.outcome),
-    run.origin === "replay" && badge(run.agent === "aer.pairs" ? "Imported texts" : "Replay", "accent"),
+    run.origin === "replay" && badge("Replay", "accent"),
+    run.origin === "pairs" && badge("Imported texts", "accent"),
     run.labels.simulated === "true" && badge("Simulated data", "warn"),
   ];
   const tokens = run.tokens_input == null ? null : Number(run.tokens_input) + Number(run.tokens_output);

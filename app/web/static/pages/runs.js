@@ -71,7 +71,7 @@ const COLUMNS = [
         format.joined(
           run.investigation_id,
           run.summary && run.task,
-          run.origin === "replay" ? (run.agent === "aer.pairs" ? "imported texts" : "replay") : run.parent_run_id && "child run",
+          { replay: "replay", pairs: "imported texts" }[run.origin] ?? (run.parent_run_id && "child run"),
         ),
       );
     },

@@ -10,7 +10,7 @@ export const AGES = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 d
 const CHOICES = {
   outcome: { right: "Right", wrong: "Wrong", any: "Assessed", none: "Not assessed" },
   status: { running: "Running", completed: "Completed", failed: "Failed", abandoned: "Abandoned" },
-  origin: { live: "Live", import: "Imported", otlp: "From spans", replay: "Replay" },
+  origin: { live: "Live", import: "Imported", otlp: "From spans", replay: "Replay", pairs: "Imported texts" },
   replanned: { true: "Yes", false: "No" },
 };
 const HINTS = {

@@ -32,7 +32,7 @@ FROM
         SELECT investigation_id, count() AS members, earliest[1] AS first, earliest[2] AS second,
             groupArraySorted(2)((parent_run_id IS NOT NULL, ifNull(toUnixTimestamp64Micro(started_at), 0), run_id)) AS earliest
         FROM aer_store.runs FINAL
-        WHERE investigation_id IN not_runs AND origin != 'replay'
+        WHERE investigation_id IN not_runs AND origin NOT IN ('replay', 'pairs')
         GROUP BY investigation_id
         SETTINGS do_not_merge_across_partitions_select_final = 1
     ) AS runs ON runs.investigation_id = given_id
