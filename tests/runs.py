@@ -26,6 +26,11 @@ def make_run(*body, run_id="r1", start=T0, closed="completed", started=None, dur
     return [chain.append(payload, start and start + seq * SECOND) for seq, payload in enumerate(payloads)]
 
 
+def backlog(early, late=()):
+    """A backlog that is read in more than one part: `early`, its first event delivered again and again, and `late`."""
+    return [*early, *early[:1] * 4_000, *late]
+
+
 def judge(run_id, value, time=T0, assessor="expert", name="correct"):
     return standalone(e.Assessment(name=name, value=value, assessor=assessor), run_id=run_id, time=time)
 

@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 
 from aer.evaluation import Attempt, load_evaluator
-from aer.evaluation.evaluators import saved
 from aer.evaluation.evaluators.judge.checking import split
 from aer.evaluation.evaluators.judge.model import Judge, example_of
 from aer.evaluation.models.chat import Reply
 from aer.evaluation.preferences.pairs import Pair
-from aer.evaluation.scoring import ScorerError
 from aer.schemas.errors import BadInput
 from tests.commands import rows, run_cli
 from tests.services.model_server import ModelServer
@@ -69,8 +67,8 @@ def test_unreadable_replies_are_errors_and_the_cap_saves_nothing(home):
     assert not (home / "evaluators").exists()
     [row] = json.loads(judged(lambda r: "?" if '"task 9"' in r["messages"][1]["content"] else fair(r)).stdout)
     assert (row["accuracy"], row["pairs"], row["errors"]) == (1, 19, 1)
-    with pytest.raises(ScorerError, match="no rating"):
-        Judge(lambda _: Reply("Nice."), "m", [])(Attempt("t", "o"))
+    with ModelServer(lambda _: "Nice."):
+        assert "no rating" in run_cli("evaluator", "score", "j", "--task=t", "o", status=1).stderr
 
 
 def test_the_order_of_pairs_sides_and_examples_cannot_tilt_a_score():
@@ -142,13 +140,16 @@ def test_a_heuristic_can_neither_spoil_the_json_nor_end_the_command_as_a_success
 
 @pytest.mark.parametrize("edit", [{"trained_on": None}, {"trained_on": [[]]}, {"model": None}, {"rubric": 5}])
 def test_a_wrongly_edited_file_is_refused(home, edit):
-    saved.save(home, "j", "judge", Judge(None, "m", []).content() | edit)
+    judged(fair, "--check=0")
+    manifest = json.loads((path := home / "evaluators/j/1.json").read_text())
+    path.write_text(json.dumps(manifest | {"content": manifest["content"] | edit}))
     with pytest.raises(BadInput, match="not a usable evaluator"):
         load_evaluator("j", home=home)
 
 
 def test_a_copied_file_goes_by_its_new_name_and_number(home):
-    saved.save(home, "j", "judge", Judge(None, "m", []).content())
+    judged(fair, "--check=0")
     (home / "evaluators/j/1.json").rename(home / "evaluators/j/7.json")
     (home / "evaluators/j").rename(home / "evaluators/k")
-    assert saved.find(home, "k")[:2] == ("k", 7)
+    copy = load_evaluator("k", home=home)
+    assert (copy.name, copy.version) == ("k", 7)

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
@@ -203,7 +204,7 @@ def test_a_missing_encoder_or_extra_says_what_to_do(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "empty")
     assert "--encoder FOLDER" in run_cli("evaluator", "train", pairs, status=2).stderr
-    monkeypatch.setattr(encoder, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "aer-backbone[learn]" in run_cli("evaluator", "train", pairs, status=2).stderr
 
 
@@ -216,8 +217,9 @@ def test_saves_at_the_same_time_each_get_a_version(home):
 
 @pytest.mark.parametrize("name", ["../up", "", ".hidden", "a@1", "a/b", "correct", "e.json"])
 def test_a_name_that_could_be_misread_is_refused(home, name):
-    with pytest.raises(BadInput, match="evaluator"):
-        saved.save(home, name, "learned", {})
+    pairs = written("pairs.jsonl", planted(1, shorter))
+    said = run_cli("evaluator", "train", pairs, "--name", name, *PLAIN, status=2).stderr
+    assert "cannot name an evaluator" in said or "choose another name" in said
     assert not home.exists()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -12,8 +13,6 @@ import aer
 from aer.analytics.queries.fleet import fleet
 from aer.analytics.queries.runs import RunFilter
 from aer.config.settings import load_settings
-from aer.evaluation.evaluators import saved
-from aer.evaluation.evaluators.judge.model import Judge
 from aer.producers.spool.writer import Spool
 from aer.web.routes.prometheus import Exposition
 from tests.commands import rows, run_cli, sql
@@ -79,7 +78,7 @@ def test_falling_quality_shows_in_metrics_and_raises_drift_and_survives_a_rebuil
     run_cli("rebuild")
     assert (sql(QUALITY), sql(FALLS)) == before
 
-    saved.save(home, "number", "heuristic", saved.find(home, "number").content)
+    shutil.copy(home / "evaluators/number/1.json", home / "evaluators/number/2.json")
     assert (watch(), watch("--again")) == ((0, 0, 0, 0), (65, 0, 0, 0))
     assert sql(QUALITY) == [("2", 65, 43.75, 0)]
 
@@ -116,10 +115,11 @@ def test_what_is_scored_what_is_left_out_and_what_fails(store):
     assert ("1", 2, 7, 2) in sql(QUALITY)
 
 
-def test_a_judge_keeps_within_the_days_cap_across_restarts(store, home):
+def test_a_judge_keeps_within_the_days_cap_across_restarts(store):
     record(*"abcd")
-    saved.save(home, "j", "judge", Judge(None, "m", []).content())
+    Path("pairs.csv").write_text("task,a,b,winner\nGreet,hi,hello,b\n")
     with ModelServer(lambda _: "4") as server:
+        run_cli("evaluator", "judge", "j", "pairs.csv", "--model=m", "--check=0")
         capped = ["--price=0,100", "--max-cost=0.413"]  # a reply costs 0.001, and could cost 0.4096
         assert watch(*capped, name="j", status=1) == (2, 0, 0, 2)
         assert watch(*capped, name="j", status=1) == (0, 0, 0, 2)

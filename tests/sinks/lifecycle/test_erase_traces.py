@@ -10,8 +10,6 @@ from opentelemetry.sdk.trace import TracerProvider
 import aer
 from aer.config.settings import load_settings
 from aer.operations.connection import Connection
-from aer.sinks.clickhouse.staging import batch
-from aer.stream_processors.hosts import embedded_host
 from aer.web.app import build_app
 from tests.app.web.conftest import served
 from tests.commands import rows, run_cli, sql, status
@@ -49,20 +47,22 @@ def traces_left():
 @pytest.mark.parametrize(
     ("case", "arrives"), [(AWKWARD, "before"), (42, "before"), (AWKWARD, "after"), (42, "after, in a backlog")]
 )
-def test_a_trace_that_made_no_run_goes_with_the_investigation_that_it_names(store, home, monkeypatch, case, arrives):
+def test_a_trace_that_made_no_run_goes_with_the_investigation_that_it_names(store, home, case, arrives):
     if arrives != "before":
         aer.start_investigation(case, agent="rca").close()
         run_cli("erase", case)
-    if "backlog" in arrives:
-        monkeypatch.setattr(batch, "WORTH_STAGING", 1)
-        monkeypatch.setattr(embedded_host, "_BACKLOG", 1)
     with receiving() as server:
         send_bare(server, 1, {"said": SECRET}, {"session.id": case})
         send_bare(server, 2, {"said": SECRET}, resource={"aer.investigation_id": case})
         send_bare(server, 3, {"said": SECRET, "aer.investigation_id": case, "session.id": "other"})
         send_bare(server, 4, {"session.id": case}, {"aer.investigation_id": "other"})
         send_bare(server, 5, {"session.id": f"{case}0", "quoting": json.dumps({"session.id": case})})
-        send_bare(server, 6, {"session.id": "other"}, resource={"session.id": case})
+        send_bare(
+            server,
+            6,
+            *[{"session.id": "other"}] * (2_000 if "backlog" in arrives else 1),
+            resource={"session.id": case},
+        )
     if arrives == "before":
         assert len(rows("erase", case)) == 3
     assert traces_left() == [4, 5, 6]

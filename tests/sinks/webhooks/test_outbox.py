@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from aer.schemas.errors import Halt, Outage
-from aer.sinks.webhooks import Outbox, database, waiting
+from aer.sinks.webhooks import Outbox, waiting
 from tests.sinks.webhooks.delivery import DAY, START, alert, drift, ids, resolved
 
 
@@ -40,8 +40,7 @@ def test_threads_opening_one_new_file_take_each_alert_once(delivery):
     assert sorted(map(int, ids(delivery(cooldown=0).send()))) == list(range(20))
 
 
-def test_an_add_that_cannot_write_is_an_outage_and_can_be_repeated(delivery, tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_BUSY_SECONDS", 0)
+def test_an_add_that_cannot_write_is_an_outage_and_can_be_repeated(delivery, tmp_path):
     route = delivery()
     with closing(sqlite3.connect(tmp_path / "outbox.sqlite")) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -82,6 +81,6 @@ def test_the_file_stops_growing_even_if_nothing_sends(delivery, clock, tmp_path)
     for day in range(30):
         outbox.add(alert(f"{day}-{n}", agent=f"agent-{day}-{n % 50}", raised_at=clock()) for n in range(100))
         clock.advance(DAY)
-        with outbox.database.reading() as db:
+        with closing(sqlite3.connect(tmp_path / "outbox.sqlite")) as db:
             pages.append(db.execute("PRAGMA page_count").fetchone()[0])
     assert max(pages[20:]) <= max(pages[:10]) * 1.1

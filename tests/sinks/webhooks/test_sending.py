@@ -23,8 +23,7 @@ def test_add_wakes_the_sender_without_a_poll(tmp_path, receiver, clock, monkeypa
             assert ids(receiver.wait_for(number + 1))[-1] == str(number)
 
 
-def test_a_stuck_route_holds_up_neither_another_route_nor_stopping(tmp_path, receiver, clock, monkeypatch):
-    monkeypatch.setattr(sending, "_GRACE_SECONDS", 0.05)
+def test_a_stuck_route_holds_up_neither_another_route_nor_stopping(tmp_path, receiver, clock):
     with Receiver(Answer(after=threading.Event())) as stuck:
         routes = [Route(url=stuck.url, cooldown=0), Route(url=receiver.url, cooldown=0)]
         outbox = Outbox(tmp_path / "outbox", routes, clock)

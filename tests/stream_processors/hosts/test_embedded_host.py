@@ -8,17 +8,17 @@ from aer.producers.chain import seal
 from aer.producers.spool import segments
 from aer.producers.spool.writer import Spool
 from aer.schemas.errors import Outage
-from aer.schemas.events import Erase, Event, Step
+from aer.schemas.events import Erase, Event
 from aer.schemas.fields import now
 from aer.schemas.monitoring import Alert, MetricRow
 from aer.schemas.parts import ToolCall
-from aer.stream_processors.hosts import embedded_host
+from aer.stream_processors.hosts.embedded_host import EmbeddedHost
 from aer.stream_processors.rules import Rules, RuleSettings
 from aer.stream_processors.stages.assembly import Assembly
 from aer.stream_processors.stages.outcomes import Outcomes
 from aer.stream_processors.stages.windows import Windows
 from tests.commands import run_agent
-from tests.runs import make_run, step
+from tests.runs import backlog, make_run, step
 
 ASSEMBLY = Assembly(Rules(RuleSettings()))
 LOOP = [step(n, tool_calls=[ToolCall(tool="df", input="{}")]) for n in (1, 2, 3)]
@@ -28,17 +28,10 @@ def alerted(paged):
     return {each.message.run_id for each in paged if isinstance(each.message, Alert)}
 
 
-@pytest.fixture
-def backlog(monkeypatch):
-    """Makes a few events a backlog, read in several parts."""
-    monkeypatch.setattr(embedded_host, "_BACKLOG", 10)
-    monkeypatch.setattr(embedded_host, "_DECODED_AT_ONCE", 7)
-
-
 @pytest.mark.parametrize("failing", range(2))
-def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, backlog, failing):
-    long = Step(step_id="step_001", sequence=1, intent="x" * 5_000)
-    sealed = [one for n in range(12) for one in make_run(long, run_id=f"run-{n}")]
+def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, failing):
+    runs = [one for n in range(12) for one in make_run(step(1), run_id=f"run-{n}")]
+    sealed = backlog(runs[:20], runs[20:])
     spool = Spool(tmp_path / "spool")
     spool.append(sealed)
     spool.close_segment()
@@ -56,7 +49,7 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     def stages(state_id):
         return [ASSEMBLY, Outcomes(), Windows(state_id)]
 
-    host = embedded_host.EmbeddedHost(spool.folder, tmp_path / "state.sqlite", stages, write, now, write_encoded)
+    host = EmbeddedHost(spool.folder, tmp_path / "state.sqlite", stages, write, now, write_encoded)
     with closing(host):
         with pytest.raises(Outage):
             host.catch_up()
@@ -70,31 +63,32 @@ def test_nothing_is_saved_or_confirmed_until_every_write_has_returned(tmp_path, 
     assert not segments.segments_in(spool.folder)
 
 
-@pytest.mark.parametrize("runs", [1, 30], ids=["a few events", "a backlog"])
-def test_an_alert_is_paged_while_the_store_is_away(tmp_path, backlog, runs):
+@pytest.mark.parametrize("arriving", [lambda early, late: early + late, backlog], ids=["a few events", "a backlog"])
+def test_an_alert_is_paged_while_the_store_is_away(tmp_path, arriving):
     spool, paged = Spool(tmp_path / "spool"), []
-    spool.append([one for n in range(runs) for one in make_run(*LOOP, run_id=f"run-{n}")])
+    spool.append(arriving(make_run(*LOOP, run_id="early"), make_run(*LOOP, run_id="late")))
 
     def away(*_):
         raise Outage("the store is away")
 
     state = tmp_path / "state.sqlite"
-    host = embedded_host.EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], away, now, away, paged.extend)
+    host = EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], away, now, away, paged.extend)
     with closing(host), pytest.raises(Outage):
         host.catch_up()
-    assert alerted(paged) == {f"run-{n}" for n in range(runs)}
+    assert alerted(paged) == {"early", "late"}
 
 
-def test_an_investigation_erased_later_in_a_backlog_is_not_paged(tmp_path, backlog):
+def test_an_investigation_erased_later_in_a_backlog_is_not_paged(tmp_path):
     spool, paged = Spool(tmp_path / "spool"), []
-    spool.append([one for name in ("gone", "a", "b") for one in make_run(*LOOP, run_id=name, investigation_id=name)])
-    spool.append([seal(Event(event_id="erase:1", investigation_id="gone", time=now(), payload=Erase()))])
+    gone, a, b = (make_run(*LOOP, run_id=name, investigation_id=name) for name in ("gone", "a", "b"))
+    erase = seal(Event(event_id="erase:1", investigation_id="gone", time=now(), payload=Erase()))
+    spool.append(backlog(gone + a, [*b, erase]))
 
     def taken(*_):
         pass
 
     state = tmp_path / "state.sqlite"
-    host = embedded_host.EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], taken, now, taken, paged.extend)
+    host = EmbeddedHost(spool.folder, state, lambda _: [ASSEMBLY], taken, now, taken, paged.extend)
     with closing(host):
         host.catch_up()
     assert alerted(paged) == {"a", "b"}
@@ -102,15 +96,14 @@ def test_an_investigation_erased_later_in_a_backlog_is_not_paged(tmp_path, backl
 
 def test_a_backlog_is_taken_in_after_the_main_thread_has_ended(tmp_path):
     spool = Spool(tmp_path / "spool")
-    spool.append(make_run(Step(step_id="step_001", sequence=1)))
+    spool.append(backlog(make_run(step(1))))
     spool.close_segment()
     source = """
         import atexit, pathlib, sys
-        from aer.stream_processors.hosts import embedded_host
-        embedded_host._BACKLOG = 1
+        from aer.stream_processors.hosts.embedded_host import EmbeddedHost
         folder, write = pathlib.Path(sys.argv[1]), lambda batch, *_: print(len(batch))
-        host = embedded_host.EmbeddedHost(folder / "spool", folder / "state", lambda _: [], write, write_encoded=write)
+        host = EmbeddedHost(folder / "spool", folder / "state", lambda _: [], write, write_encoded=write)
         atexit.register(host.catch_up)
     """
     done = run_agent(source, str(tmp_path))
-    assert (done.stdout.split(), done.stderr) == (["3", "0"], "")
+    assert (done.stdout.split(), done.stderr) == (["4003", "0", "0"], "")

@@ -5,10 +5,12 @@ import json
 import pytest
 
 from aer.demo.fleet import record_fleet
+from aer.schemas.fields import DAY, SECOND
+from aer.schemas.monitoring import Alert
 from aer.schemas.received import Received
-from aer.stream_processors.rules import Watch
-from aer.stream_processors.run_tally import RunTally
-from tests.stream_processors.rules.runs import CLOSED, alerts_of, events, fired, read, rules, step
+from aer.stream_processors.stages.assembly import Assembly
+from tests.stream_processors.rules.runs import CLOSED, alerts_of, events, fired, rules, step
+from tests.stream_processors.stages.hosting import Host
 
 CHANGE = ["write_file", "send_money", "db_delete", "mcp__k8s__delete_pod", "mcp__search__drop", "find_and_replace"]
 READ = ["get_last_update", "list_deleted", "last_change", "read_write_log", "mcp__deploy__get_pod", "commit_log"]
@@ -32,16 +34,28 @@ def test_usage_stated_at_the_close_counts():
     assert (alert.rule, alert.step_ids) == ("cost_budget", ["step_001"])
 
 
+def hosted(run, **settings):
+    host = Host(Assembly(rules(**settings)))
+    host.feed(run)
+    return host
+
+
+def alerts_by(host, time):
+    host.tick(time)
+    return host.of_type(Alert)
+
+
 def test_a_stall_has_one_id_whether_the_timer_or_event_times_find_it():
-    using, run = rules(stall={"after": "1m"}), events(step(at=0), step(at=60))
-    watch, _ = using.read(Watch(), run[:2])
-    assert using.stall_after(watch, "rca") == 60_000_000
-    stalled, (timed,) = using.stall(watch, RunTally.of(run[0].message), 123)
-    assert (timed.raised_at, timed.step_ids) == (123, ["step_001"])
-    assert using.stall_after(stalled, "rca") is None
-    assert using.read(stalled, run[2:])[1] == []
-    (afterwards,) = using.read(watch, run[2:])[1]
-    assert (afterwards.alert_id, afterwards.raised_at) == (timed.alert_id, 60_000_000)
+    run = events(step(at=0), step(at=60))
+    host, due = hosted(run[:2], stall={"after": "1m"}), run[1].arrived_at + 60 * SECOND
+    assert alerts_by(host, due - 1) == []
+    (timed,) = alerts_by(host, due)
+    assert (timed.raised_at, timed.step_ids) == (due, ["step_001"])
+    assert alerts_by(host, due + 600 * SECOND) == [timed]
+    host.feed(run[2:])
+    assert host.of_type(Alert) == [timed]
+    (afterwards,) = hosted(run, stall={"after": "1m"}).of_type(Alert)
+    assert (afterwards.alert_id, afterwards.raised_at) == (timed.alert_id, 60 * SECOND)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +77,7 @@ def test_these_pauses_are_not_stalls(run):
     [
         events(step(), origin="import")[1:],
         events(step(), origin="replay"),
+        events(step(), origin="pairs"),
         events(step(), backfill=True),
         events(step(), CLOSED)[2:],
         events(ASKED),
@@ -70,17 +85,15 @@ def test_these_pauses_are_not_stalls(run):
         events(ASKED, step("df", agent_message="Shall I go on?")),
     ],
 )
-def test_no_timer_is_set_when_silence_means_nothing(run):
-    watch, _ = read(rules(), [run])
-    assert rules().stall_after(watch, "rca") is None
-    assert rules().stall(watch, RunTally.of(run[0].message), 1)[1] == []
+def test_a_silence_that_means_nothing_never_becomes_a_stall(run):
+    assert alerts_by(hosted(run), run[-1].arrived_at + DAY) == []
 
 
 def test_the_text_beside_a_call_is_not_the_users_turn():
-    watch, _ = read(
-        rules(), [events(step("df", user_message="Is it full?", intent="Looking", agent_message="Looking\n"))]
-    )
-    assert rules().stall_after(watch, "rca") == 300_000_000
+    run = events(step("df", user_message="Is it full?", intent="Looking", agent_message="Looking\n"))
+    host, due = hosted(run), run[-1].arrived_at + 300 * SECOND
+    assert alerts_by(host, due - 1) == []
+    assert [alert.rule for alert in alerts_by(host, due)] == ["stall"]
 
 
 def with_scope(scope, tool, declared=None):
