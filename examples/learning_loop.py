@@ -43,7 +43,7 @@ def one_draft(random, host):
     return draft
 
 
-def taste(draft):
+def usefulness(draft):
     """Stands in for a person, who likes facts. The evaluator never sees this, only which drafts won."""
     return sum(line.partition("{")[0] in draft for line in USEFUL)
 
@@ -64,7 +64,7 @@ for host in (f"db{number}" for number in range(12)):
 # 2. Rank. People do this on the Rank page of `aer serve`.
 for texts in drafts:
     for a, b in combinations(texts, 2):
-        lead = taste(texts[a]) - taste(texts[b])
+        lead = usefulness(texts[a]) - usefulness(texts[b])
         aer.prefer(a, b, "a" if lead > 0 else "b" if lead < 0 else "tie", assessor="simulated")
 aer.flush()
 
@@ -87,7 +87,7 @@ for number in range(1, 6):
     searched.append(found.best.output)
 
 unaided = [one_draft(random, "mail1") for _ in range(100)]
-print(f"\nUseful sentences of 3, without search: {fmean(map(taste, unaided)):.1f}")
-print(f"Useful sentences of 3, with search: {fmean(map(taste, searched)):.1f}")
+print(f"\nUseful sentences of 3, without search: {fmean(map(usefulness, unaided)):.1f}")
+print(f"Useful sentences of 3, with search: {fmean(map(usefulness, searched)):.1f}")
 print(f"The first: {searched[0]}")
 print("`aer show INC-31` has its branches, and why each was kept or rejected.")

@@ -121,7 +121,9 @@ def expire(stage: Stage[M, S], overdue: Iterable[tuple[str, bytes]], now: int) -
 
 
 def save_state(stage: Stage[M, S], state: S | None) -> Saved | None:
-    return None if state is None else Saved(state.model_dump_json(exclude_defaults=True).encode(), stage.due(state))
+    if state is None:
+        return None
+    return Saved(state.model_dump_json(exclude_defaults=True, by_alias=True).encode(), stage.due(state))
 
 
 def parse_state(stage: Stage[M, S], key: str, saved: bytes) -> S:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from aer.producers.traces.parked import ParkedTrace
 from aer.producers.traces.trace import Trace
@@ -24,11 +24,11 @@ class TraceState(BaseModel):
     revised_at: int = 0  # the count of spans then
     raised: dict[str, Alert] = {}  # by rule
     erased: bool = False
-    shelf: ParkedTrace | None = None  # a long trace between its revisions; the name is part of the stored format
+    parked: ParkedTrace | None = Field(default=None, alias="shelf")  # a long trace between its revisions
     summary: RunSummary | None = None  # of a closed run, until it is counted
     ended: str | None = None  # in place of an ended trace: its JSON, which only a straggler needs read
 
     def opened(self) -> "TraceState":
         if self.ended:
             return self.model_copy(update={"trace": Trace.model_validate_json(self.ended), "ended": None})
-        return self.model_copy(update={"trace": self.shelf.trace(), "shelf": None}) if self.shelf else self
+        return self.model_copy(update={"trace": self.parked.trace(), "parked": None}) if self.parked else self

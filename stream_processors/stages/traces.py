@@ -107,22 +107,22 @@ class Traces:
         heard_at = max(stored.heard_at, at)
         late = stored.phase in _ENDED and heard_at >= stored.heard_at + _pause(stored)
         may_wait = not late and all(span.parent_span_id for span in spans)
-        if stored.shelf and may_wait and (parked := stored.shelf.with_spans(spans)):
-            return stored.model_copy(update={"shelf": parked, "heard_at": heard_at}), []
+        if stored.parked and may_wait and (parked := stored.parked.with_spans(spans)):
+            return stored.model_copy(update={"parked": parked, "heard_at": heard_at}), []
         before = stored.opened()
         if before.trace is None:
             return state, []
-        if (trace := before.trace.with_spans(spans)) is before.trace and state and not state.shelf:
+        if (trace := before.trace.with_spans(spans)) is before.trace and state and not state.parked:
             return state, []
         after = before.model_copy(update={"trace": trace, "heard_at": heard_at})
         if trace.span_count > _LONG and may_wait:
             revised_at = before.revised_at if trace.is_agent_run else trace.span_count
             if (room := ceil(revised_at * _GROWTH) - trace.span_count) > 0:
-                return after.model_copy(update={"trace": None, "shelf": ParkedTrace.of(trace, room - 1)}), []
+                return after.model_copy(update={"trace": None, "parked": ParkedTrace.of(trace, room - 1)}), []
         return self._revised(after, trace, "closed" if trace.has_root else "running")
 
     def due(self, state: TraceState) -> int:
-        if state.shelf:
+        if state.parked:
             return state.heard_at + _pause(state)
         if state.ended:
             return state.heard_at + (COUNT_AFTER if state.phase == "closed" else KEEP_ENDED)
@@ -137,7 +137,7 @@ class Traces:
         return state.heard_at + waits[state.phase]
 
     def expire(self, state: TraceState, now: int) -> Applied:
-        if state.shelf and self.due(state := state.opened()) > now:
+        if state.parked and self.due(state := state.opened()) > now:
             return state, []
         trace = state.trace
         if trace and state.revised_at < trace.span_count and trace.is_agent_run:
