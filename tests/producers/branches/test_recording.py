@@ -152,8 +152,9 @@ def test_missing_arguments_and_a_closed_run_never_raise(aer_events, monkeypatch)
         assert branch.save_artifact() == branch.log_choice() == ""
         run.fork(1, 2, 3).log_step("still kept", [], "by position")
         run.fork(1, 2, 3).log_step("still kept")
+        branch.fork(1, 2, 3).log_step("this too")
     branch.fork().keep()
-    assert [step.intent for step in aer_events.steps] == ["still kept"]
+    assert [step.intent for step in aer_events.steps] == ["still kept", "this too"]
 
 
 @pytest.mark.parametrize(
