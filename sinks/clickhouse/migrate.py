@@ -19,7 +19,7 @@ VIEWS = Path(__file__).with_name("views")
 VIEWS_VERSION = 1
 """Tells a newer release's views from an older one's. Raise it with the first change to a view after a release."""
 
-_LEDGER = """
+_MIGRATIONS_TABLE = """
 CREATE TABLE IF NOT EXISTS aer_store.migrations
 (number UInt32, name String, token String, applied_at DateTime64(6, 'UTC') DEFAULT now64(6))
 ENGINE = MergeTree ORDER BY number SETTINGS fsync_after_insert = 1, fsync_part_directory = 1
@@ -44,8 +44,9 @@ def _migrate_tables(store: Store) -> None:
     try:
         ((latest,),) = store.query(last_applied).rows
     except (QueryError, Outage):  # a new store; if it was an outage, the next command says so
-        for statement in ("CREATE DATABASE IF NOT EXISTS aer", "CREATE DATABASE IF NOT EXISTS aer_store", _LEDGER):
-            store.command(statement)
+        for database in ("aer", "aer_store"):
+            store.command(f"CREATE DATABASE IF NOT EXISTS {database}")
+        store.command(_MIGRATIONS_TABLE)
         ((latest,),) = store.query(last_applied).rows
     if latest > max(MIGRATIONS):
         raise _from_newer_aer(store, f"migration {latest}")

@@ -8,7 +8,7 @@ WITH
 SELECT
     e.run_id AS run_id,
     parsed.1 AS name,
-    argMax(parsed.3, recency) AS value,
+    argMax(if(parsed.4, nan, parsed.3), recency) AS value,  -- no real value is NaN, and a second argMax would cost more
     parsed.2 AS assessor,
     JSONExtract(argMax(e.body, recency), 'reason', 'Nullable(String)') AS reason,
     JSONExtract(argMax(e.body, recency), 'attributes', 'Nullable(String)') AS attributes,
@@ -16,4 +16,4 @@ SELECT
     any(e.unmatched) AS unmatched
 FROM aer_store.assessment_events(given_ids = {given_ids:Array(String)}) AS e
 GROUP BY run_id, name, assessor
-HAVING NOT argMax(parsed.4, recency);
+HAVING NOT isNaN(value);
