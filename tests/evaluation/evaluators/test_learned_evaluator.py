@@ -190,7 +190,10 @@ def test_it_learns_from_stored_preferences_and_is_a_scorer_by_name(store):
 
 
 def test_an_evaluator_takes_a_copy_of_its_encoder_and_refuses_another(minilm):
-    weights, tokenizer = encoder._from_hub(encoder.DEFAULT, None)
+    from huggingface_hub import hf_hub_download
+
+    files = "onnx/model.onnx", "tokenizer.json"
+    weights, tokenizer = (hf_hub_download(encoder.DEFAULT, file, local_files_only=True) for file in files)
     Path("copy").mkdir()
     Path("copy/model.onnx").symlink_to(weights)
     shutil.copy(tokenizer, "copy")

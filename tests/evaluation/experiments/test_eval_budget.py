@@ -1,5 +1,6 @@
 """The cost cap and the journal, with no store."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import pytest
@@ -29,13 +30,19 @@ def test_many_threads_keep_within_the_cap():
     assert "$20.50 is reached" in budget.stopped
 
 
-def test_money_that_is_set_aside_is_not_spent_twice():
+@pytest.mark.parametrize(("what", "at_most"), [("b", 0.6), ("a", 0.1)], ids=["no room", "its cost is not yet known"])
+def test_money_that_is_set_aside_is_not_spent_twice(what, at_most):
     budget = Budget(1.0)
-    with budget.reserving("a", 0.6) as pay:
-        assert budget._room_for("b", 0.6) is None
-        assert budget._room_for("a", 0.1) is None, "until one is paid for, its cost is unknown"
+
+    def spent_when_let_in():
+        with budget.reserving(what, at_most):
+            return budget.spent
+
+    with ThreadPoolExecutor(1) as other, budget.reserving("a", 0.6) as pay:
+        second = other.submit(spent_when_let_in)
+        assert not wait([second], timeout=0.1).done
         pay(0.3)
-    assert budget._room_for("b", 0.6) == 0.6
+    assert second.result() == 0.3
 
 
 def test_a_journal_gives_each_paid_reply_back_once_despite_a_torn_line(home):
