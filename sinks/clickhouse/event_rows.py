@@ -3,52 +3,32 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import to_json
 
-from aer.schemas.events import Event, Step
+from aer.schemas.events import Event
 from aer.schemas.fields import without_nulls
-from aer.schemas.parts import ToolCall
+from aer.sinks.clickhouse.event_columns import AMOUNTS, CALL, CALLS_OF, ENVELOPE, KEYS, STEP, TIMES, TOKENS
 from aer.sinks.clickhouse.results import Reader, in_chunks
 
 _RUNS_A_QUERY = 200
-_TIMES = ("time", "run_started_at")
-_ENVELOPE = (
-    *("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version"),
-    *("origin", "backfill", "hash_version", "prev_hash", "hash"),
-)
-_STEP = (
-    *("step_id", "sequence", "plan_version", "intent", "observation", "inference", "reasoning_source"),
-    *("user_message", "agent_message", "error"),
-)
-_AMOUNTS = ("cost", "duration_ms")
-_CALL = ("position", "tool", "input", "output", "error", "duration_ms")
-_CALLS_OF = {"step": "tool_calls", "progress": "tool_calls", "amended": "results"}
-_CALL_COLUMNS = tuple(f"call_{name}" for name in _CALL[1:])
-_CALL_REST = tuple(name for name in ToolCall.model_fields if name not in _CALL)
-_STEP_REST = tuple(
-    n for n in Step.model_fields if n not in (*_STEP, *_AMOUNTS, "kind", "tool_calls", "tokens", "spans")
-)
-_of_step, _of_call, _extra = attrgetter(*_STEP, *_AMOUNTS), attrgetter(*_CALL[1:]), attrgetter("__pydantic_extra__")
 _BLANK: dict[str, Any] = {
-    **dict.fromkeys((*_ENVELOPE, *_TIMES, *_STEP, *_AMOUNTS, "tokens_input", "tokens_output")),
-    **{f"call_{name}": [] for name in _CALL},  # shared, and never changed
+    **dict.fromkeys((*STEP, *AMOUNTS, *TOKENS.values())),
+    **{column: [] for column in CALL.values()},  # shared, and never changed
     "said_intent": False,
     "spans": "",
-    "body": "{}",
-    "envelope": "",
 }
 
 # Floats are read as text, because JSON would make 0 of -0.0 and so change the hash.
 _SELECT = f"""
 SELECT
-    kind, run_id, seq, {", ".join(_ENVELOPE + _STEP)}, said_intent, tokens_input, tokens_output, spans, body, envelope,
+    kind, run_id, seq, {", ".join(ENVELOPE + STEP)}, said_intent, tokens_input, tokens_output, spans, body, envelope,
     expired_output, revision, toUnixTimestamp64Micro(toDateTime64(ingested_at, 6)) AS stored_at,
-    {", ".join(f"toUnixTimestamp64Micro(e.{name}) AS {name}" for name in _TIMES)},
-    {", ".join(f"toString(e.{name}) AS {name}" for name in _AMOUNTS)},
-    {", ".join(f"call_{name}" for name in _CALL[:-1])},
+    {", ".join(f"toUnixTimestamp64Micro(e.{name}) AS {name}" for name in TIMES)},
+    {", ".join(f"toString(e.{name}) AS {name}" for name in AMOUNTS)},
+    {", ".join(column for name, column in CALL.items() if name not in AMOUNTS)},
     arrayMap(ms -> toString(ms), e.call_duration_ms) AS call_duration_ms
 FROM aer_store.current_events AS e
 WHERE run_id IN {{run_ids:Array(String)}}
@@ -57,68 +37,35 @@ ORDER BY run_id, seq < 0, seq, e.time NULLS FIRST, event_id
 
 
 def event_row(event: Event) -> dict[str, Any]:
-    payload, kind = event.payload, event.payload.kind
-    row = _BLANK | vars(event)
-    del row["payload"], row["cuts"]
-    row["kind"], row["run_id"], row["seq"] = kind, event.run_id or "", -1 if event.seq is None else event.seq
-    if event.cuts or event.__pydantic_extra__:
-        rest = event.model_dump(exclude_none=True, exclude={"payload", "run_id", "seq", *_ENVELOPE, *_TIMES})
-        if not event.cuts:
-            del rest["cuts"]
-        row["envelope"] = _json(rest) if rest else ""
-    if not (type(payload) is Step and _put_plain_step(row, payload)):
-        body = payload.model_dump(exclude_none=True)
-        del body["kind"]
-        if kind in _CALLS_OF:
-            _put_step(row, body)
-        else:
-            row["body"] = _json(body)
-    if row["intent"] is not None and row["intent"] == row["agent_message"]:
-        row["said_intent"], row["agent_message"] = True, None
+    """Moves what has a column out of the event's dump, and keeps the rest as JSON."""
+    rest = event.model_dump(exclude_none=True)
+    payload = rest.pop("payload")
+    row = _BLANK | {name: rest.pop(name, KEYS.get(name)) for name in (*KEYS, *ENVELOPE, *TIMES)}
+    row["kind"] = payload.pop("kind")
+    if row["kind"] in CALLS_OF:
+        _put_step(row, payload)
+    if not rest["cuts"]:
+        del rest["cuts"]
+    row["body"], row["envelope"] = _json(payload), _json(rest) if rest else ""
     return row
 
 
 def _put_step(row: dict[str, Any], step: dict[str, Any]) -> None:
-    """Moves what has a column out of a dumped step, progress or amendment. The rest is its body."""
-    row |= {name: step.pop(name, None) for name in _STEP + _AMOUNTS}
-    tokens = step.get("tokens", {})
-    row |= {"tokens_input": tokens.pop("input", None), "tokens_output": tokens.pop("output", None)}
-    calls = step.get(_CALLS_OF[row["kind"]], [])
-    row |= {f"call_{name}": [call.pop(name, None) for call in calls] for name in _CALL}
-    if row["kind"] != "amended":
-        row["call_position"] = [step.get("position", 1) + offset for offset in range(len(calls))]
+    """Moves what has a column out of a dumped step, progress or amendment."""
+    row |= {name: step.pop(name, None) for name in STEP + AMOUNTS}
+    if row["intent"] is not None and row["intent"] == row["agent_message"]:
+        row["said_intent"], row["agent_message"] = True, None
+    if tokens := step.get("tokens"):
+        row |= {column: tokens.pop(name) for name, column in TOKENS.items()}
+    if calls := step[CALLS_OF[row["kind"]]]:
+        row |= {column: [call.pop(name, None) for call in calls] for name, column in CALL.items()}
+        if row["kind"] != "amended":
+            row["call_position"] = [step.get("position", 1) + offset for offset in range(len(calls))]
     for name in ("tokens", "tool_calls", "results"):  # what is left of them may be nothing
         if name in step and not any(step[name]):
             del step[name]
-    spans = step.pop("spans", None)
-    row["spans"], row["body"] = _json(spans) if spans else "", _json(step)
-
-
-def _put_plain_step(row: dict[str, Any], step: Step) -> bool:
-    """What `_put_step` does, without a dump. Declines a step that has a newer producer's fields."""
-    calls, tokens, fields = step.tool_calls, step.tokens, vars(step)
-    if step.__pydantic_extra__ or (tokens and tokens.__pydantic_extra__):
-        return False
-    body = {}
-    if calls:
-        if any(map(_extra, calls)):
-            return False
-        row["call_position"] = list(range(1, len(calls) + 1))
-        row.update(zip(_CALL_COLUMNS, map(list, zip(*map(_of_call, calls), strict=True)), strict=True))
-        rests = [{name: value for name in _CALL_REST if (value := vars(call)[name]) is not None} for call in calls]
-        if any(rests):
-            body["tool_calls"] = rests
-    row.update(zip(_STEP + _AMOUNTS, _of_step(step), strict=True))
-    if tokens:
-        row["tokens_input"], row["tokens_output"] = tokens.input, tokens.output
-    if step.spans:
-        row["spans"] = _json([span.model_dump(exclude_none=True) for span in step.spans])
-    for name in _STEP_REST:
-        if fields[name] is not None:
-            body[name] = fields[name]
-    if body:
-        row["body"] = _json(body)
-    return True
+    if spans := step.pop("spans", None):
+        row["spans"] = _json(spans)
 
 
 def stored_rows(store: Reader, run_ids: Sequence[str]) -> Iterator[tuple[str, list[dict[str, Any]]]]:
@@ -138,17 +85,18 @@ def stored_events(store: Reader, run_id: str) -> list[Event]:
 
 
 def row_event(row: dict[str, Any]) -> Event:
+    """Gives back the event that a row of `stored_rows` was made from."""
     payload = {"kind": row["kind"], **json.loads(row["body"])}
-    if holder := _CALLS_OF.get(row["kind"]):
-        payload |= without_nulls({name: row[name] for name in _STEP + _AMOUNTS})
+    if holder := CALLS_OF.get(row["kind"]):
+        payload |= without_nulls({name: row[name] for name in STEP + AMOUNTS})
         if row["said_intent"]:
             payload["agent_message"] = row["intent"]
         if row["tokens_input"] is not None:
             payload.setdefault("tokens", {}).update(input=row["tokens_input"], output=row["tokens_output"])
-        names = _CALL if row["kind"] == "amended" else _CALL[1:]
+        names = [name for name in CALL if name != "position" or row["kind"] == "amended"]
         calls = payload.setdefault(holder, [{} for _ in row["call_position"]])
         for index, call in enumerate(calls):
-            call |= without_nulls({name: row[f"call_{name}"][index] for name in names})
+            call |= without_nulls({name: row[CALL[name]][index] for name in names})
         for call, digest in zip(calls, row["expired_output"], strict=False):
             call |= without_nulls({"output_digest": digest})
         if row["spans"]:
@@ -156,21 +104,21 @@ def row_event(row: dict[str, Any]) -> Event:
         for span in payload.get("spans", ()):
             if "expired_output" in span:
                 span["output_digest"] = span.pop("expired_output")
-    envelope = {name: row[name] for name in _ENVELOPE + _TIMES} | json.loads(row["envelope"] or "{}")
-    identity = {"run_id": row["run_id"] or None, "seq": None if row["seq"] < 0 else row["seq"]}
+    envelope = {name: row[name] for name in ENVELOPE + TIMES} | json.loads(row["envelope"] or "{}")
+    identity = {name: row[name] for name, null in KEYS.items() if row[name] != null}
     return Event.model_validate({**envelope, **identity, "payload": payload})
 
 
 def is_as_written(row: dict[str, Any]) -> bool:
-    """False if the row gives its event back, but holds it in a way that the views would read differently."""
+    """Whether a row is what its own event would be stored as. If not, the views may read it differently."""
     written = event_row(row_event({**row, "expired_output": [], "spans": ""}))
-    stored: dict[str, Any] = row | {name: _number(row[name]) for name in _AMOUNTS}
+    stored: dict[str, Any] = row | {name: _number(row[name]) for name in AMOUNTS}
     stored["call_duration_ms"] = [_number(text) for text in row["call_duration_ms"]]
     _parsed(row["spans"])
     return all(
         _parsed(stored[name]) == _parsed(value) if name in ("body", "envelope") else stored[name] == value
         for name, value in written.items()
-        if name != "spans" or row["kind"] not in _CALLS_OF
+        if name != "spans" or row["kind"] not in CALLS_OF
     )
 
 

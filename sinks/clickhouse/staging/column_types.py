@@ -1,63 +1,51 @@
-"""The event's model in ClickHouse's terms: the types in which to read it, and the limits on its values."""
+"""A field's shape in ClickHouse's terms: the type in which to read it, and the limits on its values."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
-from aer.schemas.events import Event
+from aer.schemas.codec import Shape, shapes_of
 
-Schema = dict[str, Any]
-
-_TYPES = {"string": "String", "integer": "Int64", "number": "Float64", "boolean": "Bool"}
+_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
 _BEYOND = {
-    "minimum": "x < {}",
-    "maximum": "x > {}",
-    "exclusiveMaximum": "x >= {}",
-    "minLength": "lengthUTF8(x) < {}",
-    "maxLength": "length(x) > {}",  # in bytes, which is stricter
-    "enum": "x NOT IN {}",
+    "ge": "x < {}",
+    "le": "x > {}",
+    "lt": "x >= {}",
+    "min_length": "lengthUTF8(x) < {}",
+    "max_length": "length(x) > {}",  # in bytes, which is stricter
 }
-_NO_LIMIT = ("type", "title", "description", "default")
 _ODD_FLOAT = "NOT (x = 0 OR abs(x) BETWEEN 1e-5 AND 1e15)"  # not finite, or written with an exponent
 
 
-def fields_of(model: str) -> dict[str, Schema]:
-    """As JSON Schema, in the order of the Avro record."""
-    found = _schema() if model == "Event" else _schema()["$defs"][model]
-    return {name: field for name, field in found["properties"].items() if name not in ("kind", "payload")}
+def column_type(shape: Shape) -> str:
+    if shape.type is list:
+        return f"Array({column_type(shape.parts[0])})"
+    if shape.type is dict:
+        return f"Map(String, {column_type(shape.parts[1])})"
+    found = f"Tuple({members(shapes_of(shape.type))})" if shape.is_record else _TYPES[shape.type]
+    return f"Nullable({found})" if shape.nullable else found
 
 
-def record_type(model: str) -> str:
-    return f"Tuple({', '.join(f'{name} {column_type(field)}' for name, field in fields_of(model).items())})"
+def members(fields: Mapping[str, Shape]) -> str:
+    """The names and types in a tuple of these fields."""
+    return ", ".join(f"{name} {column_type(shape)}" for name, shape in fields.items())
 
 
-def column_type(field: Schema) -> str:
-    values, model = _values(field)
-    if model:
-        found = record_type(model)
-    elif values["type"] == "array":
-        return f"Array({column_type(values['items'])})"
-    elif values["type"] == "object":
-        found = f"Map(String, {column_type(values['additionalProperties'])})"
-    else:
-        found = _TYPES[values["type"]]
-    return f"Nullable({found})" if "anyOf" in field else found
+def float_names(fields: Iterable[tuple[str, Shape]]) -> Iterator[str]:
+    """The names of the fields that hold a float, at any depth."""
+    for name, shape in fields:
+        if shape.type is float:
+            yield name
+        yield from float_names(shapes_of(shape.type).items() if shape.is_record else [(name, x) for x in shape.parts])
 
 
-def float_names(model: str) -> list[str]:
-    """Of its own fields. No record within one that is staged as JSON has a float."""
-    return [name for name, field in fields_of(model).items() if _values(field)[0].get("type") == "number"]
-
-
-def faults(values: Mapping[str, Schema]) -> list[str]:
-    """Conditions, of which one is true if any of these expressions is not plainly within its schema.
+def faults(values: Mapping[str, Shape]) -> list[str]:
+    """Conditions, of which one is true if any of these expressions is not plainly within its shape.
 
     Values with the same limits are tested together, since ClickHouse takes longer to plan a test than to run it.
     """
     by_fault: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for name, field in values.items():
-        for fault, value, is_list in _leaves(name, field, in_list=False):
+    for name, shape in values.items():
+        for fault, value, is_list in _leaves(name, shape, in_list=False):
             by_fault[fault][is_list].append(value)
     return [
         f"arrayExists(x -> {fault}, arrayConcat([{', '.join(single)}]{''.join(f', {each}' for each in lists)}))"
@@ -65,29 +53,18 @@ def faults(values: Mapping[str, Schema]) -> list[str]:
     ]
 
 
-def _leaves(value: str, field: Schema, in_list: bool) -> Iterator[tuple[str, str, bool]]:
-    values, model = _values(field)
-    if model:
-        for name, inner in fields_of(model).items():
-            if "anyOf" in inner and _values(inner)[0].get("type") == "array":  # null would be read as empty
+def _leaves(value: str, shape: Shape, in_list: bool) -> Iterator[tuple[str, str, bool]]:
+    if shape.is_record:
+        for name, inner in shapes_of(shape.type).items():
+            if inner.nullable and inner.type in (list, dict):  # null would be read as empty
                 yield "x", f"{value} IS NOT NULL AND empty({value}.{name})", in_list
             yield from _leaves(f"{value}.{name}", inner, in_list)
-    elif values["type"] == "array":
-        yield from _leaves(value, values["items"], in_list=True)
-    elif values["type"] == "object":  # Python keeps only the last of a repeated key
+    elif shape.type is list:
+        yield from _leaves(value, shape.parts[0], in_list=True)
+    elif shape.type is dict:  # Python keeps only the last of a repeated key
         yield "x", f"arrayUniq(mapKeys({value})) < length({value})", in_list
     else:
-        beyond = [_BEYOND[name].format(limit) for name, limit in values.items() if name not in _NO_LIMIT]
-        if fault := " OR ".join(beyond + [_ODD_FLOAT] * (values["type"] == "number")):
-            yield fault, value, in_list
-
-
-def _values(field: Schema) -> tuple[Schema, str]:
-    """What a field holds when it is not null, and the name of that model if it is one."""
-    values: Schema = field.get("anyOf", [field])[0]
-    return values, values.get("$ref", "").rpartition("/")[2]
-
-
-@cache
-def _schema() -> Schema:
-    return Event.model_json_schema()
+        beyond = [_BEYOND[name].format(limit) for name, limit in shape.limits if name != "allow_inf_nan"]
+        beyond += [f"x NOT IN {list(shape.choices)}"] * bool(shape.choices) + [_ODD_FLOAT] * (shape.type is float)
+        if beyond:
+            yield " OR ".join(beyond), value, in_list

@@ -4,10 +4,27 @@ A row that is not `plain` may still be valid: Python decides.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache, reduce
+from typing import get_args
 
-from aer.sinks.clickhouse.staging.column_types import column_type, faults, fields_of, float_names, record_type
+from aer.schemas.codec import Shape, kind_of, shapes_of
+from aer.schemas.events import Chained, Event
+from aer.schemas.fields import Record
+from aer.schemas.parts import NestedSpan, Tokens
+from aer.sinks.clickhouse.event_columns import (
+    AMOUNTS,
+    CALL,
+    CALLS_OF,
+    ENVELOPE,
+    KEYS,
+    PAYLOADS,
+    STEP,
+    TIMES,
+    TOKENS,
+    WITHOUT_COLUMN,
+)
+from aer.sinks.clickhouse.staging.column_types import column_type, faults, float_names, members
 
 SETTINGS = {
     "compile_expressions": 0,
@@ -22,29 +39,16 @@ SETTINGS = {
     "short_circuit_function_evaluation_for_nulls": 0,
     "storage_file_read_method": "mmap",
 }
-_CHAINED = ("started", "plan", "step", "progress", "verdict", "amended", "closed")
-_KINDS = (*_CHAINED, "assessment", "span")  # the others are rare, or bear on erasure
+_CHAINED = tuple(str(kind_of(model)) for model in get_args(Chained))
+# The others are rare, or bear on erasure.
+_KINDS = ("started", "plan", "step", "progress", "verdict", "amended", "closed", "assessment", "span")
 _OF_EVERY_RUN = ("started", "step", "closed")
-_NAMES = ("event_id", "investigation_id", "agent", "agent_version", "model", "prompt_version", "origin")
-_AS_THEY_ARE = (*_NAMES, "prev_hash", "hash", "backfill", "hash_version", "kind")
-_REASONING = ("intent", "observation", "inference")
-_OF_STEP = (
-    *("step_id", "sequence", "plan_version", *_REASONING, "reasoning_source"),
-    *("user_message", "agent_message", "error", "cost", "duration_ms"),
-)
-_OF_CALL = ("position", "tool", "input", "output", "error", "duration_ms")
+_OF_EVENT = {name: shape for name, shape in shapes_of(Event).items() if name != "payload"}
+_OF_STEP = shapes_of(PAYLOADS["step"])
 _TEXTS = (
-    *_NAMES,
-    "step_id",
-    *_REASONING,
-    "prev_hash",
-    "hash",
-    "run_id",
-    "user_message",
-    "agent_message",
-    "error",
-    "spans",
-    "body",
+    *(name for name in (*KEYS, *ENVELOPE) if _OF_EVENT[name].type is str),
+    *(name for name in STEP if _OF_STEP[name].type is str),
+    *("spans", "body"),
 )
 _LACKS_IDENTITY = f"""
 if(kind IN {_CHAINED},
@@ -54,13 +58,8 @@ if(kind IN {_CHAINED},
 _ESCAPED_OTHERWISE = r"'\\\\u(00[01][A-F]|202[89])'"  # by ClickHouse than by Python
 _CHECKS = {
     "isValidUTF8({})": _TEXTS,
-    "NOT arrayExists(x -> NOT isValidUTF8(x), {})": ("call_tool", "call_input", "call_output", "call_error"),
+    "NOT arrayExists(x -> NOT isValidUTF8(x), {})": [CALL[name] for name in CALL if name not in ("position", *AMOUNTS)],
     f"NOT match({{}}, {_ESCAPED_OTHERWISE})": ("spans", "body"),
-}
-_CALLS = {
-    "step": ("tool_calls", "ToolCall"),
-    "progress": ("tool_calls", "ToolCall"),
-    "amended": ("results", "ToolResult"),
 }
 
 
@@ -69,29 +68,28 @@ Kinds = tuple[str, ...]
 
 def kinds_for(seen: Collection[str]) -> Kinds:
     """Those to read from a batch in which these were seen. Each takes time to plan, and a little for every row."""
-    has_runs = any(kind in _CHAINED for kind in seen)
+    has_runs = any(kind in _CHAINED and kind in _KINDS for kind in seen)
     return tuple(kind for kind in _KINDS if kind in seen or (has_runs and kind in _OF_EVERY_RUN))
 
 
 @cache
 def structure(kinds: Kinds) -> str:
     """The columns that are read from the Avro data."""
-    types = {name: column_type(field) for name, field in fields_of("Event").items()}
-    types |= {f"payload.{kind.capitalize()}": f"Nullable({record_type(kind.capitalize())})" for kind in kinds}
+    types = {name: column_type(shape) for name, shape in _OF_EVENT.items()}
+    types |= {f"payload.{kind.capitalize()}": column_type(Shape(PAYLOADS[kind], nullable=True)) for kind in kinds}
     return ", ".join(f"`{name}` {type_name}" for name, type_name in types.items())
 
 
 @cache
 def columns(kinds: Kinds) -> dict[str, str]:
     """The expression for each column of aer_store.events that these kinds fill."""
-    bodies = {kind: _rest(kind) if kind in _CALLS else _json(kind, kind.capitalize()) for kind in kinds}
+    bodies = {kind: _rest(kind) if kind in CALLS_OF else _json(kind, shapes_of(PAYLOADS[kind])) for kind in kinds}
     return {
-        **{name: name for name in _AS_THEY_ARE},
-        "run_id": "ifNull(run_id, '')",
-        "seq": "ifNull(seq, -1)",
-        **{name: f"fromUnixTimestamp64Micro({name}, 'UTC')" for name in ("time", "run_started_at")},
+        **{name: name for name in (*ENVELOPE, "kind")},
+        **{name: f"ifNull({name}, {null!r})" for name, null in KEYS.items()},
+        **{name: f"fromUnixTimestamp64Micro({name}, 'UTC')" for name in TIMES},
         "body": _by_kind(bodies),
-        **(_step_columns([kind for kind in kinds if kind in _CALLS]) if "step" in kinds else {}),
+        **(_step_columns([kind for kind in kinds if kind in CALLS_OF]) if "step" in kinds else {}),
     }
 
 
@@ -99,25 +97,29 @@ def _step_columns(kinds: list[str]) -> dict[str, str]:
     """Each column from whichever of these kinds a row is. The fields of the others are null or empty."""
 
     def of_any(function: str, path: str) -> str:
-        having = [kind for kind in kinds if path.partition(".")[0] in fields_of(kind.capitalize())]
+        having = [kind for kind in kinds if path.partition(".")[0] in shapes_of(PAYLOADS[kind])]
         return _joined(function, [f"{kind}.{path}" for kind in having])
 
-    own = {name: of_any("coalesce", name) for name in _OF_STEP}
+    own = {name: of_any("coalesce", name) for name in STEP + AMOUNTS}
     spans = of_any("arrayConcat", "spans")
     return {
         **own,
         "said_intent": f"ifNull({own['intent']} = {own['agent_message']}, 0)",
         "agent_message": f"nullIf({own['agent_message']}, {own['intent']})",
-        **{f"tokens_{side}": of_any("coalesce", f"tokens.{side}") for side in ("input", "output")},
-        **{f"call_{name}": _joined("arrayConcat", [_of_calls(kind, name) for kind in kinds]) for name in _OF_CALL},
-        "spans": f"if(empty({spans}), '', {_json(spans, 'NestedSpan')})",
+        **{column: of_any("coalesce", f"tokens.{name}") for name, column in TOKENS.items()},
+        **{column: _joined("arrayConcat", [_of_calls(kind, name) for kind in kinds]) for name, column in CALL.items()},
+        "spans": f"if(empty({spans}), '', {_json(spans, shapes_of(NestedSpan))})",
     }
 
 
+def _calls(kind: str) -> tuple[str, type[Record]]:
+    """The expression for a kind's calls, and their model."""
+    return f"{kind}.{CALLS_OF[kind]}", shapes_of(PAYLOADS[kind])[CALLS_OF[kind]].parts[0].type
+
+
 def _of_calls(kind: str, name: str) -> str:
-    holder, model = _CALLS[kind]
-    calls = f"{kind}.{holder}"
-    if name in fields_of(model):
+    calls, model = _calls(kind)
+    if name in shapes_of(model):
         return f"{calls}.{name}"
     if name != "position":
         return f"arrayWithConstant(length({calls}), NULL)"
@@ -132,21 +134,30 @@ def _joined(function: str, values: list[str]) -> str:
 @cache
 def rows_of(kinds: Kinds) -> str:
     """From `source`, which has the `structure` and `whole`, it selects the `columns`, `position` and `plain`."""
-    envelope, filled = fields_of("Event"), columns(kinds)
+    filled = columns(kinds)
     payloads = {kind: f"`payload.{kind.capitalize()}`" for kind in kinds}
     kind = ", ".join(f"{payload} IS NOT NULL, '{name}'" for name, payload in payloads.items())
-    named = ", ".join([*envelope, *(f"{payload} AS {name}" for name, payload in payloads.items())])
+    named = ", ".join([*_OF_EVENT, *(f"{payload} AS {name}" for name, payload in payloads.items())])
     decoded = f"SELECT whole, {named}, multiIf({kind}, '') AS kind FROM source"
 
-    limited = {name: field for name, field in envelope.items() if name != "cuts"}
-    limited |= {name: {"$ref": name.capitalize()} for name in kinds}
-    invalid = ", ".join(["NOT whole", "kind = ''", "notEmpty(cuts)", _LACKS_IDENTITY, *faults(limited)])
+    limited = {name: shape for name, shape in _OF_EVENT.items() if name not in WITHOUT_COLUMN}
+    limited |= {name: Shape(PAYLOADS[name]) for name in kinds}
+    invalid = ", ".join(["NOT whole", "kind = ''", *_left_out(kinds), _LACKS_IDENTITY, *faults(limited)])
     made = ", ".join(f"{expression} AS _{name}" for name, expression in filled.items())
     rows = _undotted(f"SELECT {made}, greatest({invalid}) AS invalid") + f" FROM ({decoded})"
 
     plain = ["NOT invalid"]  # least passes over nulls
     plain += [check.format(f"_{name}") for check, names in _CHECKS.items() for name in names if name in filled]
     return f"SELECT * EXCEPT invalid, rowNumberInAllBlocks(), least({', '.join(plain)}) FROM ({rows})"
+
+
+def _left_out(kinds: Kinds) -> list[str]:
+    """Conditions, of which one is true if an event has a field that this SQL stores nowhere."""
+    fields = {name: _OF_EVENT[name] for name in WITHOUT_COLUMN}
+    for kind in kinds:
+        if kind in CALLS_OF and "tokens" in shapes_of(PAYLOADS[kind]):
+            fields |= {f"{kind}.tokens.{name}": shape for name, shape in _others(Tokens, TOKENS).items()}
+    return [f"notEmpty({name})" if shape.parts else f"{name} IS NOT NULL" for name, shape in fields.items()]
 
 
 def _undotted(sql: str) -> str:
@@ -162,25 +173,29 @@ def _by_kind(texts: dict[str, str]) -> str:
     return f"multiIf({', '.join(f'kind = {kind!r}, {text}' for kind, text in texts.items())}, '')"
 
 
-def _json(value: str, model: str) -> str:
-    """Python writes a whole float as 1.0, and ClickHouse as 1. A quote within a text is escaped, so none matches."""
-    if floats := "|".join(float_names(model)):
+def _json(value: str, fields: Mapping[str, Shape]) -> str:
+    """A value that has these fields as JSON.
+
+    Python writes a whole float as 1.0, and ClickHouse as 1. A quote within a text is escaped, so none is mistaken.
+    """
+    if floats := "|".join(dict.fromkeys(float_names(fields.items()))):
         return rf"""replaceRegexpAll(toJSONString({value}), '([{{,]"(?:{floats})":-?\\d+)([,}}])', '\\1.0\\2')"""
     return f"toJSONString({value})"
 
 
 def _rest(kind: str) -> str:
     """The body of a step, a progress or an amendment: what it and its calls have no column for."""
-    calls, call_model = _CALLS[kind]
-    own_values, own_types = _others(kind, kind.capitalize(), (*_OF_STEP, "tokens", "spans", calls))
-    call_values, call_types = _others(f"{kind}.{calls}", call_model, _OF_CALL)
-    return f"""if(arrayCount(x -> x IS NOT NULL, arrayConcat({call_values})) > 0,
-        toJSONString((arrayZip({call_values}), {own_values})::Tuple({calls} Array(Tuple({call_types})), {own_types})),
-        toJSONString(tuple({own_values})::Tuple({own_types})))"""
+    (calls, model), holder = _calls(kind), CALLS_OF[kind]
+    own, of_calls = _others(PAYLOADS[kind], (*STEP, *AMOUNTS, "tokens", "spans", holder)), _others(model, CALL)
+    values, call_values = ", ".join(f"{kind}.{name}" for name in own), ", ".join(f"{calls}.{name}" for name in of_calls)
+    with_calls = (
+        f"(arrayZip({call_values}), {values})::Tuple({holder} Array(Tuple({members(of_calls)})), {members(own)})"
+    )
+    given = " + ".join(f"arrayCount(x -> x IS NOT NULL, {calls}.{name})" for name in of_calls)
+    without = f"tuple({values})::Tuple({members(own)})"
+    return f"if({given} > 0, {_json(with_calls, own | of_calls)}, {_json(without, own)})"
 
 
-def _others(record: str, model: str, but: Collection[str]) -> tuple[str, str]:
-    """The values and the types of a record's other fields."""
-    nullable = {name: {"anyOf": [field], **field} for name, field in fields_of(model).items() if name not in but}
-    types = {name: column_type(field) for name, field in nullable.items()}
-    return ", ".join(f"{record}.{name}" for name in types), ", ".join(map(" ".join, types.items()))
+def _others(model: type[Record], but: Collection[str]) -> dict[str, Shape]:
+    """A model's other fields. Any may be null, as they are in a row of another kind."""
+    return {name: shape._replace(nullable=True) for name, shape in shapes_of(model).items() if name not in but}

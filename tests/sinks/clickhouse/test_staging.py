@@ -20,7 +20,7 @@ from aer.schemas.projections import Revision
 from aer.schemas.received import Raw, Received
 from aer.schemas.topics import EVENTS, PUBLIC
 from aer.sinks import kafka_sink
-from aer.sinks.clickhouse import event_rows, writer
+from aer.sinks.clickhouse import writer
 from aer.sinks.clickhouse.encoded import write_encoded
 from aer.sinks.clickhouse.event_rows import event_row, stored_events
 from aer.sinks.clickhouse.migrate import migrate
@@ -142,14 +142,6 @@ def test_the_engine_vouches_only_for_valid_events_and_makes_the_same_rows_of_the
     assert by_the_engine == taken_out(store)
 
 
-def test_a_step_has_the_same_row_with_a_dump_and_without(monkeypatch):
-    events = [event for event in map(decoded, awkward_messages()) if event and event.payload.kind == "step"]
-    without = [event_row(event) for event in events]
-    monkeypatch.setattr(event_rows, "_put_plain_step", lambda *_: False)
-    assert len(events) > 100
-    assert without == [event_row(event) for event in events]
-
-
 def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
     messages = [message for _, message in make_run(step(1, "df"))]
     with staging.staged(store, [messages[0], messages[1][:-3], messages[2]]) as staged:
@@ -159,8 +151,8 @@ def test_a_message_that_is_cut_short_sends_its_batch_to_the_decoder(store):
 def test_each_batch_is_read_from_its_own_file_which_a_crash_cannot_leave_behind(store, tmp_path, monkeypatch):
     monkeypatch.setattr(staging.tempfile, "tempdir", str(folder := tmp_path / "temporary"))
     folder.mkdir()
-    rows_of, named = staging.staging_sql.rows_of, []
-    monkeypatch.setattr(staging.staging_sql, "rows_of", lambda kinds: named.extend(folder.iterdir()) or rows_of(kinds))
+    rows_of, named = staging.queries.rows_of, []
+    monkeypatch.setattr(staging.queries, "rows_of", lambda kinds: named.extend(folder.iterdir()) or rows_of(kinds))
     for run_id in ("r1", "r2"):  # the same path and size, with other content
         with staging.staged(store, [make_run(run_id=run_id)[0].message]) as staged:
             assert [outline.run_id for outline in staged.outlines()] == [run_id]
@@ -289,8 +281,8 @@ def test_confluent_framing_is_staged_only_in_the_current_schema():
     schemas = {1: SCHEMA.text, 2: SCHEMA.text.replace('"intent"', '"aim"'), 3: current_schema(Revision).text}
     message = make_run()[0].message
     others = [*(to_confluent(message, schema_id) for schema_id in (2, 3, 4)), message, b"", b"\x00\x00"]
-    reframe = kafka_sink._reframing(Decoder(by_registry_id=schemas.get))
-    assert reframe([to_confluent(message, 1), *others]) == [message, *others]
+    decoder = Decoder(by_registry_id=schemas.get)
+    assert [decoder.reframed(each, Event) for each in (to_confluent(message, 1), *others)] == [message, *others]
 
 
 def test_a_batch_ends_at_its_limit_in_bytes(cluster, monkeypatch):
