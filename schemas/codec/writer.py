@@ -1,20 +1,22 @@
 """Writes a dumped record as Avro and, for an event, hashes its canonical JSON in the same pass.
 
 A program fills in the same few sets of fields again and again, so each set gets a generated function of its own.
-The Avro is byte for byte fastavro's. docs/reference/formats.md defines the canonical form for other languages.
+Its source comes from the models, never from data. The Avro is byte for byte fastavro's. docs/reference/formats.md
+defines the canonical form for other languages.
 """
 
 import hashlib
 import json
 import struct
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple, Union, cast
 
 from pydantic_core import to_json
 
 from aer.schemas.codec.shapes import Shape, kind_of, shapes_of
+from aer.schemas.digests import sha256
 from aer.schemas.events import Event
 from aer.schemas.fields import Record, without_nulls
 
@@ -69,8 +71,6 @@ _TOOLS = {
     "sha256": hashlib.sha256,
     "to_json": to_json,
     "join": b"".join,
-    "without_nulls": without_nulls,
-    "canonical": json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode,
 }
 
 _Pieces = list[bytes | str]
@@ -136,7 +136,7 @@ def record_writers(model: type[Record], hashed: bool, holds_raw_text: bool = Fal
     def for_keys(*given: str) -> Write:
         function = _Function()
         avro, form = _record(model, _Mode(hashed, holds_raw_text), (), given, function)
-        return function.returning(function.joined(avro), function.joined(form if hashed else []))({})
+        return function.returning(function.joined(avro), form)({})
 
     return for_keys
 
@@ -146,48 +146,52 @@ def event_writer(header: bytes, shared: tuple[str, ...], given: tuple[str, ...])
     """Gives a function that takes the fields that some events share, and gives the writer of their other fields."""
     function = _Function()
     avro, form = _record(Event, _Mode(hashed=True), shared, given, function)
-    function.each.append(f"digest = sha256({function.joined(form)}).hexdigest()")
+    function.each.append(f"digest = sha256({form}).hexdigest()")
     return function.returning("digest", function.joined([header, *avro]))
 
 
 def _record(
     model: type[Record], mode: _Mode, shared: tuple[str, ...], given: tuple[str, ...], function: _Function
-) -> tuple[_Pieces, _Pieces]:
-    """Adds a record's statements to the function, and gives the pieces of its Avro and of its JSON.
+) -> tuple[_Pieces, str]:
+    """Adds a record's statements to the function. Gives the pieces of its Avro, and the expression for its JSON.
 
     A field that is neither shared nor given is null if it can be, and else has its default. Only an event's
     given fields may be None, so that one function writes a run's first event and those that have a prev_hash.
     """
-    fields, kind, is_sealing = shapes_of(model), kind_of(model), model is Event and mode.hashed
-    variables = {name: f"v{index}" for index, name in enumerate(dict.fromkeys([*fields, *shared, *given]))}
-    function.once.append(f"[{', '.join(map(variables.__getitem__, shared))}] = shared.values()")
-    function.each.append(f"[{', '.join(map(variables.__getitem__, given))}] = value.values()")
+    kind, is_sealing = kind_of(model), model is Event and mode.hashed
+    known = tuple(filter(model.model_fields.__contains__, given))
+    values = "value.values()" if known == given else f"map(value.get, {known})"
+    function.once.append(f"[{', '.join(f'_{name}' for name in shared)}] = shared.values()")
+    function.each.append(f"[{', '.join(f'_{name}' for name in known)}] = {values}")
     avro, members = _Pieces(), dict[str, _Pieces]({"kind": [to_json(kind)]} if kind else {})
-    optional: dict[str, str] = {}
-    for name, variable in variables.items():
-        shape = fields.get(name)
-        if shape is None and (name in model.model_fields or not mode.hashed):
-            continue
+    conditions: dict[str, str] = {}
+    for name, shape in shapes_of(model).items():
+        variable = f"_{name}"
         if is_sealing and name == "hash":
             avro += [_size(64), "digest.encode()"]
             continue
-        if shape is not None and name not in (*shared, *given):
+        if name not in (*shared, *known):
             if shape.nullable:
                 avro.append(_NULL)
                 continue
             function.scope[variable] = model.model_fields[name].get_default()
-        source, key = _field(name, shape, variable, mode, kind is not None, function)
-        if shape is not None and shape.nullable:
-            source = source._replace(avro=[_PRESENT, *source.avro])
-            if is_sealing and name in given:
-                optional[name] = present = f"{variable} is not None"
-                first = source.first and f"if {present}: {source.first}"
-                source = _Source(first, [f"({_join(source.avro)} if {present} else {_NULL!r})"], source.json)
-        source = function.add(source, once=name not in given)
-        avro += source.avro if shape is not None else []
-        if key != name or not (name in members or (is_sealing and name == "backfill")):
-            members[key] = source.json  # a digest that is given yields to that of its text
-    return avro, _object(members, optional)
+        inner = _Mode(mode.hashed, holds_raw_text=kind is not None and name in _HOLDERS_OF_RAW_TEXT)
+        first, written, form = _value(shape, variable, inner, function)
+        written = [_PRESENT * shape.nullable, *written]
+        if is_sealing and shape.nullable and name in known:
+            conditions[name] = present = f"{variable} is not None"
+            first, written = first and f"if {present}: {first}", [f"({_join(written)} if {present} else {_NULL!r})"]
+        _, written, form = function.add(_Source(first, written, form), once=name not in known)
+        avro += written
+        if mode.holds_raw_text and name in _RAW_TEXT:  # in place of any digest that is given
+            members[f"{name}_digest"] = [b'"', f"sha256(a{variable}).hexdigest().encode()", b'"']
+        elif not (is_sealing and name == "backfill"):
+            members.setdefault(name, form)
+    hashed = function.joined(_object(members, conditions) if mode.hashed else [])
+    if mode.hashed and known != given:
+        function.scope["with_newer_fields"] = partial(_with_newer_fields, model, mode)
+        hashed = f"with_newer_fields({hashed}, value)"
+    return avro, hashed
 
 
 def _object(members: dict[str, _Pieces], conditions: dict[str, str]) -> _Pieces:
@@ -199,20 +203,19 @@ def _object(members: dict[str, _Pieces], conditions: dict[str, str]) -> _Pieces:
     return [b"{", *pieces, b"}"]
 
 
-def _field(
-    name: str, shape: Shape | None, variable: str, mode: _Mode, of_payload: bool, function: _Function
-) -> tuple[_Source, str]:
-    """Gives the source for a field, and its key in the JSON. One with no shape is a newer producer's."""
-    inner = _Mode(mode.hashed, holds_raw_text=of_payload and name in _HOLDERS_OF_RAW_TEXT)
-    if mode.holds_raw_text and name in _RAW_TEXT:
-        text = _value(Shape(str), variable, inner, function)
-        return text._replace(json=[b'"', f"sha256(a{variable}).hexdigest().encode()", b'"']), f"{name}_digest"
-    if shape is not None:
-        return _value(shape, variable, inner, function), name
-    if inner.holds_raw_text:
-        calls = _value(Shape(list, (Shape(Record),)), variable, inner, function)
-        return calls._replace(first=f"{variable} = without_nulls({variable}); {calls.first}"), name
-    return _Source("", [], [f"canonical(without_nulls({variable})).encode()"]), name
+def _with_newer_fields(model: type[Record], mode: _Mode, form: bytes, record: dict[str, Any]) -> bytes:
+    """Adds a newer producer's fields to a record's JSON. They are hashed, though this release's Avro lacks them."""
+    known = model.model_fields
+    newer = without_nulls({name: value for name, value in record.items() if name not in known})
+    for name in newer.keys() & _HOLDERS_OF_RAW_TEXT if kind_of(model) else ():
+        newer[name] = newer[name] and [*map(_with_digests, newer[name])]
+    whole = json.loads(form) | (_with_digests(newer) if mode.holds_raw_text else newer)
+    return json.dumps(whole, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def _with_digests(call: dict[str, Any]) -> dict[str, Any]:
+    digests = {f"{name}_digest": sha256(call[name]) for name in _RAW_TEXT if name in call}
+    return {name: value for name, value in call.items() if name not in _RAW_TEXT} | digests
 
 
 def _value(shape: Shape, variable: str, mode: _Mode, function: _Function) -> _Source:
@@ -256,7 +259,8 @@ def _compile_array(shape: Shape, mode: _Mode) -> Write:
     function.each += ["parts, forms = [size(len(value))], []", "for item in value:", f" {item.first}"]
     function.each += [f" parts.append({function.joined(item.avro)})"]
     function.each += [f" forms.append({function.joined(item.json)})"] * mode.hashed
-    return function.returning(f"join((*parts, {_END!r}))", "b'[%b]' % b','.join(forms)")({})
+    function.each += [f"parts.append({_END!r})"]
+    return function.returning("join(parts)", "b'[' + b','.join(forms) + b']'")({})
 
 
 @cache
@@ -270,7 +274,7 @@ def _compile_map(shape: Shape, mode: _Mode) -> Write:
 
 
 def _join(pieces: Iterable[Any]) -> str:
-    """The expression that joins them. Constants, which alone may come from data, are quoted."""
+    """The expression that joins pieces, with neighbouring constants as one."""
     parts: list[str] = []
     for is_constant, neighbours in groupby(filter(None, pieces), lambda piece: isinstance(piece, bytes)):
         run = list(neighbours)
