@@ -34,7 +34,7 @@ def make_file(path: Path) -> Path:
 
 
 def is_exposed(path: Path) -> bool:
-    """True if the group or other users have any right to it."""
+    """Whether the group or other users have any right to a path."""
     try:
         return bool(path.stat().st_mode & _OTHERS)
     except OSError:

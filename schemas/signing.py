@@ -13,7 +13,7 @@ Finding = Literal["valid", "invalid", "absent", "other key"]
 
 
 def signature(datum: dict[str, Any], key: str) -> str:
-    """Covers the closing event's hash as it would be unsigned, and through prev_hash the whole chain."""
+    """Signs a closing event's hash as it would be unsigned, and through prev_hash the whole chain."""
     unsigned = event_hash({**datum, "payload": {**datum["payload"], "signature": None}})
     return f"{_prefix(key)}{_mac(key, unsigned)}"
 

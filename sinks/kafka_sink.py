@@ -58,7 +58,10 @@ _Deliver = Callable[[Sequence[Message], Callable[[], None]], None]
 
 
 def sink_group(store: Reader) -> str:
-    """Each store has a consumer group of its own, so each gets every message, and a new one starts from the first."""
+    """The name of a store's consumer group.
+
+    Each store has a consumer group of its own, so each gets every message, and a new one starts from the first.
+    """
     return _GROUPS + store_id(store)
 
 
@@ -91,7 +94,10 @@ def run_sink(
 
 
 def forward_alerts(cluster: Cluster, outbox: Outbox, route: Route, stop: threading.Event) -> None:
-    """Each route has a group of its own. Pages then go out while ClickHouse is down, and no route takes another's."""
+    """Moves one route's alerts from Kafka to the outbox.
+
+    Each route has a group of its own. Pages then go out while ClickHouse is down, and no route takes another's.
+    """
     decode = _decoding(cluster, {ALERTS: Alert}, stop)
 
     def deliver(batch: Sequence[Message], await_turn: Callable[[], None]) -> None:
@@ -137,7 +143,10 @@ def _consume(
     heartbeat: Callable[[], None],
     counted_as: Subscription | None = None,
 ) -> None:
-    """Starts again whenever one of the topics is deleted. With `counted_as`, what it misses is recorded."""
+    """Consumes topics in batches until `stop`.
+
+    Starts again whenever one of the topics is deleted. With `counted_as`, what it misses is recorded.
+    """
     timing = {"heartbeat_interval_ms": 1_000, "fetch_wait_max_ms": 400}
     timing["session_timeout_ms"] = int(cluster.options.get("session.timeout.ms", 10_000))
     if batch_seconds > 0.5:  # in no hurry, so it lets the broker gather a few large answers
@@ -193,7 +202,10 @@ class _Deliveries:
             self._watch.poll()
 
     def commit_all_but(self, count: int) -> None:
-        """In the thread that consumes. A commit from another can wait for ever behind its polls."""
+        """Waits for the oldest batches to be written, and commits them, leaving `count` under way.
+
+        In the thread that consumes. A commit from another can wait for ever behind its polls.
+        """
         while len(self._under_way) > count:
             delivery, reached = self._under_way[0]
             delivery.result()
@@ -216,7 +228,10 @@ class _Deliveries:
 
 
 def _next_batch(consumer: Consumer, seconds: float, is_behind: bool) -> tuple[list[Message], float]:
-    """Also gives how full it is, from 0 to 1 or a little over. A backlog's last batch waits for nothing more."""
+    """Fetches a batch, and gives how full it is, from 0 to 1 or a little over.
+
+    A backlog's last batch waits for nothing more.
+    """
     batch: list[Message] = []
     size, fullness, deadline = 0, 0.0, time.monotonic() + seconds
     while fullness < 1 and (left := deadline - time.monotonic()) > 0:

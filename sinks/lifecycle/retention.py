@@ -98,7 +98,7 @@ class Collected(NamedTuple):
 
 
 def collect(store: Store, retention: Retention, at: int, *, dry_run: bool, spared: Collection[str] = ()) -> Collected:
-    """Removes runs first, since that frees the most room. The runs with the `spared` ids are left as they are."""
+    """Applies retention. It removes runs first, since that frees the most room, and leaves those with `spared` ids."""
     too_old = _before(at, retention.max_age)
     beyond_count = "SELECT '' WHERE false"
     if retention.max_runs is not None:
@@ -124,7 +124,7 @@ def collect(store: Store, retention: Retention, at: int, *, dry_run: bool, spare
 
 
 def _drop_output(store: Store, aged: str, *, dry_run: bool) -> int:
-    """Returns how many of those runs had any."""
+    """Drops the raw output of some runs, and returns how many had any."""
     holding = f"run_id IN ({aged}) AND {_HAS_OUTPUT}"
     stripped = _count(store, f"(SELECT DISTINCT run_id FROM aer_store.events WHERE {holding})")
     if stripped and not dry_run:

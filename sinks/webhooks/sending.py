@@ -104,7 +104,10 @@ def _join(threads: list[threading.Thread], seconds: float) -> None:
 
 
 def _describe(error: Exception) -> str:
-    """The text of an error that nobody foresaw might quote the URL, so only its type and place are shown."""
+    """Describes an error.
+
+    The text of an error that nobody foresaw might quote the URL, so only its type and place are shown.
+    """
     if isinstance(error, Outage | Halt):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

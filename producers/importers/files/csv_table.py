@@ -21,7 +21,10 @@ _AFTER_COMMA = re.compile(r"(\d+|\d{3}\.\d+) ?%?")
 
 
 class CsvRow(NamedTuple):
-    """`cells` has one for each heading, and any that were `written` beyond them. `source` is the row's own text."""
+    """One row of a CSV file.
+
+    `cells` has one for each heading, and any that were `written` beyond them. `source` is the row's own text.
+    """
 
     line: int
     cells: list[str]
