@@ -12,7 +12,7 @@ from aer.config.settings import PrivacyProblem, Settings, SettingsError, load_se
 from aer.producers.capture import Capture
 from aer.producers.privacy import Privacy
 from aer.producers.redaction.log_filter import redacting
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.sdk.mistakes import log, mistakes, never_raises
 from aer.producers.sdk.outlet import SpoolOutlet
 from aer.producers.sdk.recorder import recorder
@@ -53,10 +53,10 @@ def configure(
     """
     arguments = {name: value for name, value in locals().items() if name != "misspelt"}
     problems = [(PrivacyProblem if is_about_privacy(n) else str)(f"configure() has no argument {n}") for n in misspelt]
-    if replayed := rehearsal.is_agents():
+    if replayed := replay_context.is_agents():
         # A replayed agent has no say in where its runs go, but what it keeps secret stays so.
         private = {name: value for name, value in arguments.items() if value is not None and is_about_privacy(name)}
-        host = _arguments if recorder.outlet is not None else {"home": os.environ.get(rehearsal.HOME_VARIABLE)}
+        host = _arguments if recorder.outlet is not None else {"home": os.environ.get(replay_context.HOME_VARIABLE)}
         arguments = {**host, **private}
     _arguments.update(dict.fromkeys(_arguments) | arguments)
     if replayed and recorder.outlet is not None:
@@ -106,7 +106,7 @@ def chosen_privacy(settings: Settings, problems: list[str]) -> Privacy:
 
 
 log.addFilter(redacting(lambda text: recorder.privacy.message(text)))
-if _mode := os.environ.get(rehearsal.MODE_VARIABLE):  # a replayed agent started this process
+if _mode := os.environ.get(replay_context.MODE_VARIABLE):  # a replayed agent started this process
     from aer.producers.replay.isolation import isolate
 
     isolate(live=_mode == "live", inherited=True)

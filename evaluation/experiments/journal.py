@@ -18,7 +18,7 @@ from aer.evaluation.datasets.dataset import digest
 from aer.evaluation.models.chat import AskedCall, Reply, Request
 from aer.producers.file_locks import try_lock
 from aer.producers.private_files import make_file, private
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.sdk.recorder import recorder
 from aer.schemas.errors import Halt
 from aer.schemas.parts import Tokens
@@ -59,7 +59,7 @@ class Journal:
         """
         if not _may_be_stored(reply):
             return
-        replay = rehearsal.current()
+        replay = replay_context.current()
         owners = [digest(owner) for owner in {*self._owners, replay and replay.run_id} if owner]
         fields = reply._asdict() | {"tokens": reply.tokens and reply.tokens.model_dump()}
         _append(self._path, {"owners": owners, "request": digest(request), "reply": fields})

@@ -18,7 +18,7 @@ from aer.evaluation.policy.features import Context, remember
 from aer.evaluation.policy.saved import SavedPolicy, first_fault
 from aer.evaluation.policy.versions import Definition, Version
 from aer.producers import wiring
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.sdk.mistakes import mistakes
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
@@ -159,7 +159,7 @@ class Policy(Generic[T]):
             if time.monotonic() >= self._next_check:
                 self._next_check = time.monotonic() + _CHECK_SECONDS
                 try:
-                    if not self._defined and not rehearsal.is_agents():
+                    if not self._defined and not replay_context.is_agents():
                         self._defined = True
                         with suppress(OSError):  # a read-only home can still supply versions
                             self._with_definition()

@@ -15,8 +15,8 @@ from aer.evaluation.scoring import settled
 from aer.evaluation.variants import MODE, PACE, REPLAY_OF, Variant
 from aer.producers.eliciting.questions import as_object
 from aer.producers.repair import tool_call_fields
-from aer.producers.replay.interceptor import rehearsing
-from aer.producers.replay.rehearsal import Rehearsal
+from aer.producers.replay.interceptor import replaying
+from aer.producers.replay.replay_context import ReplayContext
 from aer.producers.sdk import scope
 from aer.producers.sdk.run import Run
 from aer.producers.sdk.run_writer import milliseconds_since, open_writers
@@ -74,8 +74,8 @@ def rerun(
 
     how = {MODE: "live" if live else "mock", PACE: "stepwise" if stepwise else "free"}
     how |= {REPLAY_OF: source.run_id} if source.run_id else {}
-    rehearsal = Rehearsal(source.run_id, source.investigation_id, source.started.task, {**how, **labels})
-    with rehearsing(rehearsal):
+    replay_context = ReplayContext(source.run_id, source.investigation_id, source.started.task, {**how, **labels})
+    with replaying(replay_context):
         run = _begin(source, variant, model, prompt, toolset)
         replayer = Replayer(source, toolset, asked, record := Transcriber(run, toolset))
         real = partial(_really, run, tools or {}) if live else None
@@ -85,7 +85,7 @@ def rerun(
             record.close(None, str(error) if isinstance(error, ModelError) else describe(error))
             if isinstance(error, ModelUnusable) or not isinstance(error, ModelError):
                 raise
-    return RecordedRun.of(rehearsal.events)
+    return RecordedRun.of(replay_context.events)
 
 
 def fail_unfinished(error: str) -> None:

@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from aer.producers.integrations.patches import Function, Patches
-from aer.producers.replay import interceptor, rehearsal
-from aer.producers.replay.director import Stop
+from aer.producers.replay import interceptor, replay_context
+from aer.producers.replay.supervisor import Stop
 from aer.producers.sdk.recorder import recorder
 
 _FRAMEWORKS = {"langchain_core.tools.base", "agents", "pydantic_ai"}  # the modules that run their tools
@@ -26,11 +26,11 @@ def isolate(*, live: bool, inherited: bool = False) -> None:
     """Makes every later run a replay. Unless all attempts are live, no tool runs outside an attempt."""
     with _lock:
         interceptor.install()
-        live = live and (rehearsal.outside is None or rehearsal.outside.live)
-        rehearsal.outside = rehearsal.Rehearsal(run_id="", live=live, inherited=inherited)
-        os.environ[rehearsal.MODE_VARIABLE] = "live" if live else "mock"
+        live = live and (replay_context.outside is None or replay_context.outside.live)
+        replay_context.outside = replay_context.ReplayContext(run_id="", live=live, inherited=inherited)
+        os.environ[replay_context.MODE_VARIABLE] = "live" if live else "mock"
         if recorder.home is not None:
-            os.environ[rehearsal.HOME_VARIABLE] = str(recorder.home)
+            os.environ[replay_context.HOME_VARIABLE] = str(recorder.home)
         _patches.wrap(threading.Thread, "start", _start, "threads")
         _patches.wrap(ThreadPoolExecutor, "submit", _submit, "thread pools")
         _patches.wrap(threading, "excepthook", _quiet, "threads")
@@ -44,8 +44,8 @@ def isolate(*, live: bool, inherited: bool = False) -> None:
 def end_isolation() -> None:
     """Undoes `isolate`, for tests that know nothing of the agent is left. The frameworks' guards stay, idle."""
     with _lock:
-        rehearsal.outside = None
-        for name in (rehearsal.MODE_VARIABLE, rehearsal.HOME_VARIABLE):
+        replay_context.outside = None
+        for name in (replay_context.MODE_VARIABLE, replay_context.HOME_VARIABLE):
             os.environ.pop(name, None)
         _patches.undo()
         if _on_import in sys.meta_path:
@@ -92,7 +92,7 @@ _on_import = _OnImport()
 
 def _start(original: Function) -> Function:
     def start(thread: threading.Thread) -> Any:
-        setattr(thread, rehearsal.THREAD_ATTRIBUTE, rehearsal.current())
+        setattr(thread, replay_context.THREAD_ATTRIBUTE, replay_context.current())
         return original(thread)
 
     return start
@@ -102,14 +102,14 @@ def _submit(original: Function) -> Function:
     """Has each task take its attempt along, since a pool's threads serve every attempt."""
 
     def submit(pool: ThreadPoolExecutor, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        replay = rehearsal.current()
+        replay = replay_context.current()
         return original(pool, function if replay is None else partial(_within, replay, function), *args, **kwargs)
 
     return submit
 
 
-def _within(replay: rehearsal.Rehearsal, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    with interceptor.rehearsing(replay):
+def _within(replay: replay_context.ReplayContext, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with interceptor.replaying(replay):
         return function(*args, **kwargs)
 
 

@@ -8,7 +8,7 @@ from langchain_core.messages import ToolMessage
 
 from aer.producers.eliciting.questions import added_to
 from aer.producers.integrations.patches import Function
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.replay.restoring import RecordedError, raised, value_of
 from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
@@ -52,9 +52,9 @@ def _hollow(tool: Any, given: Any, call_id: str | None) -> Any:
 
 def _run(original: Function) -> Function:
     def run(tool: Any, tool_input: Any, *args: Any, **options: Any) -> Any:
-        if rehearsal.outside is None or _is_harmless(tool):
+        if replay_context.outside is None or _is_harmless(tool):
             return original(tool, tool_input, *args, **options)
-        if rehearsal.mocking():
+        if replay_context.mocking():
             return original(_hollow(tool, tool_input, options.get("tool_call_id")), tool_input, *args, **options)
         with live_call(tool.name, _input(tool, tool_input), "langchain") as call:
             output = original(tool, tool_input, *args, **options)
@@ -66,9 +66,9 @@ def _run(original: Function) -> Function:
 
 def _arun(original: Function) -> Function:
     async def arun(tool: Any, tool_input: Any, *args: Any, **options: Any) -> Any:
-        if rehearsal.outside is None or _is_harmless(tool):
+        if replay_context.outside is None or _is_harmless(tool):
             return await original(tool, tool_input, *args, **options)
-        if rehearsal.mocking():
+        if replay_context.mocking():
             return await original(_hollow(tool, tool_input, options.get("tool_call_id")), tool_input, *args, **options)
         with live_call(tool.name, _input(tool, tool_input), "langchain") as call:
             output = await original(tool, tool_input, *args, **options)

@@ -8,7 +8,7 @@ from agents.run_internal import tool_actions, tool_execution
 
 from aer.producers.eliciting.questions import added_to, as_object
 from aer.producers.integrations.patches import Function
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.replay.restoring import RecordedError, raised, value_of
 from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
@@ -24,7 +24,7 @@ _ACTIONS = {
 
 def _invoke(original: Function) -> Function:
     async def invoke(*, function_tool: Any, **options: Any) -> Any:
-        if rehearsal.outside is not None:
+        if replay_context.outside is not None:
             added = added_to(function_tool.description, function_tool.params_json_schema)
             if added.role == "tool":
                 given = added.strip(options["arguments"])
@@ -54,14 +54,14 @@ def _replaced(tool: Any, input: Any) -> Any:
             return call.output
 
     replaced = copy(tool)
-    replaced.on_invoke_tool = mock if rehearsal.mocking() else live
+    replaced.on_invoke_tool = mock if replay_context.mocking() else live
     return replaced
 
 
 def _refusing(name: str) -> Any:
     def wrap(original: Function) -> Function:
         async def execute(*args: Any, **options: Any) -> Any:
-            if rehearsal.mocking():
+            if replay_context.mocking():
                 recorded_call(name, None, answerable=False)
             return await original(*args, **options)
 

@@ -10,7 +10,7 @@ from pydantic_ai.tool_manager import ToolManager
 
 from aer.producers.eliciting.questions import added_to, as_object
 from aer.producers.integrations.patches import Function
-from aer.producers.replay import rehearsal
+from aer.producers.replay import replay_context
 from aer.producers.replay.restoring import raised, value_of
 from aer.producers.replay.stand_ins import guard, live_call, recorded_call
 
@@ -29,11 +29,11 @@ def _is_harmless(tool: Any) -> bool:
 
 def _execute(original: Function) -> Function:
     async def execute(manager: Any, validated: Any, **options: Any) -> Any:
-        if rehearsal.outside is None or _is_harmless(tool := validated.tool.tool_def):
+        if replay_context.outside is None or _is_harmless(tool := validated.tool.tool_def):
             return await original(manager, validated, **options)
         name = validated.call.tool_name
         input = added_to(None, tool.parameters_json_schema).strip(as_object(validated.call.args))
-        if rehearsal.mocking():
+        if replay_context.mocking():
             hollow = copy(manager)
             hollow.toolset = SimpleNamespace(call_tool=lambda *_: _answer(name, input))
             return await original(hollow, validated, **options)

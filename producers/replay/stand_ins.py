@@ -9,8 +9,8 @@ from aer.producers.eliciting.questions import as_object
 from aer.producers.integrations import instrumented
 from aer.producers.integrations.calls import InAskedCall
 from aer.producers.integrations.patches import Function, Patches
-from aer.producers.replay.director import Stop, current_director
 from aer.producers.replay.restoring import failure_of, value_of
+from aer.producers.replay.supervisor import Stop, current_supervisor
 from aer.producers.sdk import scope
 from aer.producers.sdk.call import OpenCall
 from aer.producers.sdk.mistakes import log
@@ -26,36 +26,36 @@ class ToolRefused(RuntimeError):
 
 def recorded_call(tool: str, input: object, *, answerable: bool = True) -> ToolCall:
     """Finds the record's answer to a call, and records the call. With none, it ends the attempt and raises `Stop`."""
-    if (director := current_director()) is None:
+    if (supervisor := current_supervisor()) is None:
         message = (
             f"{tool}() was not run: this is a mock replay, and it was called on import, in another process, or from a"
             " thread that no attempt started. Call it from the agent's function, or from a thread that this starts"
         )
         log.warning("aer: %s", message)
         raise ToolRefused(message)
-    director.check()
+    supervisor.check()
     inside = enclosing()
-    run = inside.run if inside else director.replay()
+    run = inside.run if inside else supervisor.replay()
     asked = inside.call.asked if inside and isinstance(inside.call, InAskedCall) else None
     if asked is not None and asked.name == tool:  # as the model wrote it, which is what the source has
         input = asked.input
     given = None if input is None else as_text(input)
-    found = director.answer(run, tool, given) if answerable else None
+    found = supervisor.answer(run, tool, given) if answerable else None
     with recorder.lock:
-        director.check()
+        supervisor.check()
         if asked is None or asked.name != tool:
-            result = found or ToolCall(tool=tool, error=director.unanswered)
+            result = found or ToolCall(tool=tool, error=supervisor.unanswered)
             fields = {"tool": tool, "input": given, **result.model_dump(include={"output", "output_type", "error"})}
             if inside and inside.step:
                 inside.step._calls.append(_finished(fields))
             else:
                 run.log_step(tool_calls=[{**fields, "duration_ms": 0}])
         elif found is None:
-            asked.end(error=director.unanswered)
+            asked.end(error=supervisor.unanswered)
         elif found.error is not None:
             asked.handled_error = found.error
         if found is None:
-            director.stop("unanswered")
+            supervisor.stop("unanswered")
             raise Stop(f"the record has no answer to this call of {tool}")
     return found
 
@@ -122,13 +122,13 @@ def guard(owner: object, name: str, wrapper: Callable[[Function], Function]) -> 
 @contextmanager
 def live_call(tool: str, input: object, framework: str | None = None) -> Iterator[OpenCall]:
     """Records a real call of a tool that no integration is recording. Set the output on what this gives."""
-    director, inside = current_director(), enclosing()
-    if director is not None:
-        director.check()
-    if director is None or framework in instrumented or (inside and inside.call):
+    supervisor, inside = current_supervisor(), enclosing()
+    if supervisor is not None:
+        supervisor.check()
+    if supervisor is None or framework in instrumented or (inside and inside.call):
         yield OpenCall(tool)
         return
-    run = inside.run if inside else director.replay()
+    run = inside.run if inside else supervisor.replay()
     step = (inside and inside.step) or run.step()
     within = scope.InCall(step.step_id)
     scope.enter(run, call=within)

@@ -20,10 +20,10 @@ from aer.evaluation.user_code import load_function
 from aer.evaluation.variants import MODE, NOT_RECORDED, PACE, REPLAY_OF, Variant
 from aer.producers.chain import RunHeader
 from aer.producers.integrations.todos import TODO_TOOL
-from aer.producers.replay.director import Director, Stop
-from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay.interceptor import replaying
 from aer.producers.replay.isolation import isolate
-from aer.producers.replay.rehearsal import Rehearsal
+from aer.producers.replay.replay_context import ReplayContext
+from aer.producers.replay.supervisor import Stop, Supervisor
 from aer.producers.sdk.recorder import recorder
 from aer.producers.values import as_text, describe
 from aer.schemas.digests import sha256
@@ -45,7 +45,7 @@ def load_agent(variant: Variant, *, live: bool = False, stepwise: bool = False) 
         raise BadInput("a live replay runs free, not step by step")
     recorder.ready()
     isolate(live=live)
-    with rehearsing(Rehearsal(run_id="")):
+    with replaying(ReplayContext(run_id="")):
         agent = Agent(load_function(variant.agent or ""), variant)
     if stepwise and "messages" not in agent.takes:
         raise BadInput(
@@ -73,7 +73,7 @@ def rerun_agent(
     agent = load_agent(variant, live=live)
     how = {MODE: "live" if live else "mock", PACE: "free"} | ({REPLAY_OF: source.run_id} if source.run_id else {})
     script = RecordScript(source)
-    director = _director(
+    supervisor = _supervisor(
         None if live else script,
         agent,
         source,
@@ -83,11 +83,11 @@ def rerun_agent(
         task=source.started.task,
         labels={**how, **labels},
     )
-    replay = Replay(source, variant, director, script.answers, ask, tools or {})
+    replay = Replay(source, variant, supervisor, script.answers, ask, tools or {})
 
     def play(loop: asyncio.Runner) -> Mapping[str, Any]:
-        Conversation(agent, replay, director, loop).hold()
-        if live or director.intercepted or not (source.tool_calls and _has_calls(_so_far(director))):
+        Conversation(agent, replay, supervisor, loop).hold()
+        if live or supervisor.intercepted or not (source.tool_calls and _has_calls(_so_far(supervisor))):
             return _STOPPED_BECAUSE["finished"]
         log.warning(
             "aer: %s recorded tool calls that the replay did not intercept, so they may have been real."
@@ -96,13 +96,13 @@ def rerun_agent(
         )
         return {"attributes": {STOPPED: "finished", UNINTERCEPTED: True}}
 
-    _perform(play, director, replay, timeout)
-    return _so_far(director)
+    _perform(play, supervisor, replay, timeout)
+    return _so_far(supervisor)
 
 
-def _director(
-    script: RecordScript | None, agent: Agent, source: RecordedRun, max_steps: int, **rehearsal: Any
-) -> Director:
+def _supervisor(
+    script: RecordScript | None, agent: Agent, source: RecordedRun, max_steps: int, **context: Any
+) -> Supervisor:
     variant = agent.variant
     digest = None if variant.prompt is None else f"sha256:{sha256(variant.prompt)[:12]}"
     if variant.prompt is not None and variant.prompt == source.started.system_prompt:
@@ -113,21 +113,21 @@ def _director(
         "system_prompt": variant.prompt,
     }
     model = source.model if agent.needs("model") else None
-    return Director(
+    return Supervisor(
         script,
         header=RunHeader("", "", source.agent or variant.agent or "agent", model=model),
         tried={name: value for name, value in tried.items() if value},
         max_steps=max_steps,
         unanswered=NOT_RECORDED,
         stops=_STOPPED_BECAUSE,
-        **rehearsal,
+        **context,
     )
 
 
-def _so_far(director: Director) -> RecordedRun:
+def _so_far(supervisor: Supervisor) -> RecordedRun:
     with recorder.lock:
-        runs = [RecordedRun.of(events) for events in director.children()]
-        return RecordedRun.of(director.events).adopting(runs)
+        runs = [RecordedRun.of(events) for events in supervisor.children()]
+        return RecordedRun.of(supervisor.events).adopting(runs)
 
 
 def _has_calls(run: RecordedRun) -> bool:
@@ -138,7 +138,7 @@ def _has_calls(run: RecordedRun) -> bool:
 
 def _perform(
     play: Callable[[asyncio.Runner], Mapping[str, Any]],
-    director: Director,
+    supervisor: Supervisor,
     replay: Replay,
     timeout: float | None,
 ) -> None:
@@ -146,18 +146,18 @@ def _perform(
 
     def attempt() -> None:
         loop = asyncio.Runner()
-        with rehearsing(director), suppress(Stop), closing(loop):  # closing waits for stragglers, so it is last
+        with replaying(supervisor), suppress(Stop), closing(loop):  # closing waits for stragglers, so it is last
             try:
-                director.end(play(loop))
+                supervisor.end(play(loop))
             except BaseException as error:
-                director.end({"status": "failed", "error": describe(error)})
+                supervisor.end({"status": "failed", "error": describe(error)})
 
     try:
         threading.Thread(target=attempt, name="aer-agent", daemon=True).start()
-        if not director.ended.wait(timeout or None):
-            director.end({"status": "failed", "error": f"the replay timed out after {timeout:g} s"})
+        if not supervisor.ended.wait(timeout or None):
+            supervisor.end({"status": "failed", "error": f"the replay timed out after {timeout:g} s"})
     except BaseException as error:
-        director.end({"status": "failed", "error": describe(error)})
+        supervisor.end({"status": "failed", "error": describe(error)})
         raise
     with recorder.lock:  # held until every run is closed
         if isinstance(replay._unusable, ModelUnusable):
@@ -171,16 +171,16 @@ def as_model(agent: Agent, source: RecordedRun, ask: Ask, max_steps: int, timeou
 
     def first_act(request: Request) -> Reply:
         script = RecordScript(RecordedRun())
-        director = _director(script, agent, source, max_steps, stored=False)
-        replay = Replay(source, agent.variant, director, script.answers, ask, {})
+        supervisor = _supervisor(script, agent, source, max_steps, stored=False)
+        replay = Replay(source, agent.variant, supervisor, script.answers, ask, {})
         history = json.loads(as_text(list(request.messages[has_prompt:])))
 
         def play(loop: asyncio.Runner) -> Mapping[str, Any]:
-            Conversation(agent, replay, director, loop).continue_from(history)
+            Conversation(agent, replay, supervisor, loop).continue_from(history)
             return {}
 
-        _perform(play, director, replay, timeout)
-        run = _so_far(director)
+        _perform(play, supervisor, replay, timeout)
+        run = _so_far(supervisor)
         if run.error:
             raise ModelError(run.error)
         step = next((step for step in run.steps if step.tool_calls), None)

@@ -10,7 +10,7 @@ from typing import Any
 from aer.evaluation.replay.conversation import greets, turns_of
 from aer.evaluation.replay.own_agent.handle import Replay
 from aer.evaluation.variants import Variant
-from aer.producers.replay.director import Director
+from aer.producers.replay.supervisor import Supervisor
 from aer.producers.sdk.run import Run
 from aer.producers.values import as_text
 from aer.schemas.errors import BadInput
@@ -71,24 +71,24 @@ class Agent:
 
 
 class Conversation:
-    def __init__(self, agent: Agent, replay: Replay, director: Director, loop: asyncio.Runner) -> None:
+    def __init__(self, agent: Agent, replay: Replay, supervisor: Supervisor, loop: asyncio.Runner) -> None:
         """There is one loop for all turns, since an agent's clients belong to the loop that made them."""
-        self._agent, self._replay, self._director = agent, replay, director
+        self._agent, self._replay, self._supervisor = agent, replay, supervisor
         self._loop = loop
 
     def hold(self) -> None:
         """Calls the function for each of the user's turns, unless it asks for them itself."""
-        source, answers, director = self._replay.source, self._replay._answers, self._director
+        source, answers, supervisor = self._replay.source, self._replay._answers, self._supervisor
         messages: list[Any] = []
         request: str | None = answers.request
         if greets(turns := turns_of(source)):
-            director.say(turns[0].text or "")
+            supervisor.say(turns[0].text or "")
             messages.append({"role": "assistant", "content": turns[0].text})
         has_user = source.run_id is None or any(step.user_message for step in source.steps)
         listens = self._agent.takes_request or "messages" in self._agent.takes
         history = list(messages)
         while request is not None:
-            director.heard = request if has_user else None
+            supervisor.heard = request if has_user else None
             messages.append(said := {"role": "user", "content": request})
             before = len(history)
             answer = self._turn(request, messages, history)
@@ -100,7 +100,7 @@ class Conversation:
                     kept.append({"role": "assistant", "content": answer})
             request = answers.user_turn() if listens and self._replay._last_said is None else None
         if source.steps and source.closed and source.closed.user_message and answers.user_turn() is None:
-            director.heard = director.heard or source.closed.user_message
+            supervisor.heard = supervisor.heard or source.closed.user_message
 
     def continue_from(self, messages: list[Any]) -> None:
         last = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=None)
@@ -112,7 +112,7 @@ class Conversation:
             given = self._loop.run(self._awaited(given))
         answer = _answer_in(_joined(list(given)) if isinstance(given, Iterator) else given)
         if answer and answer != self._replay._last_said:
-            self._director.say(answer, final=True)
+            self._supervisor.say(answer, final=True)
         return answer
 
     async def _awaited(self, given: Any) -> Any:
@@ -122,8 +122,8 @@ class Conversation:
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(task.cancel)  # type: ignore[union-attr]
 
-        self._director.on_end = cancel
-        self._director.check()
+        self._supervisor.on_end = cancel
+        self._supervisor.check()
         given = await given if inspect.isawaitable(given) else given
         return _joined([piece async for piece in given]) if isinstance(given, AsyncIterator) else given
 

@@ -8,8 +8,8 @@ from aer.evaluation.recorded import RecordedRun
 from aer.evaluation.scoring import settled
 from aer.evaluation.variants import Variant
 from aer.producers.eliciting.questions import as_object
-from aer.producers.replay.director import Director, Stop
 from aer.producers.replay.stand_ins import live_call, result
+from aer.producers.replay.supervisor import Stop, Supervisor
 from aer.producers.values import describe
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Replay:
         self,
         source: RecordedRun,
         variant: Variant,
-        director: Director,
+        supervisor: Supervisor,
         answers: "Answers",
         ask: Ask,
         tools: Mapping[str, Callable[..., Any]],
@@ -32,8 +32,8 @@ class Replay:
         self.model = variant.model or source.model
         self.prompt = source.started.system_prompt if variant.prompt is None else variant.prompt
         self.config = dict(variant.config)
-        self.live = director.live
-        self._director, self._answers, self._ask, self._tools = director, answers, ask, tools
+        self.live = supervisor.live
+        self._supervisor, self._answers, self._ask, self._tools = supervisor, answers, ask, tools
         self._unusable: ModelUnusable | None = None
         self._last_said: str | None = None
 
@@ -55,9 +55,9 @@ class Replay:
 
     def reply(self, text: str) -> str | None:
         """Says `text` to the user, and gives their next recorded turn, or None if they have no more."""
-        self._director.say(text)
+        self._supervisor.say(text)
         self._last_said = text
-        self._director.heard = turn = self._answers.user_turn()
+        self._supervisor.heard = turn = self._answers.user_turn()
         return turn
 
     def ask(
@@ -69,7 +69,7 @@ class Replay:
         **parameters: Any,
     ) -> Reply:
         """Asks a model, in OpenAI's chat form, with the command's retries, rate limit and prices."""
-        self._director.before_ask()
+        self._supervisor.before_ask()
         if not isinstance(messages, Request):
             if not (model := model or self.model):
                 raise ValueError("replay.ask has no model to ask; pass model=, or give --model")
@@ -78,7 +78,7 @@ class Replay:
             reply = self._ask(messages)
         except ModelUnusable as error:  # the command must hear of it, whatever the agent catches
             self._unusable = error
-            self._director.end({"status": "failed", "error": describe(error)})
+            self._supervisor.end({"status": "failed", "error": describe(error)})
             raise Stop(str(error)) from error
-        self._director.spend(reply.tokens, reply.cost)
+        self._supervisor.spend(reply.tokens, reply.cost)
         return reply

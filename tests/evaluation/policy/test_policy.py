@@ -12,8 +12,8 @@ from aer.evaluation.policy.log import Episode, Pick
 from aer.evaluation.policy.reinforce import Design
 from aer.evaluation.policy.saved import SavedPolicy
 from aer.evaluation.policy.versions import Definition, Version
-from aer.producers.replay import rehearsal
-from aer.producers.replay.interceptor import rehearsing
+from aer.producers.replay import replay_context
+from aer.producers.replay.interceptor import replaying
 from tests.commands import rows, run_cli, sql
 from tests.evaluation.policy.policy_worlds import Dojo, Noise, Planted, dojo_tasks, frozen, trained, tried
 
@@ -78,7 +78,7 @@ def test_it_learns_from_the_store_and_a_running_agent_takes_it_up(store, home):
             choice.record(run)
         aer.assess(run.run_id, "correct", int(n % 2 == 0 or choice.option == "large"), assessor="check")
         ids.append(run.run_id)
-    with rehearsing(rehearsal.Rehearsal(ids[0])), aer.start_investigation(agent="a") as replay:
+    with replaying(replay_context.ReplayContext(ids[0])), aer.start_investigation(agent="a") as replay:
         policy.choose({"hard": True}, run=replay)
     aer.assess(replay.run_id, "correct", 1, assessor="check")
 

@@ -18,10 +18,10 @@ from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.models.chat import AskedCall, ModelUnusable, Reply
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.variants import NOT_RECORDED, Variant
-from aer.producers.replay.director import Stop
-from aer.producers.replay.interceptor import rehearsing
-from aer.producers.replay.rehearsal import Rehearsal
+from aer.producers.replay.interceptor import replaying
+from aer.producers.replay.replay_context import ReplayContext
 from aer.producers.replay.stand_ins import ToolRefused
+from aer.producers.replay.supervisor import Stop
 from aer.schemas.errors import BadInput
 from aer.schemas.parts import Tokens
 from aer.sinks.clickhouse.event_rows import stored_events
@@ -429,7 +429,7 @@ def test_a_framework_that_is_imported_late_is_guarded(tmp_path):
 
 @pytest.mark.parametrize("before", [{"agent_message": "Hello!"}, {"intent": "Get ready"}])
 def test_the_users_first_turn_is_the_request_whatever_came_before_it(before):
-    with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", task="seats") as run:
+    with replaying(made := ReplayContext()), aer.start_investigation(agent="a", task="seats") as run:
         run.log_step(**before)
         run.log_step(user_message="One", agent_message="1")
         run.log_step(user_message="Two", agent_message="2")

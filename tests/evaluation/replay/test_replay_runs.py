@@ -14,8 +14,8 @@ from aer.evaluation.replay.report import report_of
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.replay.toolset import toolset_of
 from aer.evaluation.variants import NOT_RECORDED, Variant
-from aer.producers.replay.interceptor import rehearsing
-from aer.producers.replay.rehearsal import Rehearsal
+from aer.producers.replay.interceptor import replaying
+from aer.producers.replay.replay_context import ReplayContext
 from aer.schemas.digests import sha256
 from aer.schemas.events import Closed, Started, Step
 from aer.schemas.parts import NestedSpan, ToolCall
@@ -80,7 +80,7 @@ AS_BOOKED = (asks("read", id=7), asks("write", seat="3C", id=7.0), asks("read", 
 @pytest.fixture
 def incident():
     with (
-        rehearsing(made := Rehearsal()),
+        replaying(made := ReplayContext()),
         aer.start_investigation(agent="rca", model="m1", task="pool-size", trigger="Writes are failing") as run,
     ):
         run.log_plan("Suspect the disk", ["check the disk"])
@@ -268,7 +268,7 @@ def test_another_verdict_from_the_same_calls_is_a_divergence(incident):
 
 
 def test_an_answer_recorded_beside_its_calls_is_not_shown_to_the_model():
-    with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", model="m1") as run:
+    with replaying(made := ReplayContext()), aer.start_investigation(agent="a", model="m1") as run:
         run.log_step(
             user_message="Up?", tool_calls=[{"tool": "ping", "input": "db1", "output": "1"}], agent_message="Yes"
         )
@@ -279,7 +279,7 @@ def test_an_answer_recorded_beside_its_calls_is_not_shown_to_the_model():
 
 
 def test_nor_is_it_when_reasoning_and_a_verdict_follow():
-    with rehearsing(made := Rehearsal()), aer.start_investigation(agent="a", model="m1") as run:
+    with replaying(made := ReplayContext()), aer.start_investigation(agent="a", model="m1") as run:
         run.log_step(user_message="Why?", tool_calls=[call("changes")], agent_message=SUMMARY)
         run.log_step(inference="That settles it")
         run.record_verdict(SUMMARY)

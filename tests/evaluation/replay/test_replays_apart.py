@@ -2,8 +2,8 @@
 
 import aer
 from aer.evaluation.variants import REPLAY_OF
-from aer.producers.replay.interceptor import rehearsing
-from aer.producers.replay.rehearsal import Rehearsal
+from aer.producers.replay.interceptor import replaying
+from aer.producers.replay.replay_context import ReplayContext
 from tests.commands import rows, run_cli, sql
 
 
@@ -17,7 +17,7 @@ def looping(**identity):
 
 def test_a_replay_is_linked_to_its_source_and_counts_nowhere_in_production(store):
     source = looping(investigation_id="INC-7")
-    with rehearsing(Rehearsal(source, "INC-7", labels={REPLAY_OF: source})):
+    with replaying(ReplayContext(source, "INC-7", labels={REPLAY_OF: source})):
         replay = looping()
 
     assert sql("SELECT run_id, replay_of FROM runs WHERE origin = 'replay'") == [(replay, source)]
@@ -38,7 +38,7 @@ def test_a_replay_is_linked_to_its_source_and_counts_nowhere_in_production(store
 
 def test_what_a_replayed_agent_says_of_its_investigation_is_about_the_replay(store):
     source = looping(investigation_id="INC-7")
-    with rehearsing(Rehearsal(source, "INC-7", labels={REPLAY_OF: source})):
+    with replaying(ReplayContext(source, "INC-7", labels={REPLAY_OF: source})):
         replay = looping()
         aer.assess("INC-7", "correct", 0)
     assert sql("SELECT run_id, value FROM assessments ORDER BY value") == [(replay, 0), (source, 1)]

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from aer.producers.chain import RunHeader
 from aer.producers.eliciting.questions import as_object
-from aer.producers.replay.rehearsal import Rehearsal, ReplayWriter, current
+from aer.producers.replay.replay_context import ReplayContext, ReplayWriter, current
 from aer.producers.sdk.delegation import Handoff, inheriting
 from aer.producers.sdk.recorder import recorder
 from aer.producers.sdk.run import Run
@@ -33,15 +33,15 @@ class Script(Protocol):
     def child(self, agent: str) -> "Script": ...
 
 
-class Director(Rehearsal):
-    """The rehearsal of a user's own agent. It answers the agent's calls, counts its steps, and ends its runs.
+class Supervisor(ReplayContext):
+    """The replay context of a user's own agent. It answers the agent's calls, counts its steps, and ends its runs.
 
     The replay stays open after the agent closes it, since more turns, the answer or an error may follow.
     Without a script, tools are real. `header` names the run if the agent starts none; `tried` overrules the agent.
-    Other arguments are those of `Rehearsal`.
+    Other arguments are those of `ReplayContext`.
     """
 
-    directed = True
+    supervised = True
 
     def __init__(
         self,
@@ -52,9 +52,9 @@ class Director(Rehearsal):
         max_steps: int,
         unanswered: str,
         stops: Mapping[str, Mapping[str, Any]],
-        **rehearsal: Any,
+        **context: Any,
     ) -> None:
-        super().__init__(live=script is None, **rehearsal)
+        super().__init__(live=script is None, **context)
         self.unanswered = unanswered
         self.ended = threading.Event()
         self.on_end: Callable[[], object] | None = None
@@ -199,25 +199,25 @@ class Director(Rehearsal):
             header = replace(header, run_id=new_run_id(), **names)
         else:
             header = replace(header, investigation_id=parent.investigation_id)
-        writer = _DirectedWriter(self, header, inheriting(fields, parent, remote))
+        writer = _SupervisedWriter(self, header, inheriting(fields, parent, remote))
         if parent is None:  # it may open late, as at the first tool call
             writer._began = self._began
         self._writers[writer.header.run_id] = writer, script
         return writer
 
 
-class _DirectedWriter(ReplayWriter):
-    """Lets its director count and complete each step, and say when the run ends."""
+class _SupervisedWriter(ReplayWriter):
+    """Lets its supervisor count and complete each step, and say when the run ends."""
 
-    rehearsal: Director
+    replay_context: Supervisor
 
     def next_step(self, branch: str | None) -> tuple[int, str]:
         if self.is_ours():
-            self.rehearsal.before_step()
+            self.replay_context.before_step()
         return super().next_step(branch)
 
     def write_step(self, numbered: tuple[int, str], fields: dict[str, Any], *, lifted: bool = False) -> None:
-        self.rehearsal.complete(self, fields)
+        self.replay_context.complete(self, fields)
         super().write_step(numbered, fields, lifted=lifted)
 
     def write(self, payload: Dumped) -> None:
@@ -227,13 +227,13 @@ class _DirectedWriter(ReplayWriter):
 
     def close(self, fields: Mapping[str, Any]) -> None:
         with recorder.lock:
-            if self.is_ours() and not self.rehearsal.holds(self, fields):
+            if self.is_ours() and not self.replay_context.holds(self, fields):
                 super().close(fields)
 
 
-def current_director() -> Director | None:
-    """The director of the attempt that the running code is part of."""
-    return rehearsal if isinstance(rehearsal := current(), Director) else None
+def current_supervisor() -> Supervisor | None:
+    """The supervisor of the attempt that the running code is part of."""
+    return replay_context if isinstance(replay_context := current(), Supervisor) else None
 
 
 def _same(said: str, text: str) -> bool:

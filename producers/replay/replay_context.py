@@ -16,11 +16,11 @@ from aer.schemas.events import Event
 # How the processes that a replayed agent starts come to know it.
 MODE_VARIABLE = "_AER_REPLAYING"
 HOME_VARIABLE = "_AER_REPLAYING_HOME"
-THREAD_ATTRIBUTE = "_aer_rehearsal"
+THREAD_ATTRIBUTE = "_aer_replay_context"
 
 
 @dataclass
-class Rehearsal:
+class ReplayContext:
     """Runs that start inside one have the origin "replay". The first is the replay itself, and takes its identity."""
 
     source_run_id: str | None = None
@@ -33,52 +33,52 @@ class Rehearsal:
     stored: bool = True  # else its events go no further than these copies
     inherited: bool = False  # from the process that started this one
 
-    directed: ClassVar[bool] = False  # whether it is the `Director` of a user's own agent
+    supervised: ClassVar[bool] = False  # whether it is the `Supervisor` of a user's own agent
 
     def open_run(self, header: RunHeader, fields: Mapping[str, Any], parent: Handoff | None, remote: bool) -> RunWriter:
         return ReplayWriter(self, header, inheriting(fields, parent, remote))
 
 
 class ReplayWriter(RunWriter):
-    """Writes a run as part of a rehearsal, and keeps a copy of its events in `copies`."""
+    """Writes a run as part of a replay context, and keeps a copy of its events in `copies`."""
 
-    def __init__(self, rehearsal: Rehearsal, header: RunHeader, fields: Mapping[str, Any]) -> None:
-        self.rehearsal = rehearsal
+    def __init__(self, replay_context: ReplayContext, header: RunHeader, fields: Mapping[str, Any]) -> None:
+        self.replay_context = replay_context
         self.copies: list[Event] = []
-        if rehearsal.run_id is None:
-            rehearsal.run_id, self.copies = header.run_id, rehearsal.events
-            header = replace(header, investigation_id=rehearsal.investigation_id or header.run_id)
-            labels = {**(fields.get("labels") or {}), **rehearsal.labels}
-            task = rehearsal.task or fields.get("task")
-            fields = {**fields, "parent_run_id": rehearsal.source_run_id, "task": task, "labels": labels}
+        if replay_context.run_id is None:
+            replay_context.run_id, self.copies = header.run_id, replay_context.events
+            header = replace(header, investigation_id=replay_context.investigation_id or header.run_id)
+            labels = {**(fields.get("labels") or {}), **replay_context.labels}
+            task = replay_context.task or fields.get("task")
+            fields = {**fields, "parent_run_id": replay_context.source_run_id, "task": task, "labels": labels}
         super().__init__(replace(header, origin="replay"), fields)
 
     def _labels_passed_on(self, labels: dict[str, str]) -> dict[str, str]:
-        """Leaves out the rehearsal's own, with which a child would pass for an attempt."""
-        return {name: value for name, value in labels.items() if name not in self.rehearsal.labels}
+        """Leaves out the replay context's own, with which a child would pass for an attempt."""
+        return {name: value for name, value in labels.items() if name not in self.replay_context.labels}
 
     def _store(self, sealed: Sealed) -> None:
-        if self.rehearsal.directed or self.copies is self.rehearsal.events:  # else nothing would read them
+        if self.replay_context.supervised or self.copies is self.replay_context.events:  # else nothing would read them
             self.copies.append(sealed.event)
-        if self.rehearsal.stored:
+        if self.replay_context.stored:
             super()._store(sealed)
 
 
-entered: ContextVar[Rehearsal | None] = ContextVar("aer_rehearsal", default=None)
-# Set once a process is isolated: the rehearsal of code that belongs to no attempt.
-outside: Rehearsal | None = None
+entered: ContextVar[ReplayContext | None] = ContextVar("aer_replay_context", default=None)
+# Set once a process is isolated: the replay context of code that belongs to no attempt.
+outside: ReplayContext | None = None
 _forked = False
 
 
-def current() -> Rehearsal | None:
-    """The rehearsal that the running code is part of."""
+def current() -> ReplayContext | None:
+    """The replay context that the running code is part of."""
     if outside is None:
         return entered.get()
     if _forked:  # its copy of an attempt could tell the real one nothing
         return outside
     writer = inside.run._writer if (inside := scope.current()) else None
-    if isinstance(writer, ReplayWriter) and writer.rehearsal.directed:
-        return writer.rehearsal
+    if isinstance(writer, ReplayWriter) and writer.replay_context.supervised:
+        return writer.replay_context
     return entered.get() or getattr(threading.current_thread(), THREAD_ATTRIBUTE, None) or outside
 
 
