@@ -127,7 +127,10 @@ def _number(text: str | None) -> float | None:
 
 
 def _parsed(text: str) -> Any:
-    """Raises ValueError for a repeated key, of which ClickHouse reads the first and Python the last."""
+    """Parses a row's JSON.
+
+    Raises ValueError for a repeated key, of which ClickHouse reads the first and Python the last.
+    """
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(table := dict(pairs)) < len(pairs):

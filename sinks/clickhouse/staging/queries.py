@@ -67,7 +67,7 @@ Kinds = tuple[str, ...]
 
 
 def kinds_for(seen: Collection[str]) -> Kinds:
-    """Those to read from a batch in which these were seen. Each takes time to plan, and a little for every row."""
+    """The kinds to read from a batch in which these were seen. Each takes time to plan, and a little for every row."""
     has_runs = any(kind in _CHAINED and kind in _KINDS for kind in seen)
     return tuple(kind for kind in _KINDS if kind in seen or (has_runs and kind in _OF_EVERY_RUN))
 
@@ -133,7 +133,10 @@ def _joined(function: str, values: list[str]) -> str:
 
 @cache
 def rows_of(kinds: Kinds) -> str:
-    """From `source`, which has the `structure` and `whole`, it selects the `columns`, `position` and `plain`."""
+    """The query that makes rows of a batch.
+
+    From `source`, which has the `structure` and `whole`, it selects the `columns`, `position` and `plain`.
+    """
     filled = columns(kinds)
     payloads = {kind: f"`payload.{kind.capitalize()}`" for kind in kinds}
     kind = ", ".join(f"{payload} IS NOT NULL, '{name}'" for name, payload in payloads.items())
@@ -161,7 +164,10 @@ def _left_out(kinds: Kinds) -> list[str]:
 
 
 def _undotted(sql: str) -> str:
-    """ClickHouse takes a millisecond to resolve each dotted name in a wide tuple, and no time for tupleElement."""
+    """Writes dotted names as tupleElement calls.
+
+    ClickHouse takes a millisecond to resolve each dotted name in a wide tuple, and no time for tupleElement.
+    """
 
     def elements(path: re.Match[str]) -> str:
         return reduce("tupleElement({}, '{}')".format, path[0].split("."))
