@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from aer.schemas.fields import Amount, Count, Finite, Micros, Name, Probability, Prompt, Record
+from aer.schemas.fields import RECURRING, Amount, Count, Finite, Micros, Name, Probability, Prompt, Record
 from aer.schemas.parts import (
     Alternative,
     Authority,
@@ -268,7 +268,7 @@ class Event(Record):
     run_id: Name | None = None
     seq: Seq | None = None
     time: Micros | None = None
-    run_started_at: Micros | None = None
+    run_started_at: Annotated[Micros, RECURRING] | None = None
     agent: Name | None = None
     agent_version: Name | None = None
     model: Name | None = None

@@ -22,8 +22,8 @@ Micros = Annotated[int, Field(ge=0, lt=YEAR_2149), TIMESTAMP]
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
 RECURRING = "recurring"
+"""Marks a value that message after message repeats, so that the codec remembers it. It changes no bytes."""
 Prompt = Annotated[str, RECURRING]
-"""A long text that run after run repeats, so the codec remembers how it is written."""
 
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Amount = Annotated[float, Field(ge=0, le=MAX_COUNT, allow_inf_nan=False)]

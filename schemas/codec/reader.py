@@ -92,8 +92,10 @@ def reader(model: type[Record]) -> Reader:
     blank = {name: info.default if name == "kind" else None for name, info in model.model_fields.items()}
     names = {**_NAMES, "model": model, "blank": blank, "given": set(blank), "checks": [v.func for v in validators]}
     fields, reads = shapes_of(model), list[str]()
-    # An event's names are usually those of the event before it.
-    for repeats, group in groupby(fields, lambda name: model is Event and fields[name].is_name):
+    # An event's names and its run's start are usually those of the event before it.
+    for repeats, group in groupby(
+        fields, lambda name: model is Event and (fields[name].is_name or fields[name].recurs)
+    ):
         neighbours = list(group)
         read = [line for name in neighbours for line in _into(f"fields[{name!r}]", fields[name], names)]
         reads += _remembered(neighbours, read, names) if repeats else read

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     limits: tuple[tuple[str, Any], ...] = ()
     choices: tuple[str, ...] = ()
     is_instant: bool = False
-    is_prompt: bool = False
+    recurs: bool = False
 
     @property
     def is_record(self) -> bool:
@@ -60,7 +60,7 @@ def _shape(hint: Any) -> Shape:
     origin, args = get_origin(hint), get_args(hint)
     if origin is Annotated:
         limits = tuple(_limits(args[1:]))
-        return _shape(args[0])._replace(limits=limits, is_instant=TIMESTAMP in args, is_prompt=RECURRING in args)
+        return _shape(args[0])._replace(limits=limits, is_instant=TIMESTAMP in args, recurs=RECURRING in args)
     if origin is Literal:
         return Shape(str, choices=args)
     if origin in (Union, UnionType):

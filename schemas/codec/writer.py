@@ -225,7 +225,7 @@ def _value(shape: Shape, variable: str, mode: _Mode, function: _Function) -> _So
         return _Source("", [f"long({variable})"], [f"b'%d' % {variable}"])
     if shape.is_name:
         call = f"name({variable})"
-    elif shape.is_prompt:
+    elif shape.recurs and shape.type is str:
         call = f"(prompt if len({variable}) <= {_LONGEST_REMEMBERED} else text)({variable})"
     elif shape.type in (str, bytes):
         first = f"{avro} = {variable}.encode()" if shape.type is str else f"{avro} = {variable}"
