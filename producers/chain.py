@@ -52,7 +52,7 @@ class Sealed:
         return isinstance(other, Sealed) and self.message == other.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only the key and the bytes pass from one process to another."""
+        """Pickles only the key and the bytes, which is all that need pass from one process to another."""
         return _from_message, (self.key, self.message)
 
 
@@ -196,7 +196,10 @@ def _cut_longest_texts(datum: dict[str, Any], excess: int) -> bool:
 
 
 def _halve_largest_collection(datum: dict[str, Any]) -> None:
-    """For an event of very many short parts. The cut's path names the first item left out."""
+    """Drops the second half of the payload's largest list or table.
+
+    For an event of very many short parts. The cut's path names the first item left out.
+    """
     found = [(holder, key, path) for holder, key, path in _walk(datum["payload"], "") if _is_collection(holder, key)]
     if not found:
         raise EventTooLarge(f"the {datum['payload']['kind']} does not fit in {MAX_EVENT_BYTES // 2**20} MiB")

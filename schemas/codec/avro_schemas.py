@@ -55,7 +55,10 @@ def _record(model: type[Record], defined: set[type]) -> dict[str, Any]:
 
 
 def _type(shape: Shape, defined: set[type]) -> Any:
-    """A choice of texts is a string, because a symbol added to an Avro enum breaks older readers."""
+    """A shape's Avro type.
+
+    A choice of texts is a string, because a symbol added to an Avro enum breaks older readers.
+    """
     if shape.is_instant:
         return {"type": "long", "logicalType": TIMESTAMP}
     if shape.type is Union:

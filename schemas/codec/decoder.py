@@ -30,7 +30,10 @@ M = TypeVar("M", bound=Record)
 
 
 class _Rationed(BytesIO):
-    """Two bytes can stand for a record that takes a kilobyte of memory, so a large message's parts are counted."""
+    """A stream that limits how many reads a message may take.
+
+    Two bytes can stand for a record that takes a kilobyte of memory, so a large message's parts are counted.
+    """
 
     _reads = 0
 

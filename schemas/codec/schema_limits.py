@@ -19,7 +19,7 @@ class _Cost(NamedTuple):
 
 
 def check_bounded(parsed: Any) -> None:
-    """`parsed` is from fastavro, so its names are full. Raises `BadMessage`."""
+    """Raises `BadMessage` if a schema is unbounded. `parsed` is from fastavro, so its names are full."""
     if parsed["type"] != "record":
         raise BadMessage("its writer schema is not an Avro record schema")
     _cost(parsed, {})

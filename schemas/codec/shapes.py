@@ -32,7 +32,7 @@ class Shape(NamedTuple):
 
     @property
     def is_name(self) -> bool:
-        """Names are short, and the same few recur in message after message."""
+        """Whether the field is a name. Names are short, and the same few recur in message after message."""
         return bool(self.choices) or ("max_length", MAX_NAME_CHARS) in self.limits
 
 

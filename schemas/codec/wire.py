@@ -48,7 +48,10 @@ def writer_schema(text: str) -> WriterSchema:
 
 
 def _bare(node: dict[str, Any]) -> dict[str, Any]:
-    """Without logical types, instants stay integers. A key that begins "__" would have fastavro skip its checks."""
+    """A schema's node without logical types or private keys.
+
+    Without logical types, instants stay integers. A key that begins "__" would have fastavro skip its checks.
+    """
     return {key: value for key, value in node.items() if key != "logicalType" and not key.startswith("__")}
 
 

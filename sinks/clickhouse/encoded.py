@@ -12,7 +12,7 @@ from aer.sinks.clickhouse.writer import write, write_staged
 
 
 def write_encoded(store: Store, raws: Sequence[Raw], decoder: Decoder) -> list[Received[Record]]:
-    """Like `write`, for events."""
+    """Stores events that are still in Avro, as `write` stores decoded ones."""
 
     def decode(positions: Sequence[int]) -> list[Received[Record]]:
         return [raws[position].decode(decoder, Event) for position in positions]

@@ -40,7 +40,7 @@ def stored_revisions(store: Reader, run_ids: Iterable[str]) -> dict[str, Stored]
 
 
 def insert_unrevised(store: Store, revisions: Sequence[Revision]) -> set[str]:
-    """For runs that have no revision yet, so that every event is a row. Gives those that the engine took."""
+    """Stores the runs that have no revision yet, whose every event is a row. Gives those that the engine took."""
     revisions = [each for each in revisions if 0 < len(stageable(each.events)) == len(each.events)]
     with staged(store, [message for each in revisions for message in each.events]) as rows:
         if rows is None:
@@ -63,7 +63,10 @@ def insert_unrevised(store: Store, revisions: Sequence[Revision]) -> set[str]:
 
 
 def changed_rows(revision: Revision, stored: Stored) -> list[dict[str, Any]]:
-    """A row's key has its kind and seq, so one that the run no longer has is covered by a retracted row."""
+    """The rows to write for a revision.
+
+    A row's key has its kind and seq, so one that the run no longer has is covered by a retracted row.
+    """
     if revision.version < max(stored.versions):
         return []
     events = [_event(message) for message in revision.events]

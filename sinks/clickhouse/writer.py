@@ -63,7 +63,7 @@ class Known(NamedTuple):
         return known
 
     def is_new(self, event: Event | Outline) -> bool:
-        """Raises `BadMessage` for an event that contradicts the record."""
+        """Whether an event is not yet stored. Raises `BadMessage` for one that contradicts the record."""
         if self.hashes.get(event.event_id, event.hash) != event.hash:
             raise BadMessage(f"event {event.event_id} is already stored with a different hash")
         if event.seq is not None and self.writers.get(event.run_id, event.writer) != event.writer:
@@ -71,7 +71,7 @@ class Known(NamedTuple):
         return event.event_id not in self.hashes
 
     def contradicts(self, row: RunRow | Revision) -> bool:
-        """True for what was assembled from events that are dead letters here, or from the spans of an imported run."""
+        """Whether a row was assembled from events that are dead letters here, or from the spans of an imported run."""
         if not isinstance(row, RunRow) or row.origin == "otlp":
             return row.run_id in self.writers and row.run_id not in self.revisable
         writer = (row.investigation_id, row.agent, row.started_at)
@@ -86,7 +86,7 @@ class Known(NamedTuple):
 
 
 def write(store: Store, messages: Sequence[Received[Record]]) -> list[Received[Record]]:
-    """On return each message is stored, erased, or a dead letter. Gives those that are erased.
+    """Stores a batch, and gives the messages that were erased. Each of the others is stored or a dead letter.
 
     After `Outage`, call again with the same batch.
     """
@@ -168,7 +168,7 @@ def _new_rows(events: Iterable[Received[Event]], known: Known, letters: list[Dea
 
 
 def _revise(store: Store, revisions: Sequence[Received[Revision]], letters: list[DeadLetter]) -> list[_Row]:
-    """Stores those that the engine can take as they are, and gives the rows for the others."""
+    """Stores the revisions that the engine can take as they are, and gives the rows for the others."""
     stored = stored_revisions(store, (each.message.run_id for each in revisions))
     done = insert_unrevised(store, [each.message for each in revisions if each.message.run_id not in stored])
     rows: list[_Row] = []
@@ -182,7 +182,10 @@ def _revise(store: Store, revisions: Sequence[Received[Revision]], letters: list
 
 
 def _without_superseded_rows(messages: Sequence[Received[Record]]) -> list[Received[Record]]:
-    """A live run has a new row for nearly every event, and only its highest version would ever be seen."""
+    """Keeps only each run's latest row.
+
+    A live run has a new row for nearly every event, and only its highest version would ever be seen.
+    """
     others, latest = [], dict[tuple[Any, ...], tuple[int, list[Received[Record]]]]()
     for received in messages:
         if type(row := received.message) is RunRow or type(row) is Revision:

@@ -63,7 +63,7 @@ class Staged(NamedTuple):
     store: Store
 
     def columns(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[list[Any]]:
-        """None of them if there are no rows."""
+        """Runs a query on the batch, and gives its columns: none at all if there are no rows."""
         return list(json.loads(self.session(sql, parameters or {}, "JSONCompactColumns")))
 
     def outlines(self, which: str = "ORDER BY position") -> list[Outline]:
@@ -77,11 +77,14 @@ class Staged(NamedTuple):
         return self.outlines(_FIRST_OF_EACH_WRITER)
 
     def are_all_new(self, known_ids: Iterable[str]) -> bool:
-        """True if no event has one of these ids, or that of another."""
+        """Whether no event has one of these ids, or that of another."""
         return bool(self.columns(_ALL_NEW, {"ids": packed(known_ids)})[0][0])
 
     def insert(self, leaving_out: Sequence[int], revisions: Sequence[int] = ()) -> None:
-        """Any `revisions` are by position. Raises `BadMessage` if ClickHouse refuses a row."""
+        """Stores the staged events.
+
+        Any `revisions` are by position. Raises `BadMessage` if ClickHouse refuses a row.
+        """
         names, parameters = [*self.names, "revision"], {"left": leaving_out, "revisions": json.dumps(revisions)}
         rows = f"SELECT {', '.join(self.names)}, {_REVISION} AS revision FROM staged"
         rows += " WHERE plain AND position NOT IN {left:Array(UInt64)}"
@@ -99,7 +102,10 @@ def stageable(messages: Sequence[bytes]) -> list[int]:
 
 @contextmanager
 def staged(store: Store, messages: Sequence[bytes]) -> Iterator[Staged | None]:
-    """None if the messages are few, or one is so damaged that the engine gives up."""
+    """Has the engine decode and check a batch.
+
+    None if the messages are few, or one is so damaged that the engine gives up.
+    """
     if len(messages) < WORTH_STAGING or not (kinds := queries.kinds_for(_sampled_kinds(messages))):
         yield None
         return
@@ -120,7 +126,7 @@ def staged(store: Store, messages: Sequence[bytes]) -> Iterator[Staged | None]:
 
 
 def _sampled_kinds(messages: Sequence[bytes]) -> set[str]:
-    """At random, since a fixed stride could keep in step with runs of one length."""
+    """The kinds in a sample of the messages. It is random, since a fixed stride could keep in step with runs."""
     kinds = set[str]()
     for message in random.Random(0).sample(messages, min(_SAMPLE, len(messages))):
         with suppress(BadMessage):
@@ -157,7 +163,10 @@ def _load(session: Session, messages: Sequence[bytes], kinds: queries.Kinds) -> 
 
 @cache
 def _container_start() -> bytes:
-    """Up to the sync marker. Its schema takes in each message's header, which then need not be cut off."""
+    """The header of an Avro container for the batch.
+
+    Up to the sync marker. Its schema takes in each message's header, which then need not be cut off.
+    """
     schema = json.loads(current_schema(Event).text.replace('"logicalType"', '"unread"'))
     header, ending = (
         {"name": name, "type": {"type": "fixed", "name": name, "size": size}}
