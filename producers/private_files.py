@@ -10,13 +10,9 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 def make_folder(folder: Path) -> None:
     """Makes a private folder, and its missing parents likewise. One that exists is left as it is."""
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-    except FileNotFoundError:
-        if folder.parent.exists():
-            raise
+    if not folder.parent.exists():
         make_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
 
 
 def private(path: str | Path, flags: int) -> int:

@@ -93,7 +93,7 @@ def test_a_sink_that_never_committed_or_is_overtaken_as_it_runs_counts_what_it_m
     of_workers, of_sink = 41 * EVENTS_A_RUN, 61 * EVENTS_A_RUN - count("events")
     assert of_sink > 0
     assert missed() == of_workers + of_sink
-    assert sink.log.count("The sink missed") == 2
+    assert sink.log.count("The sink missed") >= 2  # partitions may be fetched, and so logged, apart
 
     sink.stop()
     assert "The sink missed" not in run_cli("--home", tmp_path / "new", "status", status=1).stdout
