@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from aer.evaluation.experiments.results import EACH_RUN, Experiment
-from aer.evaluation.gate.decision import ROUNDING, Pair
 from aer.evaluation.gate.diagnosis import Diagnosis
+from aer.evaluation.gate.regression import ROUNDING, Pair
 from aer.evaluation.variants import CRITICAL, REPLAY_OF
 from aer.schemas.errors import BadInput
 from aer.sinks.clickhouse.results import Reader

@@ -1,140 +1,270 @@
-"""Whether a candidate's scores are worse than a baseline's on the same cases, by more than chance allows.
+"""Whether a candidate may be released in place of a baseline."""
 
-The test is exact and one-sided. If the two are alike, each case's difference was as likely to have the other sign.
-"""
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from statistics import fmean
+from pydantic import Field
 
-import numpy as np
+from aer.analytics.queries.runs import RunFilter
+from aer.analytics.reports.parts.options import BadOption, checked
+from aer.evaluation.experiments.results import Experiment, ExperimentOptions, left_out
+from aer.evaluation.gate.cases import Case, ScoredRun, pair_up
+from aer.evaluation.gate.diagnosis import diagnose
+from aer.evaluation.gate.regression import ScoreCheck, decide
+from aer.evaluation.gate.sides import OWN_REFERENCE, means_sources, names_in, sides
+from aer.producers.wording import counted, listed
+from aer.schemas.errors import BadInput
+from aer.sinks.clickhouse.results import Reader
+from aer.stream_processors.rules import Rules, RuleSettings
 
-from aer.analytics.stats.differences import FEW_TASKS, Sample, paired
+Allowed = Literal["errors", "missing", "unscored", "unpaired", "few"]
 
-ROUNDING = 1e-9
-_MOST_EXACT = 500
-_GRID = 1_000
-_FOR_SIZE = 0.25  # of the false alarms allowed with few cases, the part that goes to `_by_size`
+_COARSE = 0.2  # a test that needs more than this share of the cases to go wrong is said to have too few
+_GAPS: dict[Allowed, str] = {
+    "errors": "The candidate has errors on {cases}. Run it again",
+    "missing": "The candidate has no run of {cases}. Run it on them",
+    "unscored": "The candidate lacks a score on {cases}. Score them",
+}
+_SCORE_SOURCES = "Score the recorded runs with `aer eval score --pinned SET`, choose others with --score"
+_SMALL_SUITE = "Add cases, mark the ones that must not fall as critical, or use --strict to fail on the observed mean."
 
-Pair = tuple[Sequence[float], Sequence[float]]
-"""One case's scores in the baseline and in the candidate: one for each repeat."""
 
+class Options(ExperimentOptions):
+    """The gate's options.
 
-@dataclass(frozen=True)
-class ScoreCheck:
-    """The test of one score.
-
-    `change` is the candidate less the baseline, with its 95% interval unless every case changed alike. `p` allows for
-    the other scores. `fewest` cases going from 1 to 0, with none rising, would fail the test. It is None if all of them
-    would not.
+    `score` names the scores to test; with none, it is all that the baseline has. `explain` counts cases.
     """
 
-    name: str
-    cases: int
-    is_share: bool
-    baseline: float
-    candidate: float
-    change: float
-    low: float | None
-    high: float | None
-    p: float
-    fell: bool
-    regressed: bool
-    fewest: int | None
+    baseline: str
+    candidate: str
+    baseline_experiment: str | None = None
+    score: tuple[str, ...] = ()
+    tolerance: Annotated[float, Field(ge=0, le=1e12)] = 0.0
+    alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+    strict: bool = False
+    critical: tuple[str, ...] = ()
+    allow: tuple[Allowed, ...] = ()
+    explain: Annotated[int, Field(ge=0, le=10_000)] = 200
 
 
-def decide(
-    scores: Mapping[str, Sequence[Pair]], *, tolerance: float = 0.0, alpha: float = 0.05, strict: bool = False
-) -> list[ScoreCheck]:
-    """Tests each score for a regression.
+class Failure(NamedTuple):
+    kind: Literal["regression", "critical"] | Allowed
+    message: str
 
-    Of two variants that are alike, the chance that any score is said to have regressed is at most `alpha`. A score
-    `fell` if its mean is down by more than `tolerance`. If `strict`, that alone is a regression.
+
+@dataclass
+class Gate:
+    """A gate's result.
+
+    It passes if it has no `failures`. The cases that fail it come first, and then the others that fell. If
+    `holds_alpha`, an unchanged agent is said to have regressed no more often than `options.alpha`.
     """
-    tested = {name: [_difference(*pair) for pair in pairs] for name, pairs in scores.items() if pairs}
-    # Bonferroni's correction. A score that moved on no case cannot fail on signs, so it takes no part of their share.
-    moving = {name for name, differences in tested.items() if any(abs(each) > ROUNDING for each in differences)}
-    checks = []
-    for name, differences in tested.items():
-        pairs = scores[name]
-        is_share = all(0 <= value <= 1 for pair in pairs for side in pair for value in side)
-        test = _Test(tolerance, is_share, len(moving | {name}), len(tested))
-        changes = [fmean(after) - fmean(before) for before, after in pairs]
-        change, p = fmean(changes), test.p(differences)
-        interval = paired(Sample.of(changes), len(changes)).estimate
-        _, low, high = interval.within(-1, 1) if is_share else interval
-        before, after = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
-        fell = change < -tolerance - ROUNDING
-        regressed, fewest = fell and (strict or p <= alpha), test.fewest(len(pairs), alpha)
-        checks.append(
-            ScoreCheck(name, len(pairs), is_share, before, after, change, low, high, p, fell, regressed, fewest)
+
+    experiment: str | None
+    baseline: str
+    candidate: str
+    options: Options
+    scores: list[ScoreCheck]
+    cases: list[Case]
+    failures: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    holds_alpha: bool = True
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {"passed": self.passed, **asdict(self), "options": self.options.model_dump(mode="json")}
+        fields["failures"] = [failure._asdict() for failure in self.failures]
+        for case in fields["cases"]:
+            case["drops"] = [drop._asdict() for drop in case["drops"]]
+        return fields
+
+
+def gate(
+    store: Reader,
+    experiment: str | None,
+    chosen: RunFilter,
+    options: Options | Mapping[str, Any],
+    rules: Rules | None = None,
+) -> Gate:
+    """Tests a candidate against a baseline.
+
+    Raises `BadInput` for a name that matches nothing, so that a misspelling never passes.
+    """
+    asked = checked(Options, options)
+    new = old = Experiment.find(store, experiment, chosen, asked, asked.score)
+    if asked.baseline_experiment not in (None, experiment):
+        old = Experiment.find(store, asked.baseline_experiment, chosen, asked, asked.score)
+    uncounted = left_out(store, asked, *([new] if old is new else [old, new]))
+    recorded = means_sources(store, old, asked.baseline)
+    (baseline, before), (candidate, after) = sides(
+        store, (old, asked.baseline), (new, asked.candidate), asked, asked.score, recorded=recorded
+    )
+    if old is new and baseline == candidate:
+        raise BadInput(f"the baseline and the candidate are both {baseline!r}; name two, or --baseline-experiment")
+    cases, pairs = pair_up(before, after, _score_names(asked, [] if recorded else before, after))
+    _mark_critical(cases, asked.critical)
+    checks = decide(pairs, tolerance=asked.tolerance, alpha=asked.alpha, strict=asked.strict)
+    if asked.tolerance >= 1 and checks and all(check.is_share for check in checks):
+        raise BadOption("tolerance", "the scores are from 0 to 1, so none could fall that far; 5 points is 0.05")
+    label = baseline if old is new else f"{baseline} in {old.name or 'stored runs'}"
+    result = Gate(new.name, label, candidate, asked, checks, cases, holds_alpha=not asked.strict)
+    _judge_scores(result)
+    _judge_critical(result)
+    unpaired = [name for name, found in pairs.items() if not found and (recorded or name in asked.score)]
+    _judge_gaps(result, unpaired, _SCORE_SOURCES if recorded else "Score both")
+    _judge_unseen(result, before, after)
+    _judge_size(result)
+    result.warnings += [*_mismatches(before, after), *uncounted]
+    if recorded and (own := [check.name for check in checks if check.name in OWN_REFERENCE]):
+        result.holds_alpha = False
+        result.warnings.append(
+            f"The recorded runs are their own reference for {listed(own)}, unless a case gives another. An unchanged"
+            " agent that varies from run to run falls too."
         )
-    return checks
+    if any(len(first) != len(second) for found in pairs.values() for first, second in found):
+        result.warnings.append("The sides have different numbers of repeats. The test uses as many of each, the last.")
+    cases.sort(key=lambda case: (not case.fails, not case.drops, not case.gap, not case.critical, -_fall(case)))
+    fallen = [case for case in cases if case.drops][: asked.explain]
+    runs = [(case.baseline_run or "", case.candidate_run or "", case.drops[0].score) for case in fallen]
+    for case, diagnosis in zip(fallen, diagnose(store, runs, rules or Rules(RuleSettings())), strict=True):
+        case.diagnosis = diagnosis
+    return result
 
 
-def _difference(before: Sequence[float], after: Sequence[float]) -> float:
-    """A case's change in score, over as many repeats of each side, the last ones.
+def amount(check: ScoreCheck, value: float) -> str:
+    return f"{value:.1%}" if check.is_share else f"{value:,.4g}"
 
-    Otherwise the side with fewer would usually be the further out.
+
+def _fall(case: Case) -> float:
+    return case.drops[0].baseline - case.drops[0].candidate if case.drops else 0.0
+
+
+def _score_names(asked: Options, before: list[ScoredRun], after: list[ScoredRun]) -> list[str]:
+    old, new = names_in(before), names_in(after)
+    if unknown := [name for name in asked.score if name not in old | new]:
+        known = f"they have {listed(sorted(old | new))}" if old | new else "they have no scores"
+        raise BadOption("score", f"neither side has one called {unknown[0]!r}; {known}")
+    return list(dict.fromkeys(asked.score)) or sorted(old or new, key=lambda name: (name != "correct", name))
+
+
+def _mark_critical(cases: list[Case], names: tuple[str, ...]) -> None:
+    """Marks the cases that --critical names. A task stands for each pinned run of it, whose case is task@digest."""
+    for name in names:
+        if not (meant := [case for case in cases if name in (case.name, re.sub(r"@[0-9a-f]{8}$", "", case.name))]):
+            known = listed([case.name for case in cases]) or "none"
+            raise BadOption("critical", f"there is no case {name!r}; the cases are {known}")
+        for case in meant:
+            case.critical = True
+
+
+def _judge_scores(result: Gate) -> None:
+    asked = result.options
+    for check in result.scores:
+        fall = f"{check.name} fell from {amount(check, check.baseline)} to {amount(check, check.candidate)}"
+        fall += f" over {counted(check.cases, 'case')}"
+        fall += f", beyond the tolerance of {asked.tolerance:g}" * bool(asked.tolerance)
+        if check.regressed:
+            chance = "" if asked.strict else " (p < 0.001)" if check.p < 0.001 else f" (p = {check.p:.3f})"
+            result.failures.append(Failure("regression", f"{fall}{chance}."))
+        elif check.fell:
+            result.warnings.append(f"{fall}. Chance could do that (p = {check.p:.3f}); --strict would fail it.")
+    regressed = {check.name for check in result.scores if check.regressed}
+    for case in result.cases:
+        case.fails = any(drop.score in regressed for drop in case.drops)
+
+
+def _judge_critical(result: Gate) -> None:
+    """Fails the gate for each critical case that fell or was not compared.
+
+    Neither the tolerance nor --allow applies. A new case, which the baseline lacks, has nothing to fall from.
     """
-    repeats = min(len(before), len(after))
-    return fmean(after[-repeats:]) - fmean(before[-repeats:])
+    critical = [case for case in result.cases if case.critical]
+    fallen = [case for case in critical if case.drops]
+    unseen = [case for case in critical if (case.gap in _GAPS or (case.gap and case.baseline_run)) and not case.drops]
+    for cases, what in ((fallen, "fell"), (unseen, "could not be checked")):
+        if cases:
+            names = listed([case.name for case in cases])
+            result.failures.append(Failure("critical", f"{counted(len(cases), 'critical case')} {what}: {names}."))
+        for case in cases:
+            case.fails = True
 
 
-@dataclass(frozen=True)
-class _Test:
-    tolerance: float
-    is_share: bool
-    moving: int
-    scores: int
-
-    def p(self, differences: Sequence[float]) -> float:
-        beyond = [each + self.tolerance for each in differences]
-        by_signs = _by_signs(beyond) * self.moving
-        if not self.is_share or len(beyond) >= FEW_TASKS:
-            return min(1.0, by_signs)
-        return min(1.0, by_signs / (1 - _FOR_SIZE), _by_size(beyond) * self.scores / _FOR_SIZE)
-
-    def fewest(self, cases: int, alpha: float) -> int | None:
-        drop = 1.0 if self.is_share else 1.0 + self.tolerance * cases * _GRID
-        least, most = 1, cases + 1
-        while least < most:
-            lost = (least + most) // 2
-            fails = self.p([-drop] * lost + [0.0] * (cases - lost)) <= alpha
-            least, most = (least, lost) if fails else (lost + 1, most)
-        return least if least <= cases else None
+def _judge_gaps(result: Gate, unpaired: list[str], to_pair: str) -> None:
+    for gap, wording in _GAPS.items():
+        if cases := [case for case in result.cases if case.gap == gap]:
+            which = f"{counted(len(cases), 'case')}: {listed([case.name for case in cases])}"
+            fact, _, advice = wording.partition(". ")
+            _object(result, gap, f"{fact.format(cases=which)}.", advice)
+            for case in cases:
+                case.fails |= gap not in result.options.allow
+    alone = sum(case.gap == "unpaired" for case in result.cases)
+    lacking = f"The baseline has no score for {alone:,} of the {counted(len(result.cases), 'case')}."
+    if unpaired:
+        _object(result, "unpaired", f"No case has {listed(unpaired)} on both sides.", to_pair)
+    elif not result.scores:
+        fact = "No case has a score on both sides, so nothing was compared."
+        _object(result, "unpaired", fact, "Run and score both on the same cases")
+    elif 2 * alone > len(result.cases):
+        _object(result, "unpaired", lacking, "Run the baseline on them")
+    elif alone:
+        result.warnings.append(f"{lacking} Those were not compared.")
 
 
-def _by_signs(differences: Sequence[float]) -> float:
-    """The share of all ways of signing the differences that give a sum as low as theirs."""
-    moved = [each for each in differences if abs(each) > ROUNDING]
-    if not moved:
-        return 1.0
-    if len(moved) > _MOST_EXACT:
-        return math.erfc(-(math.fsum(moved) + min(map(abs, moved))) / math.hypot(*moved) / math.sqrt(2)) / 2
-    largest = max(map(abs, moved))
-    sizes = [max(1, round(_GRID * abs(each) / largest)) for each in moved]
-    unit = math.gcd(*sizes)
-    risen = sum(size for size, each in zip(sizes, moved, strict=True) if each > 0) // unit
-    chances = np.zeros(risen + 1)  # of each total that the rises could have, up to the one seen
-    chances[0] = 1.0
-    for size in sizes:
-        chances[size // unit :] += chances[: max(0, risen + 1 - size // unit)].copy()
-        chances /= 2
-    return float(chances.sum())
+def _judge_unseen(result: Gate, before: list[ScoredRun], after: list[ScoredRun]) -> None:
+    """Checks what no single case shows: cases that neither side reached, and scores that the baseline should have."""
+    planned = max((run.planned for run in after), default=0)
+    if (unrun := planned - len(result.cases)) > 0:
+        fact = f"Neither side has a run of {unrun:,} of the dataset's {counted(planned, 'case')}."
+        _object(result, "missing", fact, "Finish the evaluation")
+    if failed := [run for run in before if run.failed]:
+        scorers = listed(sorted({name for run in failed for name in run.failed}))
+        fact = f"Scoring by {scorers} failed on {len(failed):,} of the baseline's {counted(len(before), 'run')}."
+        if 2 * len(failed) > len(before):
+            _object(result, "unpaired", fact, "Score it again")
+        else:
+            result.warnings.append(fact)
+    untested = names_in(after) - {check.name for check in result.scores}
+    if untested and result.scores and not result.options.score:
+        result.warnings.append(f"The baseline lacks {listed(sorted(untested))}, so that was not tested.")
 
 
-def _by_size(differences: Sequence[float]) -> float:
-    """An upper limit on the chance of so large a fall, for scores from 0 to 1.
+def _judge_size(result: Gate) -> None:
+    """Checks that there are enough cases, since a test that could not have failed says nothing by passing."""
+    if result.options.strict or not result.scores or any(check.regressed for check in result.scores):
+        return
+    best = min(result.scores, key=lambda check: (check.fewest or check.cases + 1) / check.cases)
+    too_few = f"With {counted(best.cases, 'case')} there are too few to see a regression"
+    if best.fewest is None:
+        fact = f"{too_few}: the test would pass even if every one went from right to wrong."
+        if fallen := [check.name for check in result.scores if check.fell]:
+            _object(result, "few", f"{fact} The mean of {listed(fallen)} did fall.", "Add cases, use --strict")
+            for case in result.cases:
+                case.fails |= "few" not in result.options.allow and any(drop.score in fallen for drop in case.drops)
+        else:
+            result.warnings.append(f"{fact} {_SMALL_SUITE}")
+    elif best.fewest > _COARSE * best.cases:
+        needed = f"unless it is large: {best.fewest:,} would have to go from right to wrong"
+        result.warnings.append(f"{too_few} {needed}. {_SMALL_SUITE}")
 
-    Signs alone can never make five cases less likely than 1 in 32, however far they fell. But two runs of one agent
-    differ most when each is a coin toss, and even then five go from right to wrong only once in 1,024 times. This is
-    Markov's inequality on the excess over each threshold, which holds for every distribution on 0 to 1.
-    """
-    cases, fall = len(differences), -math.fsum(differences)
-    ways = [math.comb(2 * cases, tails) for tails in range(cases)]  # to fall by cases, by cases - 1... by 1
-    excess = list(accumulate(accumulate(ways)))  # over cases - 1, over cases - 2... over 0
-    limits = (total / 4**cases / (fall - over) for over, total in enumerate(reversed(excess)) if fall > over)
-    return min(limits, default=1.0)
+
+def _object(result: Gate, kind: Allowed, fact: str, advice: str) -> None:
+    if kind in result.options.allow:
+        result.warnings.append(f"{fact} That is allowed.")
+    else:
+        result.failures.append(Failure(kind, f"{fact} {advice}, or pass --allow {kind}."))
+
+
+def _mismatches(before: list[ScoredRun], after: list[ScoredRun]) -> Iterator[str]:
+    old, new = (sorted({run.dataset for run in runs if run.dataset}) for runs in (before, after))
+    if len({*old, *new}) > 1:
+        yield (
+            f"The dataset's versions differ: {listed(old) or 'none'} in the baseline and {listed(new) or 'none'} in"
+            " the candidate. Cases are paired by name, and may have changed."
+        )
+    if taskless := sum(run.case is None for run in (*before, *after)):
+        yield f"Runs with no task cannot be paired, so {taskless:,} were left out."

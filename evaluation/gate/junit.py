@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from aer.evaluation.gate import wording as wording
-from aer.evaluation.gate.result import Gate
+from aer.evaluation.gate import wording
+from aer.evaluation.gate.decision import Gate
 from aer.producers.wording import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

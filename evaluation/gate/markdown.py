@@ -6,9 +6,9 @@ Whatever may hold users' text is set as code. Escapes would not do: GitHub finds
 import re
 from collections.abc import Iterable, Iterator
 
-from aer.evaluation.gate import wording as wording
+from aer.evaluation.gate import wording
 from aer.evaluation.gate.cases import Case
-from aer.evaluation.gate.result import Gate
+from aer.evaluation.gate.decision import Gate
 from aer.producers.wording import printable
 
 MOST_CHARS = 60_000  # a comment on GitHub can have 65,536

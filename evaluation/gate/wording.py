@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from aer.analytics.reports.parts.report import Column, Table
 from aer.evaluation.gate.cases import Case
-from aer.evaluation.gate.decision import ScoreCheck
+from aer.evaluation.gate.decision import Gate, amount
 from aer.evaluation.gate.diagnosis import Diagnosis, Side
-from aer.evaluation.gate.result import Gate, amount
+from aer.evaluation.gate.regression import ScoreCheck
 
 
 class Line(NamedTuple):

@@ -1,6 +1,6 @@
 """What the processes that share a spool folder know together: how full it is, and what they have dropped or refused.
 
-The counters is a file of little-endian u64, of which a shorter file lacks the last. It is made with the first event and
+The counters are little-endian u64 in one file. A shorter file lacks the last. It is made with the first event and
 then overwritten in place, which most file systems allow even when they are full.
 """
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from aer.producers.traces.acts import Act, acts_of, tool_key
+from aer.producers.traces.call_groups import Act, acts_of, tool_key
 from aer.producers.traces.digest import CallDigest, Texts, Turn
 from aer.producers.traces.tree import Tree
 

@@ -1,4 +1,4 @@
-"""The one retry policy for HTTP: which failures are tried again, and after how long."""
+"""How HTTP requests are tried again. Each caller gives its own statuses, waits and number of attempts."""
 
 import random
 from collections.abc import Callable, Container

@@ -19,7 +19,7 @@ from aer.sinks.clickhouse.results import Result
 
 if TYPE_CHECKING:
     from aer.analytics.reports.parts.report import Report
-    from aer.evaluation.gate.result import Gate
+    from aer.evaluation.gate.decision import Gate
 
 _CASES_PRINTED = 10
 _LABEL_WIDTH = 18
@@ -117,9 +117,9 @@ def gate(
     It also fails if a critical case falls, or if the candidate has errors or missing or unscored cases.
     """
     from aer.config.monitoring import load_rules
+    from aer.evaluation.gate.decision import gate as run_gate
     from aer.evaluation.gate.junit import junit as as_junit
     from aer.evaluation.gate.markdown import markdown as as_markdown
-    from aer.evaluation.gate.result import gate as run_gate
 
     rules = load_rules(settings())
     with connect() as store:
@@ -148,7 +148,7 @@ def _write(path: Path, content: bytes, option: str) -> None:
 
 
 def _print_scores(result: "Gate") -> None:
-    from aer.evaluation.gate.decision import ScoreCheck
+    from aer.evaluation.gate.regression import ScoreCheck
 
     names = [field.name for field in fields(ScoreCheck)]
     print_rows(Result([*names, "gate_passed"], [[*astuple(check), result.passed] for check in result.scores]), "csv")
@@ -158,7 +158,7 @@ def _print_scores(result: "Gate") -> None:
 
 def _print_gate(result: "Gate", most: int) -> None:
     """Prints the gate's cases and scores. The verdict comes last, where the end of a CI log shows it."""
-    from aer.evaluation.gate import wording as wording
+    from aer.evaluation.gate import wording
 
     cases = wording.notable(result)
     shown: dict[str, str] = {}
@@ -178,7 +178,7 @@ def _print_gate(result: "Gate", most: int) -> None:
 
 
 def _print_verdict(result: "Gate") -> None:
-    from aer.evaluation.gate import wording as wording
+    from aer.evaluation.gate import wording
 
     for warning in result.warnings:
         click.secho(f"Warning: {_one_line(warning)}", fg="yellow")

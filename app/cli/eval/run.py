@@ -72,7 +72,7 @@ def run(
 
     DATASET is a JSONL, JSON or CSV file with an `input` column. Running a command again does only what is left.
     """
-    from aer.cli.eval.arrival import await_evaluations
+    from aer.cli.eval.wait_for_store import await_evaluations
     from aer.evaluation.datasets.dataset import file_dataset, pinned_dataset
     from aer.evaluation.experiments.budget import Budget
     from aer.evaluation.experiments.journal import ExperimentFolder

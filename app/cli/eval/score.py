@@ -43,7 +43,7 @@ def score(
 
     A scorer's new scores replace its old ones. Only completed runs are scored, unless --status says otherwise.
     """
-    from aer.cli.eval.arrival import await_evaluations
+    from aer.cli.eval.wait_for_store import await_evaluations
     from aer.evaluation.experiments.budget import Budget
     from aer.evaluation.experiments.journal import ExperimentFolder
     from aer.evaluation.scoring import name_of

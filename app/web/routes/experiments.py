@@ -55,7 +55,7 @@ def _replay(store: Reader, request: Request) -> object:
 
 
 def _gate(store: Reader, request: Request, rules: Rules) -> object:
-    from aer.evaluation.gate.result import gate
+    from aer.evaluation.gate.decision import gate
 
     chosen, given = read_filter(request)
     experiment = given.pop("experiment", None)

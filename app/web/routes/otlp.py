@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 
 from aer.config.settings import Settings
 from aer.producers.otlp.requests import TooManySpans
-from aer.producers.otlp.sealer import Sealer
+from aer.producers.otlp.sealing_process import Sealer
 from aer.producers.sdk.outlet import SpoolOutlet
 from aer.producers.spool.quota import Counters
 from aer.producers.wording import printable

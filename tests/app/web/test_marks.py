@@ -6,8 +6,8 @@ import pytest
 
 from aer.analytics.queries.runs import RunFilter
 from aer.config.settings import Settings
+from aer.evaluation.gate.decision import gate
 from aer.evaluation.gate.junit import junit
-from aer.evaluation.gate.result import gate
 from aer.runtime.pipeline import OpenStore
 from aer.runtime.sending import spool_events
 from aer.schemas import events as e

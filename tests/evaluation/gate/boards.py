@@ -5,7 +5,7 @@ from itertools import count
 from statistics import fmean
 
 from aer.evaluation import variants
-from aer.evaluation.gate.decision import decide
+from aer.evaluation.gate.regression import decide
 from aer.schemas import events as e
 from tests.analytics.trials import grouped
 from tests.data import data_dir

@@ -14,9 +14,9 @@ from aer.analytics.queries.runs import RunFilter
 from aer.evaluation import variants
 from aer.evaluation.experiments.leaderboard import leaderboard
 from aer.evaluation.experiments.variant_names import matching
+from aer.evaluation.gate.decision import gate
 from aer.evaluation.gate.junit import junit
 from aer.evaluation.gate.markdown import MOST_CHARS, markdown
-from aer.evaluation.gate.result import gate
 from aer.producers.chain import standalone
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 from aer.schemas import events as e

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from aer.producers.otlp import sealer, second_process
+from aer.producers.otlp import sealing_process, second_process
 from aer.producers.otlp.requests import seal_request
 from aer.producers.privacy import Privacy
 from aer.producers.redaction import Redactor
@@ -24,8 +24,8 @@ def test_the_second_process_seals_as_the_first_does_and_its_end_loses_nothing(mo
     expected, here = seal_request(BODY, True, privacy), []
     assert (len(expected.events), len(expected.rejected)) == (8, 1)
     assert not re.search(b"hunter2|T-12", b"".join(each.message for each in expected.events))
-    monkeypatch.setattr(sealer, "seal_request", lambda *_: here.append(1) or expected)
-    sealing = sealer.Sealer(privacy, share=True)
+    monkeypatch.setattr(sealing_process, "seal_request", lambda *_: here.append(1) or expected)
+    sealing = sealing_process.Sealer(privacy, share=True)
 
     def sealed_elsewhere():
         here.clear()

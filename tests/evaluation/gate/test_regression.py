@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from scipy.stats import binomtest, permutation_test
 
-from aer.evaluation.gate.decision import decide
+from aer.evaluation.gate.regression import decide
 from tests.analytics.trials import agentdojo
 from tests.evaluation.gate.boards import failure_rate
 
