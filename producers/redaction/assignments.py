@@ -71,7 +71,7 @@ _NO_ARGUMENT = re.compile(
 _ADDRESS = re.compile(r"https?://|www\.|\[[^\]]*\]\(http")
 _WORDS = re.compile(r"(?!(?i:bearer|basic|digest|token|bot|negotiate|ntlm|apikey|oauth|ssws) )[A-Za-z][a-z']*[,.]? ")
 # A test runner's line, and one of nsswitch.conf.
-_REPORT = re.compile(r"PASS (?:\S*(?i:test|spec)[\w/.]|[\w.-]+/)|passwd (?:files|compat)\b")
+_REPORT = re.compile(r"PASS (?:\S*(?i:test|spec)[\w/.]|[a-z\d_.-]+/)|passwd (?:files|compat)\b")
 _AFTER_A_STRING = (" +", " %", ";\n", ':".join', '".join')
 _COLUMN = re.compile(r"[a-z_]*(?:name|email|id|role|user|type|text|login|token|password|secret|key)")
 
@@ -106,7 +106,7 @@ class _Assignment:
             case "tagged":
                 return _TAG.search(self._before) is not None
             case "posted":
-                return self._before.endswith('; name="')
+                return self._before.endswith(('form-data; name="', 'form-data;name="'))
             case "paired":
                 return bool(self._name_quote)
             case "assigned":  # not /etc/passwd: or a part of an ARN

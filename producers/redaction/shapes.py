@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import unquote
 
 from aer.producers.redaction.markers import Found, marker
 from aer.producers.redaction.prefixes import PREFIXES
@@ -118,6 +119,15 @@ def _holds_private_key(value: str) -> bool:
     return b"PRIVATE KEY" in base64.b64decode(value[:60])
 
 
+def _is_random_in_url(value: str) -> bool:
+    return is_random(unquote(unquote(value)))  # twice, for a URL in a URL
+
+
+def _is_piped_secret(value: str) -> bool:
+    """Whether what is piped to a command is a password. chpasswd takes it after a user's name and a colon."""
+    return _is_filled(value) and not re.fullmatch(r"[^:]+:\$[A-Za-z_]+", value)
+
+
 def _prefixed(kind: str, prefix: str, alphabet: str, shortest: int) -> Shape:
     inside = "A-Za-z0-9+/" if prefix.isalnum() else "A-Za-z0-9"  # any letters turn up in a long stretch of Base64
     rest = rf"[{alphabet}]{{{shortest},}}(?<!\.)"
@@ -176,12 +186,15 @@ _PASSWORD_HASH = Shape(
 )
 _BEARERS = [Shape("bearer", word, r" ++([\w.~+/-]{7,}[\w+/]=*)", _is_token) for word in ("Bearer", "bearer", "BEARER")]
 _BASIC = Shape("basic", "Basic ", r"([A-Za-z0-9+/]{8,}=*)", _is_login)
-_SIGNATURE = "(?i:(?:(?:x-)?[a-z]{1,10}[_-])?signature|sig|hmac)"
+_SIGNATURE = "(?i:(?:x-[a-z]{1,10}-)?signature|sig|hmac)"
+_ANY_SIGNATURE = "(?i:(?:(?:x-)?[a-z]{1,10}[_-])?signature|sig|hmac)"  # a method and an email have one too
 _PARAMETERS = (
     (f"{_SIGNATURE}=", r"[\w%+/=~.-]{8,}", is_mixed),
+    (f"{_ANY_SIGNATURE}=", r"[\w%+/=~.-]{12,}", _is_random_in_url),
     ("(?i:key)=", r"[A-Za-z0-9]{12,}+(?![\w%/.-])", is_mixed),
     ("(?i:key|code|ticket|appid|sid)=", r"[\w%+/=~.-]{16,}", is_random),
 )
+_NESTED_VALUE = r"(?:(?!%2[0236])[\w%~.-]){12,}"  # up to a space, a quote, # or &
 _URLS = (
     Shape(
         "url-password",
@@ -199,7 +212,7 @@ _URLS = (
         for sign in ("?", "&", "&amp;", r"\u0026")
     ),
     *(  # in a URL that is another's parameter
-        Shape("url-signature", sign, rf"{_SIGNATURE}%3D((?:(?!%26)[\w%~.-]){{8,}})", is_mixed, None, _SIGNATURE)
+        Shape("url-signature", sign, f"{_ANY_SIGNATURE}%3D({_NESTED_VALUE})", _is_random_in_url, None, _ANY_SIGNATURE)
         for sign in ("%3F", "%26")
     ),
     *(
@@ -215,11 +228,12 @@ _COMMANDS = (
     _ToldByItsEnd(
         "password",
         "echo ",
-        rf"""(?:-n )?{_QUOTE}([^\s"'\\|]{{1,200}}+){_QUOTE} ?\|[^|\n]{{0,200}}?(?:{_READS_A_PASSWORD})""",
-        _is_filled,
+        rf"""(?:-n )?{_QUOTE}([^\s"'\\|]{{1,200}}+){_QUOTE} ?\|[^|;&\n]{{0,200}}?(?:{_READS_A_PASSWORD})""",
+        _is_piped_secret,
         roughly=_READS_A_PASSWORD,
     ),
-    Shape("password", ":5432:", r"[\w*-]{1,63}:[\w*.-]{1,63}:(\S++)", _is_filled, None, ""),  # a line of .pgpass
+    # A line of .pgpass. Line 5432 in a compiler's or grep's output, and an IPv6 address, go on with numbers.
+    Shape("password", ":5432:", r"[A-Za-z_*][\w-]{0,62}:[A-Za-z_*][\w.@-]{0,62}:(\S++)", _is_filled, None, ""),
     *(
         Shape(
             "basic",

@@ -47,6 +47,7 @@ RANDOM_ONLY = [
     *("https://a.example/?a=1&amp;Signature=@", "https://a.example/cb?code=@", "https://@@github.com/a/b"),
     *("https://discord.com/api/webhooks/123/@", "JSESSIONID=@; Path=/", "use the token @ for this", '{"auth": "@"}'),
     *('[["x-goog-key", "@"]]', "https://a.example/k?q-ak=a&q-signature=@", "https://mainnet.infura.io/v3/@"),
+    *("name,token\nci,@", "id,api_key\n1,key_@", "PASS: x9Q/@", "https://a.example/k?oauth_signature=@%3D"),
     "https://a.example/in?next=https%3A%2F%2Fb.example%2Fk%3FX-Amz-Signature%3D@%26a%3D1",
 ]
 CASES = [
@@ -84,6 +85,13 @@ ORDINARY = [
     *(f'{{"resumeToken": "{HEX}"}}', f'{{"ClientRequestToken": "{HEX}"}}', "token,count\nthe,12\ngpt-4o,3"),
     *("    user, password,\n    host1, port22,\n", "| Secret | Use |\n|---|---|\n| S3_BUCKET | Uploads |"),
     *('{"Authorization": "Bearer ${TOKEN}"}', 'headers["Authorization"] = "Basic %s" % a', "user_pass = '%s:%s' % a"),
+    *("token,logprob\nfloat32,-0.2\nCOVID19,-1", '{"columns": ["Token", "Price"], "rows": [["1INCH/USDT", 1]]}'),
+    *("| Service | Auth |\n|---|---|\n| a | OAuth2/OIDC |", "| Token | Value |\n|---|---|\n| blue500 | #00f |"),
+    "| Secret | Use |\n|---|---|\n| `S3_BUCKET` | a |\n| k8s-tls | b |\n| prod/db1/main | c |",
+    *("a.c:5432:10:warning:unused", "a.log:5432:2024-01-01T12:30:45Z GET", "2001:db8:85a3:5432:8a2e:370:7334:1"),
+    *("https://a.example/?method_signature=foo%28int32%29", "https://a.example/?u=b%3Ftype_signature%3Dint32%2Cstr"),
+    *("echo hello | tee a; sudo -S ls", 'echo "$user:$pass" | chpasswd', 'input; name="password"\n\nIt holds one'),
+    *(f"token,balance\n0x{HEX},3", "PASS: e2e/login2.js"),
     *("--password-file /run/secrets/db", "docker login --password-stdin a.example", "npm_config_user_agent_string_x"),
 ]
 
