@@ -15,6 +15,7 @@ from aer.producers.transport.shipper import Shipper
 from aer.runtime.sending import await_arrival, on_their_way
 from aer.schemas.errors import BadMessage
 from aer.schemas.events import Closed, Event, Progress, Step
+from aer.sinks.clickhouse.assessed_runs import inherited_assessments
 from aer.sinks.clickhouse.results import Reader, in_chunks
 from aer.sinks.clickhouse.writer import Known
 from aer.sinks.lifecycle.erasure import Erased
@@ -72,6 +73,11 @@ class Importer:
 
     def _send(self, runs: list[ImportedRun]) -> None:
         known = Known.about((event for run in runs for event, _ in run.events), self._store)
+        # An export addresses to its run what the store holds under the investigation's id.
+        exported = [run.run_id for run in runs if run.verbatim and run.run_id in known.writers]
+        for assessments in inherited_assessments(self._store, exported).values():
+            for assessment in assessments:
+                known.add(assessment)
         erased = Erased.among(self._store, (one for run in runs for one in (run.run_id, _investigation(run))))
         clashes: list[ImportedRun] = []
         for run in runs:

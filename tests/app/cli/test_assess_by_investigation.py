@@ -115,6 +115,16 @@ def test_an_exported_run_takes_along_what_its_investigation_was_given():
 
 
 @owned()
+def test_importing_an_export_into_its_own_store_does_not_repeat_what_its_investigation_was_given():
+    run_id = run_of("INC-7")
+    aer.assess("INC-7", "correct", 1, "ann")
+    run_cli("export", run_id, "--out", "records")
+    (totals,) = rows("import", "records")
+    assert (totals["imported"], totals["already_imported"]) == (0, 1)
+    assert sql("SELECT run_id, value FROM assessment_history") == [(run_id, 1)]
+
+
+@owned()
 def test_retention_keeps_or_removes_an_assessment_with_the_run_that_it_means():
     kept, _ = run_of("kept"), run_of("retried")
     for investigation in ("kept", "retried"):
