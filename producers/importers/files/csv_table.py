@@ -127,12 +127,12 @@ class _Splits:
             return f"it has more cells than the header; quote text that has {delimiter!r} in it"
         for at, takes_digits in self._numbers.items():
             left, right = row.cells[at : at + 2]
-            halves = _BEFORE_COMMA.fullmatch(left) and _AFTER_COMMA.fullmatch(right) and f"{left},{right}" in row.source
+            halves = _BEFORE_COMMA.fullmatch(left) and _AFTER_COMMA.fullmatch(right) and self._joined(row, at, ",")
             if halves and (row.written > self._usual_width or not takes_digits):
                 return _split(f"{left},{right}", right, headings[at + 1])
         for at in self._phrases:
             left, right = row.cells[at : at + 2]
-            if self._spaced(row, at) and left[-1] not in "?!.:":
+            if self._spaced(row, at) and left[-1] not in "?!.:" and not self._spaced_from_start(row, at):
                 return _split(f"{left[-30:]}{delimiter} {right[:30]}", right[:30], headings[at + 1])
         return None
 
@@ -151,9 +151,22 @@ class _Splits:
         header, spaced = self._table.lines[self._table.line - 1], sum(self._spaced(row, at) for row in self._rows)
         return f"{self._table.delimiter} " in header or spaced > max(1, len(self._rows) / 2)
 
+    def _spaced_from_start(self, row: CsvRow, at: int) -> bool:
+        """Whether a space after each delimiter is this row's habit, even after a cell that is no prose."""
+        all_prose = all(key in self._contents.prose for key in self._table.keys[:at])
+        return not all_prose and all(self._spaced(row, earlier) for earlier in range(at))
+
     def _spaced(self, row: CsvRow, at: int) -> bool:
+        return self._joined(row, at, f"{self._table.delimiter} ")
+
+    def _joined(self, row: CsvRow, at: int, between: str) -> bool:
+        """Whether this cell and the next are written with only `between` to part them, and so without quotes."""
         left, right = row.cells[at : at + 2]
-        return bool(left and right) and f"{left}{self._table.delimiter} {right}" in row.source
+        if not (left and right and (joined := left + between + right) in row.source):
+            return False
+        mark = self._table.delimiter
+        written = re.findall(rf'[{mark}]( *"(?:[^"]|"")*+"|[^{mark}]*)', mark + row.source)
+        return mark.join(written[at : at + 2]).rstrip().endswith(joined)
 
 
 def _split(whole: str, right: str, heading: str) -> str:

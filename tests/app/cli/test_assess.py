@@ -86,6 +86,10 @@ def test_a_file_that_cannot_be_trusted_is_refused_whole(data, cause):
         ("run_id,value,assessor\na,0,17\nb,1,42", []),
         ("run_id,correct,steps\na,0,5\nb,1,", []),
         ("run_id, value, reason, assessor\na, 1, slow, dana", []),
+        ('run_id,value,reason\nINC-1,1,"1"\n0,0,"0"\nb,0,"5","",""\nc,1,5', [5]),
+        ('run_id,value,reason,assessor\n"a,1,2",1,"2",dana\nb,1,"slow, dana, slow",dana', []),
+        ("run_id,value,reason,assessor\na, 1, slow, dana\nb,1,fine,dana\nc,1,fine,dana", []),
+        ("run_id,value,reason,assessor\na,1, slow, but right\nb,1,fine,dana", [2]),
     ],
 )
 def test_a_comma_that_slides_a_cell_into_an_optional_column_is_named(data, lines):
