@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from aer.producers.capture import NOT_RECORDED as NOT_RECORDED
-
 # These names are stored in runs' labels, so they never change.
 REPLAY_OF = "aer.replay_of"  # the source's run id
 MODE = "aer.replay_mode"  # mock or live

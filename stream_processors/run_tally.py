@@ -15,8 +15,7 @@ from aer.schemas.fields import MAX_COUNT, NANO, Amount, Count, Micros, Name, Pro
 from aer.schemas.omissions import omissions
 from aer.schemas.parts import Tokens, ToolCall
 from aer.schemas.projections import RunRow, Status
-from aer.stream_processors.unfinished import MAX_TOOLS as MAX_TOOLS
-from aer.stream_processors.unfinished import Unfinished
+from aer.stream_processors.unfinished import MAX_TOOLS, Unfinished
 
 OTHER_TOOLS = "(other)"
 MAX_GAPS = 1_000

@@ -15,7 +15,8 @@ from aer.analytics.stats.differences import FEW_TASKS
 from aer.analytics.stats.intervals import Estimate, mean_interval, wilson
 from aer.evaluation.experiments.results import EACH_RUN, NAME_IT, Experiment, ExperimentOptions, left_out
 from aer.evaluation.experiments.variant_names import without_shared_parts
-from aer.evaluation.variants import NOT_RECORDED, REPLAY_OF
+from aer.evaluation.variants import REPLAY_OF
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.wording import counted, listed
 from aer.sinks.clickhouse.results import Reader
 

@@ -11,7 +11,8 @@ from aer.evaluation.replay.conversation import Turn, is_transcript, turns_of
 from aer.evaluation.replay.matching import Unmatched, is_thought
 from aer.evaluation.replay.pairing import EQUIVALENT, TurnPair, pair_free, pair_stepwise
 from aer.evaluation.replay.transcribing import BY_MODEL, FAULTS, STANDS_FOR, STOPPED, UNINTERCEPTED
-from aer.evaluation.variants import MODE, NOT_RECORDED, PACE
+from aer.evaluation.variants import MODE, PACE
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.repair import attribute_fields
 from aer.producers.wording import shortened
 from aer.schemas.parts import ToolCall

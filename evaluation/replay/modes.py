@@ -21,7 +21,7 @@ from aer.evaluation.replay.conversation import (
 )
 from aer.evaluation.replay.toolset import Toolset
 from aer.evaluation.replay.transcribing import STANDS_FOR, Execute, Transcriber
-from aer.evaluation.variants import NOT_RECORDED
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.eliciting.questions import as_object
 from aer.schemas.parts import ToolCall
 

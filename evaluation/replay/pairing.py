@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from aer.evaluation.replay.conversation import Turn
 from aer.evaluation.replay.matching import Unmatched, is_thought
-from aer.evaluation.variants import NOT_RECORDED
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.thoughts import THINKING_TOOL
 from aer.schemas.parts import ToolCall
 

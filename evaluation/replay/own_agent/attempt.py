@@ -17,7 +17,8 @@ from aer.evaluation.replay.own_agent.script import RecordScript
 from aer.evaluation.replay.toolset import toolset_of
 from aer.evaluation.replay.transcribing import STOPPED, UNINTERCEPTED
 from aer.evaluation.user_code import load_function
-from aer.evaluation.variants import MODE, NOT_RECORDED, PACE, REPLAY_OF, Variant
+from aer.evaluation.variants import MODE, PACE, REPLAY_OF, Variant
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.chain import RunHeader
 from aer.producers.integrations.todos import TODO_TOOL
 from aer.producers.replay.interceptor import replaying

@@ -17,7 +17,7 @@ from aer.producers.values import as_text
 from aer.schemas.events import Closed, Event, Plan, Started, Step, Verdict
 from aer.schemas.parts import Tokens, ToolCall
 from aer.sinks.clickhouse.assessed_runs import standing_assessments
-from aer.sinks.exports.otlp import values as values
+from aer.sinks.exports.otlp import values
 from aer.sinks.exports.otlp.times import Interval, StepTimes, lay_out, micros
 
 P = TypeVar("P")

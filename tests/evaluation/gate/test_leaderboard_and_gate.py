@@ -17,6 +17,7 @@ from aer.evaluation.experiments.variant_names import matching
 from aer.evaluation.gate.decision import gate
 from aer.evaluation.gate.junit import junit
 from aer.evaluation.gate.markdown import MOST_CHARS, markdown
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.chain import standalone
 from aer.producers.importers import ImportedRun, ImportOptions, read_runs
 from aer.schemas import events as e
@@ -43,7 +44,7 @@ def board_runs():
     loop = [
         step(n, tool_calls=[p.ToolCall(tool="df")], cost=0.5, tokens=p.Tokens(input=9, output=1)) for n in (1, 2, 3)
     ]
-    stray = step(1, tool_calls=[p.ToolCall(tool="rm", error=variants.NOT_RECORDED)])
+    stray = step(1, tool_calls=[p.ToolCall(tool="rm", error=NOT_RECORDED)])
     return [
         attempt("board", "a", "c0", None, closed="failed", run_id="tried-again"),
         *(attempt("board", "a", "c0", {"correct": 1, "cost": 7}, repeat=n) for n in (1, 2, 3)),

@@ -17,7 +17,8 @@ from aer.evaluation import RecordedRun
 from aer.evaluation.datasets.stored_runs import whole_runs
 from aer.evaluation.models.chat import AskedCall, ModelUnusable, Reply
 from aer.evaluation.replay.rerun import rerun
-from aer.evaluation.variants import NOT_RECORDED, Variant
+from aer.evaluation.variants import Variant
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.replay.interceptor import replaying
 from aer.producers.replay.replay_context import ReplayContext
 from aer.producers.replay.stand_ins import ToolRefused

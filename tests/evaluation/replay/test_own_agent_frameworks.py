@@ -10,7 +10,7 @@ from openai.types.responses.response_output_item import LocalShellCall
 from pydantic import BaseModel
 
 import aer
-from aer.evaluation.variants import NOT_RECORDED
+from aer.producers.capture import NOT_RECORDED
 from tests.evaluation.replay.test_own_agent import calls, ran, recorded, replayed, stopped
 from tests.producers.integrations.conftest import offline  # noqa: F401
 from tests.producers.integrations.scripted import FRAMEWORKS, LangChain, OpenAIAgents, PydanticAI, call

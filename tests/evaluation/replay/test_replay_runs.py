@@ -13,7 +13,8 @@ from aer.evaluation.replay.conclusions import same_answer
 from aer.evaluation.replay.report import report_of
 from aer.evaluation.replay.rerun import rerun
 from aer.evaluation.replay.toolset import toolset_of
-from aer.evaluation.variants import NOT_RECORDED, Variant
+from aer.evaluation.variants import Variant
+from aer.producers.capture import NOT_RECORDED
 from aer.producers.replay.interceptor import replaying
 from aer.producers.replay.replay_context import ReplayContext
 from aer.schemas.digests import sha256

@@ -10,8 +10,8 @@ from aer.schemas.parts import Tokens, ToolCall
 from aer.schemas.projections import RunRow
 from aer.schemas.received import Received
 from aer.stream_processors.rules.children import MAX_OPEN
-from aer.stream_processors.run_tally import MAX_TOOLS
 from aer.stream_processors.stages.assembly import KEEP_CLOSED, KEEP_UNFINISHED
+from aer.stream_processors.unfinished import MAX_TOOLS
 from tests.runs import BODIES, SECOND, T0, arrived, make_run, step
 from tests.stream_processors.stages.hosting import Host
 
