@@ -111,7 +111,8 @@ def test_erasing_leaves_no_marked_text_in_any_byte_or_view(store, home, dead_add
     assert places == {"store", "spool", "state", "webhooks", "evals", "evaluators"}
     run_ids = [run for (run,) in sql("SELECT run_id FROM runs WHERE run_id != 'kept' AND length(run_id) > 8")]
     imported = sql("SELECT investigation_id, groupArray(run_id) FROM runs WHERE origin = 'import' GROUP BY 1")
-    others = sql(f"SELECT investigation_id FROM runs WHERE origin = 'replay' AND investigation_id != '{case}'")
+    made = "origin IN ('replay', 'pairs')"
+    others = sql(f"SELECT investigation_id FROM runs WHERE {made} AND investigation_id != '{case}'")
 
     # The command takes over a second for each, so the imports' tombstones are sent together, as it sends them.
     record([seal(Event(event_id=one, investigation_id=one, payload=Erase(run_ids=runs))) for one, runs in imported])
