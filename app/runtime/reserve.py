@@ -18,6 +18,7 @@ from aer.sinks.clickhouse.store import Store
 
 _MIB = 2**20
 _WORKING_ROOM = 2 * _MIB  # for the stages' state and the lists of runs
+_AMPLE_ROOM = 1_024 * _MIB
 _LARGEST_MERGE = 512 * _MIB
 _MERGE_BOUND = "max_bytes_to_merge_at_max_space_in_pool"
 
@@ -35,10 +36,15 @@ class Reserve:
         self._lock = threading.Lock()
 
     def refill(self, store: Store) -> None:
-        """Fits the reserve to the store, but never grows into the last eighth of the room. It raises nothing."""
+        """Fits the reserve to the store, but never grows into the last eighth of the room. It raises nothing.
+
+        A small store on a disk with ample room has none, since the reserve would be larger than what it could free.
+        """
         with self._lock, suppress(OSError, Outage, QueryError):
-            largest, held = largest_parts(store), self._size()
-            affordable = max(held, (held + free_bytes(self._path)) * 7 // 8)
+            largest, held, free = largest_parts(store), self._size(), free_bytes(self._path)
+            if not held and sum(largest.values()) < _WORKING_ROOM and free > _AMPLE_ROOM:
+                return
+            affordable = max(held, (held + free) * 7 // 8)
             self._resize(min((_room_for(largest) // _MIB + 2) * _MIB, affordable))
             _bound_merges(store, largest)
 

@@ -63,6 +63,15 @@ def test_gc_makes_room_and_heeds_a_pin_that_is_still_in_the_spool(disk):
     assert kept == ["run_id", "r00", "r59", "waiting"]
 
 
+@pytest.mark.parametrize(("free", "has_reserve"), [(2**40, False), (2**29, True)])
+def test_a_small_store_holds_room_back_only_when_its_disk_is_filling(home, monkeypatch, free, has_reserve):
+    record(looping_run("a", "a"))
+    usage = shutil.disk_usage(home)._replace(free=free)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    run_cli("ls")
+    assert (home / "reserve").exists() == has_reserve
+
+
 def test_gc_says_what_to_free_when_the_system_reports_no_room(store, home, monkeypatch):
     """Needs no small disk, so it runs where the others are skipped."""
     record(looping_run("a", "a"), looping_run("b", "b"))
